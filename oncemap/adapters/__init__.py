@@ -1,0 +1,1 @@
+"""File formats and other libraries, in and out. Each is imported on use."""

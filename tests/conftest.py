@@ -1,0 +1,43 @@
+"""Every test gets a cache and a working folder of its own, and nothing reaches out by accident."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", HF_HUB_DISABLE_TELEMETRY="1", TF_CPP_MIN_LOG_LEVEL="2")
+for name in [name for name in os.environ if name.startswith("ONCEMAP_")]:
+    del os.environ[name]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(tmp_path, monkeypatch):
+    """The default cache of this test and of the processes that it starts."""
+    monkeypatch.setenv("ONCEMAP_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("ONCEMAP_LOCAL_CACHE", str(tmp_path / "local-tier"))
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "hf-datasets"))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def script(tmp_path):
+    """Run source as a script in a new process, and return the finished process."""
+
+    def run(source, *args, name="main.py", check=True, env=None):
+        (tmp_path / name).write_text(textwrap.dedent(source), encoding="utf-8")
+        command = [sys.executable, name, *map(str, args)]
+        done = subprocess.run(command, cwd=tmp_path, env={**os.environ, **(env or {})}, capture_output=True, text=True)
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run
