@@ -1,0 +1,37 @@
+"""What a file's name says about its format."""
+
+from oncemap._errors import InputError
+
+FORMATS = ("parquet", "arrow", "csv", "tsv", "json", "jsonl", "text")
+
+_BY_EXTENSION = {name: name for name in FORMATS} | {
+    "pq": "parquet",
+    "parq": "parquet",
+    "arrows": "arrow",
+    "feather": "arrow",
+    "ipc": "arrow",
+    "psv": "csv",
+    "tab": "tsv",
+    "jsonlines": "jsonl",
+    "ndjson": "jsonl",
+    "txt": "text",
+}
+_COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd"}
+
+
+def from_name(name: str) -> tuple[str | None, str | None]:
+    """The format and the compression that a file's extensions name."""
+    extensions = name.replace("\\", "/").rpartition("/")[2].lower().split(".")[1:]
+    compression = _COMPRESSIONS[extensions.pop()] if extensions and extensions[-1] in _COMPRESSIONS else None
+    return _BY_EXTENSION.get(extensions[-1]) if extensions else None, compression
+
+
+def resolve(name: str, format: str | None) -> tuple[str, str | None]:
+    """The format and compression of a file, where a `format` that was asked for overrides its extension."""
+    named, compression = from_name(name)
+    if format is not None:
+        named = _BY_EXTENSION.get(str(format).lower().lstrip("."))
+    if named is None:
+        cause = "its extension names no known format" if format is None else f"format={format!r} is not known"
+        raise InputError(f"{name}: {cause}. Pass format= one of {', '.join(map(repr, FORMATS))}.")
+    return named, compression

@@ -1,0 +1,116 @@
+"""Turn parsed JSON objects into columns, within the limits on nesting and keys."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from oncemap._errors import InputError
+from oncemap.adapters.files import cells, parts
+from oncemap.adapters.files.options import Options
+from oncemap.adapters.files.parts import Part, excerpt
+from oncemap.adapters.files.sources import Source
+from oncemap.cache.types import Mismatch
+from oncemap.cache.values import to_array
+
+MAX_CELLS = 8_000_000  # In one table. With many keys that most rows lack, cells far outnumber bytes.
+TOO_MANY_KEYS = f"the objects have more than the limit of {parts.MAX_KEYS:,} different keys"
+
+
+class Row(NamedTuple):
+    line: int
+    value: Any
+
+
+class _PastLimit(Exception):
+    pass
+
+
+def convert(source: Source, rows: list[Row], options: Options) -> Iterator[Part]:
+    lines = [row.line for row in rows]
+
+    def place(row: int) -> str:
+        return f"{source.name}, line {lines[row]}"
+
+    objects = [_prepared(source, row, options) for row in rows]
+    try:
+        _, size = _measure(objects, 0)
+    except _PastLimit as limit:
+        row = parts.first_failure(len(rows), lambda count: _measure(objects[:count], 0), (_PastLimit,))
+        raise past_limit(place(row), str(limit)) from None
+    if size > MAX_CELLS and len(rows) > 1:
+        yield from convert(source, rows[: len(rows) // 2], options)
+        yield from convert(source, rows[len(rows) // 2 :], options)
+        return
+    table = pa.table({"": pa.nulls(len(rows))}).select([])
+    for name in dict.fromkeys(chain.from_iterable(objects)):
+        try:
+            table = table.append_column(name, to_array([row.get(name) for row in objects]))
+        except Mismatch as error:
+            raise conflict(place(error.row or 0), name, str(error)) from None
+        except UnicodeError:
+            row = next(index for index, row in enumerate(objects) if name in row)
+            raise InputError(f"{place(row)}: the key {name!a} holds half of a surrogate pair.") from None
+    if rows:
+        yield Part(table, place)
+
+
+def conflict(place: str, column: str, cause: str) -> InputError:
+    return InputError(
+        f"{place}: column {column!r}: {cause}. "
+        f'Pass dtype={{{column!r}: "string"}} to read the column as text, or leave it out with columns=.'
+    )
+
+
+def past_limit(place: str, cause: str) -> InputError:
+    return InputError(f'{place}: {cause}. Pass dtype={{column: "string"}} to keep that column as JSON text.')
+
+
+def count_keys(type: pa.DataType) -> int:
+    return sum(pa.types.is_struct(type) + count_keys(type.field(index).type) for index in range(type.num_fields))
+
+
+def _prepared(source: Source, row: Row, options: Options) -> dict[str, Any]:
+    """The wanted keys of a row. Where text was asked for, any other value becomes its JSON."""
+    value = row.value
+    if not isinstance(value, dict):
+        raise InputError(
+            f'{source.name}, line {row.line}: a row must be an object such as {{"text": ...}}, not {excerpt(value)}. '
+            'To read each line as it is, pass format="text".'
+        )
+    if options.columns is not None:
+        value = {key: item for key, item in value.items() if key in options.columns}
+    if options.dtype is not None:
+        value = {key: _as_text(item) if cells.is_text(options.type_of(key)) else item for key, item in value.items()}
+    return value
+
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _measure(values: list[Any], depth: int) -> tuple[int, int]:
+    """The keys and the cells that these values, as one column, would have."""
+    kinds = set(map(type, values))
+    keys, size = 0, len(values)
+    if dict not in kinds and list not in kinds:
+        return keys, size
+    if depth > parts.MAX_DEPTH:
+        raise _PastLimit(f"values are nested deeper than the limit of {parts.MAX_DEPTH} levels")
+    if list in kinds:
+        keys, size = _measure([item for value in values if type(value) is list for item in value], depth + 1)
+    children: dict[str, list[Any]] = {}
+    for value in values if dict in kinds else ():
+        for key, item in value.items() if type(value) is dict else ():
+            children.setdefault(key, []).append(item)
+    for child in children.values():
+        child_keys, child_size = _measure(child, depth + 1)
+        keys += 1 + child_keys
+        size += (1 + child_keys) * len(values) + child_size - len(child)
+        if keys > parts.MAX_KEYS:
+            raise _PastLimit(TOO_MANY_KEYS)
+    return keys, size

@@ -1,0 +1,176 @@
+"""Find the delimiter and the header of a CSV or TSV file from its first rows."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from oncemap._errors import InputError
+from oncemap.adapters.files.dialect import Dialect
+from oncemap.adapters.files.options import Options
+from oncemap.adapters.files.parts import excerpt
+from oncemap.adapters.files.sources import Source
+from oncemap.adapters.files.streams import Block
+
+DELIMITERS = ",;\t|"
+FIGURE = re.compile(r"[-+]?[.,]?\d[-\d.,:/eE+ ]*")  # A number, date or time: a value rather than a name.
+_SAMPLE_ROWS = 100
+_SAMPLE_BYTES = 1 << 16
+
+
+class Layout(NamedTuple):
+    dialect: Dialect
+    names: list[str | None]  # None where the header is empty.
+    start: int  # Where the data begins in the first block.
+    quotes_all: bool = False  # Then "" is how the writer spells a missing value; otherwise it is empty text.
+
+
+class _Row(NamedTuple):
+    offset: int
+    end: int
+    cells: list[bytes]
+    texts: list[str]
+    after_blank: bool
+
+    @property
+    def reach(self) -> int:
+        """The number of cells up to the last filled one."""
+        return next(index for index in range(len(self.texts), 0, -1) if self.texts[index - 1])
+
+
+class _Sample(NamedTuple):
+    """The first rows that are not blank, as one dialect reads them."""
+
+    dialect: Dialect
+    rows: list[_Row]
+    end: int
+    badly_quoted: bool
+
+    @property
+    def width(self) -> int:
+        return _commonest(len(row.cells) for row in self.rows)
+
+    @property
+    def fit(self) -> tuple[bool, float]:
+        """Whether the first two rows split alike, and the share of rows that split evenly."""
+        width = self.width
+        even = [len(row.cells) == width > 1 for row in self.rows] or [False]
+        return all(even[:2]), sum(even) / len(even) / (2 if self.badly_quoted else 1)
+
+
+def detect(source: Source, block: Block, options: Options) -> Layout:
+    hint = re.match(rb'"?sep=([ -~\t])"?[\r\n]+', block.data, re.IGNORECASE)  # Excel's own convention.
+    start = hint.end() if hint else 0
+    given = options.delimiter or (hint[1].decode() if hint else None)
+    sample = _sample(block, start, given, options) if given else _best_sample(source, block, options)
+    dialect, rows = sample.dialect, sample.rows
+
+    if options.header is None or (options.header == "infer" and options.column_names):
+        return Layout(dialect, list(options.column_names or map(str, range(len(rows[0].cells) if rows else 0))), start)
+    if not rows:
+        return Layout(dialect, list(options.column_names or ()), sample.end)
+    index = options.header if isinstance(options.header, int) else _titles(sample) if options.skiprows is None else 0
+    if index >= len(rows):
+        raise InputError(f"{source.name}: header={index} is not among its first {len(rows)} rows. Use skiprows=.")
+    header = rows[index]
+    if not options.column_names:
+        _check_header(f"{source.name}, line {block.line_at(header.offset)}", header, options)
+    names: Iterable[str | None] = options.column_names or (text or None for text in header.texts)
+    return Layout(dialect, list(names), header.end, all(map(dialect.is_quoted, header.cells)))
+
+
+def _sample(block: Block, start: int, delimiter: str, options: Options) -> _Sample:
+    data, mark = block.data, delimiter.encode()
+    quote = None if options.quoting == 3 else options.quotechar
+    dialect = Dialect(delimiter, quote, options.escapechar, options.skipinitialspace is not False)
+    if options.skipinitialspace is None:  # As typed by hand: a space after every delimiter.
+        found = [text for _, text in islice(dialect.rows(data, start), 10) if mark in text]
+        spaced = all(len(dialect.cells(text)) <= (text + b" ").count(mark + b" ") + 1 for text in found)
+        if not spaced or sum(mark + b" " in text for text in found) < 2:
+            dialect = Dialect(delimiter, quote, options.escapechar, spaced=False)
+    rows: list[_Row] = []
+    end = start
+    for offset, text in dialect.rows(data, start):
+        cells, end = dialect.cells(text), offset + len(text)
+        end += 2 if data.startswith(b"\r\n", end) else 1
+        if any(texts := [dialect.text(cell) for cell in cells]):
+            rows.append(_Row(offset, end, cells, texts, after_blank=bool(rows) and rows[-1].end < offset))
+        if len(rows) == _SAMPLE_ROWS or (len(rows) > 10 and end > _SAMPLE_BYTES):
+            return _Sample(dialect, rows, end, badly_quoted=False)
+    return _Sample(dialect, rows, end, badly_quoted=end < len(data))
+
+
+def _best_sample(source: Source, block: Block, options: Options) -> _Sample:
+    """The reading under the delimiter that fits best."""
+    usual = "\t" if source.format == "tsv" else ","
+    head = block.data[: 4 * _SAMPLE_BYTES]
+    marks = [mark for mark in DELIMITERS if mark == usual or mark.encode() in head]
+    samples = {mark: _sample(block, 0, mark, options) for mark in marks}
+    fits = {mark: sample.fit for mark, sample in samples.items()}
+    best = [mark for mark in ("\t", usual, *marks) if fits.get(mark) == max(fits.values())]
+    sample = samples[best[0]]
+    starts_evenly, share = sample.fit
+    if best[0] == "," and ";" in best and starts_evenly:
+        raise InputError(
+            f"{source.name}, line {block.line_at(sample.rows[0].offset)}: both ',' and ';' divide the rows evenly. "
+            "Pass delimiter=',' or delimiter=';'."
+        )
+    later = sample.rows[1:]
+    uneven = any(len(row.cells) != len(later[0].cells) for row in later)
+    if not share or (len(sample.rows[0].cells) == 1 and uneven and not _titles(sample) and share < 0.9):
+        # One column, whose text happens to hold another delimiter; or a fault that the usual one will locate.
+        return samples.get(usual, sample) if options.header == "infer" or not share else sample
+    return sample
+
+
+def _commonest(numbers: Iterable[int]) -> int:
+    """Of equals the last wins, since titles come first."""
+    return next((number for number, _ in Counter(reversed(list(numbers))).most_common(1)), 0)
+
+
+def _titles(sample: _Sample) -> int:
+    """How many rows stand above the header. In doubt none, and rows that do not fit the first are then an error."""
+    rows, width = sample.rows, sample.width
+    reach = max(2, _commonest(row.reach for row in rows))
+    index = next((i for i, row in enumerate(rows) if row.reach >= reach and len(row.cells) <= width + 1), len(rows))
+    if index + 2 < len(rows) and rows[index + 1].after_blank and _heads_figures(rows[index + 1 :]):
+        return index + 1  # A title with delimiters in it.
+    if index in (0, len(rows)):
+        return 0
+    titles, header = rows[:index], rows[index]
+    if FIGURE.fullmatch(header.texts[0]):
+        return 0
+    apart = header.after_blank and not all(row.after_blank for row in rows[index + 1 :] or [header])
+    lone = all(row.reach == 1 or row.texts[0].startswith("#") for row in titles)
+    if _heads_figures(rows[index:]):
+        return index if lone or apart or all(len(row.cells) < width for row in titles) else 0
+    worded = lone and (titles[0].texts[0].startswith("#") or (reach > 2 and " " in titles[0].texts[0]))
+    figures = any(map(FIGURE.fullmatch, header.texts))
+    return index if (apart and (lone or not figures)) or (worded and not figures) else 0
+
+
+def _heads_figures(rows: list[_Row]) -> bool:
+    """Whether the first row has a word above a column of numbers, and no number itself, as a header does."""
+    header, *others = rows
+    if any(map(FIGURE.fullmatch, header.texts)):
+        return False
+    columns = zip(header.texts, *(row.texts for row in others if len(row.texts) >= header.reach), strict=False)
+    return any(name and any(cells) and all(map(FIGURE.fullmatch, filter(None, cells))) for name, *cells in columns)
+
+
+def _check_header(place: str, header: _Row, options: Options) -> None:
+    names = [text for text in header.texts if text]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"{place}: the header has {excerpt(twice[0])} twice. Rename the columns with column_names=[...], header=0; "
+            "if this row is data, pass column_names=[...] alone."
+        )
+    numbered = names == [str(index) for index in range(len(names))]  # As pandas writes unnamed columns.
+    if options.header == "infer" and not numbered and all(FIGURE.fullmatch(c.decode()) for c in header.cells if c):
+        raise InputError(
+            f"{place}: the first row has only numbers, so the file may have no header. "
+            "Pass column_names=[...] or header=None if the row is data, and header=0 if it names the columns."
+        )

@@ -1,0 +1,39 @@
+"""What every reader yields, and the limits that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pyarrow as pa
+
+BLOCK_BYTES = 8 << 20
+MAX_ROW_BYTES = 256 << 20
+MAX_DEPTH = 48  # Arrow's file format ends at 64, and a map may wrap a value further.
+MAX_KEYS = 10_000  # Every key costs space in every row, so a map from ids to values would fill memory.
+
+
+class Part(NamedTuple):
+    """Some rows of one file. `place(i)` says where row `i` is, as in "a.csv, line 7"; it may be slow."""
+
+    table: pa.Table
+    place: Callable[[int], str]
+
+
+def first_failure(count: int, attempt: Callable[[int], object], errors: tuple[type[Exception], ...]) -> int:
+    """The row at fault, given that `attempt(n)` tries the first `n` rows and `attempt(count)` fails."""
+    good, bad = 0, count
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        try:
+            attempt(middle)
+            good = middle
+        except errors:
+            bad = middle
+    return good
+
+
+def excerpt(value: object) -> str:
+    """A value for a message: short, and with control characters escaped."""
+    text = repr(value[:200].decode(errors="replace") if isinstance(value, bytes) else value)
+    return text if len(text) <= 60 else text[:57] + "..."

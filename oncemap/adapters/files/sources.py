@@ -1,0 +1,251 @@
+"""Turn paths, folders, globs and URLs into files, and tell whether a file has changed."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from oncemap._errors import InputError
+from oncemap.adapters.files import formats, locations
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+
+_TOOL_FOLDERS = {"__MACOSX", "__pycache__", "_temporary", "_spark_metadata"}
+_NOTES = {"readme", "license", "licence", "notice", "thumbs", "desktop"}
+_NOTE_EXTENSIONS = {"", "md", "rst", "txt", "db", "ini"}
+_FAMILIES = {"tsv": "csv", "jsonl": "json"}
+
+
+class Source:
+    """One file to read. `path` is absolute or a URL, and `name` is safe to show and to store."""
+
+    def __init__(self, path: str, name: str, format: str | None, remote: tuple[Any, str] | None = None) -> None:
+        self.path = path
+        self.name = name
+        self.format, self.compression = formats.resolve(locations.inner_name(name), format)
+        self.partitions: dict[str, str] = {}  # Columns that the file's folders hold, as in year=2024/.
+        self._remote = remote
+
+    def __repr__(self) -> str:
+        return f"Source({self.name!r}, format={self.format!r})"
+
+    def open(self) -> BinaryIO:
+        """The file's bytes, as they are stored."""
+        try:
+            if self._remote is None:
+                return open(self.path, "rb")
+            system, key = self._remote
+            system.invalidate_cache()
+            # Not every web server answers range requests, and only the columnar formats need them.
+            streamed = locations.is_http(self.path) and self.format not in ("parquet", "arrow")
+            file: BinaryIO = system.open(key, "rb", **({"block_size": 0} if streamed else {}))
+        except Exception as error:  # Each backend has errors of its own.
+            raise self.unreadable(error) from None
+        return file
+
+    def stamp(self) -> str | None:
+        """A signature that changes whenever the content does, or None if there is none to trust."""
+        try:
+            stamp = _local_stamp(self.path) if self._remote is None else _remote_stamp(*self._remote)
+        except Exception as error:
+            raise self.unreadable(error) from None
+        return f"{stamp} {self.partitions}" if stamp and self.partitions else stamp
+
+    def digest(self) -> str:
+        """XXH3-128 of the bytes. Partition values are content too, and seed it if there are any."""
+        import xxhash
+
+        hasher = xxhash.xxh3_128(
+            seed=xxhash.xxh3_64_intdigest(ascii(self.partitions).encode()) if self.partitions else 0
+        )
+        with self.open() as file:
+            try:
+                while block := file.read(1 << 20):
+                    hasher.update(block)
+            except Exception as error:
+                raise self.unreadable(error) from None
+        return hasher.hexdigest()
+
+    def unreadable(self, error: BaseException) -> InputError:
+        return InputError(f"{self.name}: cannot be read: {locations.reason(error, self.path)}.")
+
+
+def _local_stamp(path: str) -> str | None:
+    status = os.stat(path)
+    if os.name == "nt" or not status.st_size:
+        return None  # On Windows ctime is the time of creation, and a size of 0 may be a generated file's.
+    # A second write within one tick of the file system's clock would leave the same times.
+    tick_ns = 50_000_000 if status.st_ctime_ns % 10_000_000 else 2_000_000_000
+    if time.time_ns() - status.st_ctime_ns < tick_ns:
+        return None
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def _remote_stamp(system: Any, key: str) -> str | None:
+    system.invalidate_cache()
+    info = system.info(key)
+    tag = str(info.get("ETag") or info.get("etag") or "")
+    # Common web servers make a tag from the size and mtime alone, which a rewrite can keep.
+    if not tag or tag.startswith("W/") or locations.is_http(key):
+        return None
+    return f"{info.get('size')} {tag}"
+
+
+def find(paths: Any, *, format: str | None = None, storage_options: Mapping[str, Any] | None = None) -> list[Source]:
+    """The files that `paths` name: in the order given, and sorted within a folder or glob."""
+    if isinstance(paths, set | frozenset):
+        paths = sorted(paths, key=str)
+    several = hasattr(paths, "__iter__") and not isinstance(paths, str | bytes | os.PathLike | dict)
+    sources: list[Source] = []
+    for path in map(locations.as_text, paths if several else [paths]):
+        try:
+            sources += (
+                _find_remote(path, format, storage_options) if locations.is_url(path) else _find_local(path, format)
+            )
+        except InputError:
+            raise
+        except Exception as error:  # Each backend has errors of its own.
+            raise InputError(f"{locations.public(path)}: cannot be read: {locations.reason(error, path)}.") from None
+    if not sources:
+        raise InputError("there is nothing to read: the list of paths is empty.")
+    return sources
+
+
+def _find_local(path: str, format: str | None) -> list[Source]:
+    if os.path.isdir(path):
+        root, files = path, list(_walk(path, ()))
+    elif os.path.lexists(path) or not _has_wildcard(path):
+        return [_local_source(path, format)]
+    else:
+        root, pattern = _split_glob(path.replace(os.sep, "/"), os.path.isdir)
+        files = list(_glob(root, pattern))
+    chosen = _choose(path, [os.path.relpath(file, root or ".").replace(os.sep, "/") for file in files], root, format)
+    return [_partitioned(_local_source(os.path.join(root, name), format), name) for name in chosen]
+
+
+def _local_source(path: str, format: str | None) -> Source:
+    if not os.path.exists(path):
+        place = "" if os.path.isabs(path) else f" in {os.getcwd()}"
+        raise InputError(f"{path}: no such file or folder{place}.")
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise InputError(f"{path}: is a pipe or device, which cannot be read twice. Save it to a file first.")
+    # abspath would drop "link/..", which the system resolves through the link.
+    return Source(os.path.realpath(path) if ".." in path else os.path.abspath(path), path, format)
+
+
+def _walk(folder: str, above: tuple[str, ...]) -> Iterator[str]:
+    """Every file under a folder, through links but not round a loop of them."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    for name in os.listdir(folder):
+        path = os.path.join(folder, name)
+        if not os.path.isdir(path):
+            yield path
+        elif not name.startswith("."):
+            yield from _walk(path, (*above, real))
+
+
+def _glob(root: str, pattern: str) -> Iterator[str]:
+    import glob
+
+    for match in glob.glob(pattern, root_dir=root or None, recursive=True):
+        path = os.path.join(root, match)
+        yield from _walk(path, ()) if os.path.isdir(path) else [path]
+
+
+def _has_wildcard(path: str) -> bool:
+    return any(mark in path for mark in "*?[")
+
+
+def _split_glob(path: str, is_folder: Any) -> tuple[str, str]:
+    """The leading folders, where brackets in one that exists are part of its name, and the pattern under them."""
+    *folders, _ = path.split("/")
+    root = ""
+    for folder in folders:
+        if _has_wildcard(folder) and not is_folder(root + folder):
+            break
+        root += folder + "/"
+    return root, path[len(root) :]
+
+
+def _find_remote(url: str, format: str | None, storage_options: Mapping[str, Any] | None) -> list[Source]:
+    system, key = locations.filesystem(url, storage_options)
+    shown = locations.public(url)
+    if locations.is_http(key):
+        return [Source(url, shown, format, (system, key))]
+    try:
+        kind = system.info(key)["type"]  # Unlike exists(), this tells a missing file from a refused request.
+    except FileNotFoundError:
+        kind = None
+    if kind == "file":
+        return [Source(url, shown, format, (system, key))]
+    if kind is not None:
+        root, files = key.rstrip("/") + "/" if key else "", system.find(key)
+    elif _has_wildcard(key):
+        import glob
+
+        root, pattern = _split_glob(key, system.isdir)
+        matches = system.glob(glob.escape(root) + pattern, detail=True)
+        files = [
+            f for match, info in matches.items() for f in ([match] if info["type"] == "file" else system.find(match))
+        ]
+    else:
+        raise InputError(f"{shown}: no such file or folder.")
+    names = [file.lstrip("/").removeprefix(root.lstrip("/")) for file in files if not file.endswith("/")]
+    sources = []
+    for name in _choose(shown, names, root, format):
+        path = _sibling(url, key, root + name)
+        sources.append(_partitioned(Source(path, locations.public(path), format, (system, root + name)), name))
+    return sources
+
+
+def _sibling(url: str, key: str, other: str) -> str:
+    """The URL of `other`, on the same host and in the same archive as `url`, whose own path is `key`."""
+    key, other = key.strip("/"), other.lstrip("/")
+    before, found, after = url.rpartition(key) if key else url.partition("://")
+    return (before + other + after.lstrip("/")) if key and found else f"{url.partition('://')[0]}://{other}{after}"
+
+
+def _choose(place: str, names: list[str], root: str, format: str | None) -> list[str]:
+    """The data files among `names`. One that might be data and cannot be read is an error, never passed over."""
+    pattern = place.replace(os.sep, "/").rpartition("/")[2]
+    hidden_too = pattern.startswith(".") and "*" in pattern
+    chosen = sorted({name for name in names if not _is_clutter(name, hidden_too)})
+    if not chosen:
+        raise InputError(f"{place}: {'no file matches' if _has_wildcard(place) else 'holds no data files'}.")
+    examples: dict[str | None, str] = {}
+    for name in chosen:
+        named = formats.from_name(name)[0]
+        examples.setdefault(_FAMILIES.get(named or "", named), name)
+    if format is None and len(examples) > 1:
+        known = next(name for family, name in examples.items() if family)
+        glob = f"{root.rstrip('/') or '.'}/**/*.{known.rpartition('.')[2]}"
+        raise InputError(
+            f"{place}: holds files of different kinds: {', '.join(examples.values())}. Choose with a glob such as "
+            f"{glob!r}, list the files, or pass format= to read them all in one way."
+        )
+    return chosen
+
+
+def _is_clutter(path: str, hidden_too: bool) -> bool:
+    *folders, name = path.split("/")
+    stem, _, extension = name.lower().partition(".")
+    return (
+        any(folder in _TOOL_FOLDERS or (folder.startswith(".") and folder != "..") for folder in folders)
+        or (name.startswith(".") and not hidden_too)
+        or name.startswith("~$")
+        or (name.startswith("_") and formats.from_name(name)[0] is None)
+        or (stem in _NOTES and extension in _NOTE_EXTENSIONS)
+    )
+
+
+def _partitioned(source: Source, relative: str) -> Source:
+    for folder in relative.split("/")[:-1]:
+        column, equals, value = folder.partition("=")
+        if column and equals:
+            source.partitions[column] = value
+    return source

@@ -1,0 +1,147 @@
+"""Stream tables into one file."""
+
+from __future__ import annotations
+
+import codecs
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from oncemap._errors import InputError
+from oncemap.adapters.files import atomic, formats, locations, parts, rendering
+from oncemap.adapters.files.options import check
+
+_ROW_GROUP_BYTES = 64 << 20
+_DELIMITED = ("delimiter", "encoding", "escape_formulas", "header")
+_OPTIONS = {
+    "parquet": ("compression",),
+    "arrow": ("compression",),
+    "csv": _DELIMITED,
+    "tsv": _DELIMITED,
+    "json": ("nonfinite",),
+    "jsonl": ("nonfinite",),
+}
+
+
+def write(
+    tables: Iterable[pa.Table],
+    schema: pa.Schema,
+    path: object,
+    format: str | None,
+    storage_options: Mapping[str, Any] | None,
+    given: Mapping[str, Any],
+) -> None:
+    path = locations.as_text(path)
+    name = locations.public(path)
+    format, compression = formats.resolve(locations.inner_name(path), format)
+    if format not in _OPTIONS:
+        raise InputError(f"{name}: {format} cannot be written. Pass format= one of {', '.join(map(repr, _OPTIONS))}.")
+    if compression and "compression" in _OPTIONS[format]:
+        raise InputError(f'{name}: {format} is compressed inside. Drop the last extension and pass compression="zstd".')
+    header = given.get("header", True)
+    options = check({**given, "header": 0} if "header" in given else given, _OPTIONS[format], f"writing {format}")
+    if options.get("delimiter") == '"' or not isinstance(header, bool):
+        raise InputError(f"{name}: header= must be True or False, and delimiter= cannot be a quote.")
+    if not len(schema) and format in ("parquet", "csv", "tsv"):
+        tables = _no_rows(tables, f"{name}: {format} cannot hold rows that have no columns.")
+    try:
+        with atomic.staged(path, storage_options) as local, pa.output_stream(local, compression, 1 << 20) as sink:
+            if format == "parquet":
+                _parquet(sink, tables, schema, **options)
+            elif format == "arrow":
+                _arrow(sink, tables, schema, name.lower().endswith(".arrows"), **options)
+            elif format in ("json", "jsonl"):
+                _json(sink, tables, format == "json", **options)
+            else:
+                _delimited(sink, tables, schema, **{"delimiter": ",\t"[format == "tsv"], **options, "header": header})
+    except UnicodeEncodeError as error:
+        text = error.object[error.start : error.end][:20]
+        raise InputError(f'{name}: {options["encoding"]} cannot hold {text!r}. Pass encoding="utf-8".') from None
+    except OSError as error:
+        raise InputError(f"{name}: cannot be written: {locations.reason(error, path)}.") from None
+    except pa.ArrowException as error:
+        raise InputError(
+            f"{name}: cannot be written as {format}: {locations.reason(error, path)}. "
+            "An Arrow file holds every type; or remove the column."
+        ) from None
+
+
+def _no_rows(tables: Iterable[pa.Table], message: str) -> Iterator[pa.Table]:
+    if any(table.num_rows for table in tables):
+        raise InputError(message)
+    yield from ()
+
+
+def _parquet(sink: pa.NativeFile, tables: Iterable[pa.Table], schema: pa.Schema, compression: str = "snappy") -> None:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetWriter(sink, schema, compression=compression, write_page_checksum=True) as writer:
+        held, size = [], 0
+        for table in tables:
+            held.append(table)
+            size += table.nbytes
+            if size > _ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(held))
+                held, size = [], 0
+        if held:
+            writer.write_table(pa.concat_tables(held))
+
+
+def _arrow(
+    sink: pa.NativeFile, tables: Iterable[pa.Table], schema: pa.Schema, as_stream: bool, compression: str = "none"
+) -> None:
+    if compression not in ("none", "lz4", "zstd"):
+        raise InputError(f"compression={compression!r}: expected one of 'none', 'lz4', 'zstd'.")
+    options = pa.ipc.IpcWriteOptions(
+        compression=None if compression == "none" else compression, unify_dictionaries=True
+    )
+    with (pa.ipc.new_stream if as_stream else pa.ipc.new_file)(sink, schema, options=options) as writer:
+        if not as_stream and "dictionary<" in str(pa.struct(schema)):
+            _with_one_dictionary(writer, tables, schema)
+            return
+        for table in tables:
+            writer.write_table(table)
+
+
+def _with_one_dictionary(writer: Any, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
+    """An Arrow file has one dictionary a column, so all rows must be at hand at once. They wait on disk."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with pa.OSFile(f"{folder}/rows", "wb") as spool:
+            _arrow(spool, tables, schema, as_stream=True)
+        with pa.memory_map(f"{folder}/rows") as mapped:
+            writer.write_table(pa.ipc.open_stream(mapped).read_all())
+
+
+def _batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+    """Batches small enough to be held as text."""
+    for table in tables:
+        size = max(1, min(1 << 15, parts.BLOCK_BYTES // 4 * table.num_rows // max(1, table.nbytes)))
+        yield from filter(len, table.to_batches(size))
+
+
+def _json(sink: pa.NativeFile, tables: Iterable[pa.Table], as_array: bool, nonfinite: str = "keep") -> None:
+    opening, between, closing = ("[\n", ",\n", "\n]\n") if as_array else ("", "\n", "\n")
+    started = False
+    for batch in _batches(tables):
+        sink.write(((between if started else opening) + between.join(rendering.json_rows(batch, nonfinite))).encode())
+        started = True
+    sink.write((closing if started else "[]\n" * as_array).encode())
+
+
+def _delimited(
+    sink: pa.NativeFile,
+    tables: Iterable[pa.Table],
+    schema: pa.Schema,
+    delimiter: str,
+    header: bool,
+    encoding: str = "utf-8",
+    escape_formulas: bool = False,
+) -> None:
+    encoder = codecs.getincrementalencoder(encoding)()
+    first = [[rendering.delimited_header(schema.names, delimiter, escape_formulas)]] if header else []
+    for lines in chain(first, (rendering.delimited_rows(b, delimiter, escape_formulas) for b in _batches(tables))):
+        sink.write(encoder.encode("\n".join(lines) + "\n"))
+    sink.write(encoder.encode("", final=True))
