@@ -1,0 +1,264 @@
+"""Functions, and everything else that code calls."""
+
+import functools
+import sys
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from typing import Any, Literal
+
+from oncemap.fingerprint import classes, modules, narrowing, values
+from oncemap.fingerprint.files import dependency_digest, public_name
+from oncemap.fingerprint.graph import Node
+from oncemap.fingerprint.lookup import MISSING, Frame, attribute, is_followed
+from oncemap.fingerprint.origins import ONCEMAP, class_package, function_package
+from oncemap.fingerprint.paths import link_file, link_files
+from oncemap.fingerprint.recipe import Recipe
+from oncemap.fingerprint.reducers import find
+from oncemap.fingerprint.scope import parse
+from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.walk import Walk
+
+# How a function is called, which settles whether the names of its parameters count. The root is given a row by
+# position and the rest by name, and is the one function whose defaults are known to be what it receives.
+Style = Literal["positional", "keywords", "root"]
+_Given = dict[str, tuple[str, Any]]  # arguments by name, each with the option that it came from
+_ARGUMENTS = ("fn_kwargs", "arguments")
+_SETTERS = {"setattr", "delattr", "vars", "__dict__", "__setattr__", "__globals__"}
+
+
+def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style) -> None:
+    if recipe.ignore and not walk.survey:
+        entries = {parse(entry): (entry, node) for entry in recipe.ignore}
+        walk.entries |= entries
+        node.scope = node.scope._replace(entries=node.scope.entries.union(entries))
+    node.scope = node.scope.through(title(recipe.function))
+    given = {
+        name: (option, value) for option in _ARGUMENTS for name, value in (recipe.options.get(option) or {}).items()
+    }
+    link_call(walk, node, "", recipe.function, style, given)
+    for option in sorted(recipe.options.keys() - _ARGUMENTS):
+        node.facts.append(option)
+        values.link(walk, node, f"option {option}", recipe.options[option])
+    for number, entry in enumerate(recipe.depends_on):
+        node.facts.append(number)
+        walk.link(node, f"depends_on {public_name(entry).rstrip('/').rpartition('/')[2]}", _dependency, entry)
+    if recipe.version is not None:
+        node.facts.append(None)
+        values.link(walk, node, "version", recipe.version)
+
+
+def _dependency(walk: Walk, node: Node, entry: str) -> None:
+    node.say("file", walk.survey or dependency_digest(entry))
+
+
+def title(obj: Any) -> str:
+    """What to call a function in an explanation."""
+    inner = unwrap(obj)[0]
+    if type(inner) is Recipe:
+        return title(inner.function)
+    if type(inner) is FunctionType and inner.__name__ != "__call__":
+        return inner.__name__
+    return obj.__name__ if issubclass(type(obj), type | BuiltinMethodType) else type(obj).__name__
+
+
+def unwrap(obj: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any], bool]:
+    """What calling an object calls, the arguments that come bound to it, and whether the first is its `self`."""
+    args: tuple[Any, ...] = ()
+    keywords: dict[str, Any] = {}
+    receiver = False
+    while True:
+        cls = type(obj)
+        if cls is MethodType and (type(obj.__func__) is not FunctionType or is_followed(obj.__func__)):
+            obj, args, receiver = obj.__func__, (obj.__self__, *args), True
+        elif cls is functools.partial:
+            obj, args, keywords, receiver = obj.func, (*obj.args, *args), obj.keywords | keywords, False
+        elif cls is functools._lru_cache_wrapper and is_followed(obj.__wrapped__):
+            obj = obj.__wrapped__
+        elif cls is staticmethod:
+            obj = obj.__func__
+        elif cls is FunctionType or cls is Recipe or issubclass(cls, type):
+            return obj, args, keywords, receiver
+        elif hasattr(cls, "__oncemap_key__") and class_package(cls) is ONCEMAP and not args and not keywords:
+            found = obj.__oncemap_key__()
+            return found if type(found) is Recipe else obj, args, keywords, receiver
+        else:
+            call = attribute(obj, "__call__")
+            if type(call) is not MethodType or call.__self__ is not obj or find(cls)[0]:
+                return obj, args, keywords, receiver
+            obj = call
+
+
+def link_call(walk: Walk, node: Node, label: str, obj: Any, style: Style, given: _Given | None = None) -> None:
+    """Count something that is only called."""
+    target, args, keywords, receiver = unwrap(obj)
+    named = {name: ("", value) for name, value in keywords.items()} | (given or {})
+    if type(target) is Recipe and not named:
+        walk.link(node, label, recipe, target, style)
+    elif is_followed(target):
+        same = (id(target), style, *map(id, args), *((name, id(value)) for name, (_, value) in named.items()))
+        walk.link(node, label, _function, target, style, args, named, receiver, same=same)
+    else:
+        walk.link(node, label, _other, target, style, args, named)
+
+
+def _other(walk: Walk, node: Node, target: Any, style: Style, args: tuple[Any, ...], named: _Given) -> None:
+    owner = target.__self__ if type(target) is BuiltinMethodType else None
+    if type(target) is Recipe:
+        walk.link(node, "", recipe, target, "keywords")
+    elif owner is not None and target.__name__ in narrowing.writers(owner):
+        narrowing.written(walk, node, owner)
+    elif issubclass(type(target), type):
+        classes.link(walk, node, "", target)
+    else:
+        values.link(walk, node, "", target, asked="__call__")
+    _link_loose(walk, node, dict(enumerate(args)), named)
+
+
+def _link_loose(walk: Walk, node: Node, args: dict[int, Any], named: _Given) -> None:
+    """Count arguments whose use is not known."""
+    for number, value in args.items():
+        node.facts.append(number)
+        walk.link(node, f"argument {number}", _loose, value)
+    for name, (option, value) in named.items():
+        _link_argument(walk, node, name, option, _loose, value)
+
+
+def _loose(walk: Walk, node: Node, value: object) -> None:
+    values.link(walk, node, "", value)
+    if type(value) is str:
+        link_file(walk, node, value)
+
+
+def _link_argument(walk: Walk, node: Node, name: str, option: str, *rule: Any) -> None:
+    label = f"fn_kwargs.{name}" if option == "fn_kwargs" else f"argument {name}"
+    outside, node.scope = node.scope, node.scope.through(option)
+    if walk.link(node, label, *rule, name=name, variable=True):
+        node.facts.append(name)
+    node.scope = outside
+
+
+def _function(
+    walk: Walk, node: Node, function: FunctionType, style: Style, args: tuple[Any, ...], named: _Given, receiver: bool
+) -> None:
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount]
+    bound = dict(zip(names, args, strict=False))
+    parameters = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
+    direct = {name: given for name, given in named.items() if name in parameters and name not in bound}
+    defaults = default_values(function)
+    known = defaults | {name: value for name, (_, value) in direct.items()} if style == "root" else {}
+    frame = Frame(function, known | bound)
+    node.say("function", len(args))
+    node.scope = node.scope.through(str(function.__globals__.get("__name__")).rpartition(".")[2])
+    node.scope = node.scope.through(function.__name__)
+    package = function_package(function)
+    if package:
+        node.facts += [function.__globals__.get("__name__"), code.co_qualname]
+        walk.package(node, package)
+        if "registry" in function.__dict__ and "dispatch" in function.__dict__:  # functools.singledispatch
+            values.link(walk, node, "registry", dict(function.__dict__["registry"]))
+            return
+    else:
+        unnamed = len(args) + (style == "root" and not named) if named or style != "positional" else len(names)
+        signature = (
+            *names[max(unnamed, code.co_posonlyargcount) :],
+            *parameters[len(names) - code.co_posonlyargcount :],
+        )
+        walk.link(node, "code", _code, frame.digest, signature)
+        _note(walk, frame)
+    uses = frame.analysis.parameters
+    for number, (name, value) in enumerate(bound.items()):
+        label, is_self = (name, True) if receiver and not number else (f"argument {name}", False)
+        scope = walk.enter(node, label, name, variable=True)
+        node.facts.append(scope is None)
+        if scope and (uses[name].loaded or not is_self):
+            scope = scope._replace(begun=scope.begun | node.scope.begun) if is_self else scope
+            walk.link(node, label, _parameter, value, uses[name], frame, is_self, name=name, scope=scope)
+    for name, (option, value) in direct.items():
+        _link_argument(walk, node, name, option, _parameter, value, uses[name], frame, False)
+    extra = {number: value for number, value in enumerate(args) if number >= len(names)}
+    _link_loose(walk, node, extra, {name: given for name, given in named.items() if name not in direct})
+    for name, value in defaults.items():
+        if name not in bound and not (name in direct and style == "root"):
+            label = f"default {name}"
+            if walk.link(node, label, _parameter, value, uses[name], frame, False, name=name, variable=True):
+                node.facts.append(code.co_varnames.index(name))
+    _link_captured(walk, node, frame, own=package is None)
+
+
+def default_values(function: FunctionType) -> dict[str, Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    last = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    keyword_only = function.__code__.co_varnames[len(names) :][: function.__code__.co_kwonlyargcount]
+    given = function.__kwdefaults__ or {}
+    return dict(reversed(list(last))) | {name: given[name] for name in keyword_only if name in given}
+
+
+def _code(walk: Walk, node: Node, digest: bytes, signature: tuple[str, ...]) -> None:
+    node.say("bytecode", digest, signature)
+
+
+def _parameter(walk: Walk, node: Node, value: object, symbol: Symbol, frame: Frame, receiver: bool) -> None:
+    if symbol.loaded:
+        narrowing.used(walk, node, value, symbol, frame, receiver)
+    else:
+        values.link(walk, node, "", value)
+
+
+def _note(walk: Walk, frame: Frame) -> None:
+    found = frame.analysis
+    walk.assigned |= found.assigned
+    for symbol in found.attributes:
+        if (symbol.base and symbol.base.kind != "global") or symbol.name.startswith(("__", "getdoc", "get_type_hints")):
+            walk.mentions.add(symbol.name)
+    walk.mentions.update(found.globals.keys() & {"getdoc", "get_type_hints", "signature"})
+    if found.globals.keys() & {"getattr", "attrgetter", "methodcaller"}:
+        walk.mentions.update(map(str, found.literals))
+    if found.sees_globals or _SETTERS & {*found.globals, *(symbol.name for symbol in found.attributes)}:
+        walk.assigned.add("*")
+
+
+def _link_captured(walk: Walk, node: Node, frame: Frame, own: bool) -> None:
+    names = frame.function.__globals__
+    module = sys.modules.get(names.get("__name__", ""))
+    home = module if isinstance(module, ModuleType) and vars(module) is names else None
+    for symbol in frame.analysis.captured():
+        name, value = symbol.name, frame.variable(symbol)
+        if symbol.kind == "global" and own and home:
+            walk.reach(home, name)
+        if symbol.kind == "global" and name not in names and value is not MISSING and modules.is_builtin(value, name):
+            node.facts.append(name if own else None)
+        elif own or symbol.kind == "closure":
+            label = f"{symbol.kind} {name}"
+            linked = walk.link(node, label, narrowing.used, value, symbol, frame, name=name, variable=True)
+            node.facts.append(linked or [name])
+    if own:
+        for symbol in frame.analysis.imports:
+            name = symbol.name[0]
+            linked = walk.link(node, f"import {name}", modules.imported, symbol, frame, name=name, variable=True)
+            node.facts.append(linked)
+        for text, symbol in frame.analysis.literals.items():
+            link_files(walk, node, text, symbol, frame, literal=True)
+        if frame.analysis.sees_globals:
+            walk.link(node, "globals", modules.namespace, names, home, same=("globals", id(names)))
+
+
+def whole(walk: Walk, node: Node, function: FunctionType) -> None:
+    """A function that is passed on, so that its name, docstring, hints and attributes may be read too."""
+    if not is_followed(function):
+        modules.installed(walk, node, function, function.__module__, function.__qualname__)
+        return
+    node.say("function", function.__name__)
+    link_call(walk, node, "", function, "keywords")
+    describe(walk, node, function)
+    if function_package(function) is None or "__wrapped__" in function.__dict__:
+        wrapped = function_package(function) is not None
+        own = {name: value for name, value in function.__dict__.items() if not wrapped or name == "__wrapped__"}
+        values.link_members(walk, node, own)
+
+
+def describe(walk: Walk, node: Node, function: FunctionType) -> None:
+    try:
+        hints = function.__annotations__
+    except Exception:  # hints that are evaluated on demand, and name something that is not there
+        hints = {}
+    values.link_members(walk, node, {"__doc__": function.__doc__, "__annotations__": hints or None})

@@ -1,0 +1,193 @@
+"""What an attribute or an expression would give, found without running the user's code."""
+
+import contextlib
+import functools
+import os
+import sys
+from types import (
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    WrapperDescriptorType,
+)
+from typing import Any
+
+from oncemap.fingerprint.code import analyse
+from oncemap.fingerprint.origins import PYTHON, function_package, is_exported, module_package
+from oncemap.fingerprint.uses import Symbol
+
+MISSING: Any = type("Missing", (), {})()
+OPAQUE: Any = type("Opaque", (), {})()  # only running code that is not followed would tell
+_PLAIN_LOOKUP = ("builtins", "collections", "types", "functools", "_functools")
+_PLAIN_GETTERS = ("__name__", "__qualname__", "__doc__", "__module__", "__class__", "__defaults__", "__kwdefaults__")
+_PATH_FUNCTIONS = ("abspath", "dirname", "expanduser", "join", "normpath", "realpath")
+PATH_METHODS = ("absolute", "as_posix", "expanduser", "joinpath", "resolve", "with_name", "with_suffix")
+
+
+class Getter:
+    """A property of the user's, as a method that has not been called."""
+
+    def __init__(self, function: FunctionType, obj: object) -> None:
+        self.method = MethodType(function, obj)
+
+
+def owner_of(cls: type, name: str) -> type | None:
+    return next((base for base in cls.__mro__ if name in base.__dict__), None)
+
+
+def on_class(cls: type, name: str) -> Any:
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING
+
+
+def own_attributes(obj: object) -> dict[str, Any]:
+    if isinstance(on_class(type(obj), "__dict__"), GetSetDescriptorType | MemberDescriptorType):
+        with contextlib.suppress(AttributeError, TypeError):
+            found = object.__getattribute__(obj, "__dict__")
+            return found if isinstance(found, dict) else {}
+    return {}
+
+
+def is_path(obj: object) -> bool:
+    return type(obj).__module__.startswith("pathlib") and isinstance(obj, os.PathLike)
+
+
+def is_followed(function: object) -> bool:
+    """Whether a function counts by what it holds: the user's, or one that a library made, as a decorator does."""
+    if type(function) is not FunctionType:
+        return False
+    if function_package(function) is None:
+        return True
+    inner = function.__dict__.get("__wrapped__")
+    if inner is not None and is_followed(inner):
+        return True
+    return not is_exported(function, function.__module__, function.__qualname__) or (
+        function.__code__.co_qualname != function.__qualname__ and _is_users(function.__module__)
+    )
+
+
+def _is_users(name: str) -> bool:
+    module = sys.modules.get(name)
+    return isinstance(module, ModuleType) and module_package(module) is None
+
+
+def attribute(obj: Any, name: str) -> Any:
+    """An attribute's value, a Getter, MISSING or OPAQUE."""
+    cls = type(obj)
+    lookup = on_class(cls, "__getattribute__")
+    if type(lookup) is not WrapperDescriptorType or lookup.__objclass__.__module__ not in _PLAIN_LOOKUP:
+        return OPAQUE
+    absent = MISSING if on_class(cls, "__getattr__") is MISSING and cls is not MethodType else OPAQUE
+    member = on_class(cls, name)
+    kind = type(member)
+    if hasattr(kind, "__set__") or hasattr(kind, "__delete__"):
+        plain = kind is GetSetDescriptorType and name in _PLAIN_GETTERS
+        if plain or kind is MemberDescriptorType or kind.__name__ == "_tuplegetter":
+            try:
+                return member.__get__(obj, cls)
+            except AttributeError:
+                return absent
+        return Getter(member.fget, obj) if kind is property and is_followed(member.fget) else OPAQUE
+    if issubclass(cls, type):
+        if (found := on_class(obj, name)) is not MISSING:
+            return _bind(found, MISSING, obj)
+    elif name in (own := own_attributes(obj)):
+        # A library's cached property is part of the object: it must not matter whether it has been filled.
+        return OPAQUE if kind is functools.cached_property and not is_followed(member.func) else own[name]
+    elif issubclass(cls, ModuleType) and "__getattr__" in own:
+        return OPAQUE
+    return absent if member is MISSING else _bind(member, obj, cls)
+
+
+def _bind(member: Any, obj: Any, cls: type) -> Any:
+    kind = type(member)
+    if kind is FunctionType:
+        return member if obj is MISSING else MethodType(member, obj) if is_followed(member) else OPAQUE
+    if kind is staticmethod:
+        return member.__func__
+    if kind is classmethod:
+        return MethodType(member.__func__, cls) if is_followed(member.__func__) else OPAQUE
+    if kind is functools.cached_property and obj is not MISSING and is_followed(member.func):
+        return Getter(member.func, obj)
+    if not hasattr(kind, "__get__"):
+        return member
+    if hasattr(kind, "__oncemap_key__") or kind is functools._lru_cache_wrapper:
+        return member.__get__(None if obj is MISSING else obj, cls)
+    return OPAQUE
+
+
+class Frame:
+    """A function with the arguments that are known to be bound, in which symbols can be given their values."""
+
+    def __init__(self, function: FunctionType, bound: dict[str, Any]) -> None:
+        self.function, self.bound = function, bound
+        self.analysis, self.digest = analyse(function.__code__)
+        self._values: dict[Symbol, Any] = {}
+
+    def variable(self, symbol: Symbol) -> Any:
+        function = self.function
+        if symbol.kind == "global":
+            found = function.__globals__.get(symbol.name, MISSING)
+            return function.__builtins__.get(symbol.name, MISSING) if found is MISSING else found
+        if symbol.kind == "closure":
+            with contextlib.suppress(ValueError):
+                return (function.__closure__ or ())[function.__code__.co_freevars.index(symbol.name)].cell_contents
+            return MISSING
+        return self.bound.get(symbol.name, MISSING) if self.analysis.parameters.get(symbol.name) is symbol else MISSING
+
+    def value(self, symbol: Symbol | None) -> Any:
+        """What an expression gives, if it is made of constants, captured names and path arithmetic. Else MISSING."""
+        if symbol is None or symbol.stored:
+            return MISSING
+        if symbol not in self._values:
+            try:
+                found = self._evaluate(symbol)
+            except (TypeError, ValueError, OSError, RuntimeError):
+                found = MISSING
+            self._values[symbol] = MISSING if found is OPAQUE or type(found) is Getter else found
+        return self._values[symbol]
+
+    def _evaluate(self, symbol: Symbol) -> Any:
+        if symbol.kind == "const":
+            return symbol.name
+        if symbol.kind in ("global", "closure", "parameter"):
+            return self.variable(symbol)
+        if symbol.kind == "import":
+            name, level, members = symbol.name
+            module = sys.modules.get(name if members else name.partition(".")[0])
+            return module if module and not level and module_package(module) in (PYTHON, None) else MISSING
+        if symbol.kind == "attr":
+            base = self.value(symbol.base)
+            if is_path(base) and symbol.name in ("parent", "parents", *PATH_METHODS):
+                return getattr(base, symbol.name)
+            return MISSING if base is MISSING else attribute(base, symbol.name)
+        args = [self.value(arg) for arg in symbol.args]
+        if symbol.keywords or not all(type(arg) in (str, int) or is_path(arg) for arg in args):
+            return MISSING
+        if symbol.kind == "op":
+            return _operate(symbol.name, args)
+        base = self.value(symbol.base)
+        if symbol.kind == "item" and (type(base) in (dict, list, tuple) or type(base).__name__ == "_PathParents"):
+            with contextlib.suppress(LookupError):
+                return base[args[0]]
+        return base(*args) if symbol.kind == "call" and _makes_paths(base) else MISSING
+
+
+def _operate(name: str, args: list[Any]) -> Any:
+    if name in ("concat", "format"):
+        return "".join(map(str, args))
+    if name == "/" and any(map(is_path, args)):
+        return args[0] / args[1]
+    return args[0] + args[1] if name == "+" else args[0] | args[1] if name == "|" else MISSING
+
+
+def _makes_paths(function: Any) -> bool:
+    if type(function) is MethodType:
+        return is_path(function.__self__)
+    if type(function) is type:
+        return function is str or function.__module__.startswith("pathlib")
+    return function is os.fspath or any(function is getattr(os.path, name) for name in _PATH_FUNCTIONS)

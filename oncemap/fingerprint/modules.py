@@ -1,0 +1,212 @@
+"""Modules and imports, and what belongs to an installed library."""
+
+import functools
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Mapping
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from oncemap.fingerprint import narrowing, values
+from oncemap.fingerprint.files import file_digest
+from oncemap.fingerprint.graph import Node
+from oncemap.fingerprint.lookup import MISSING, OPAQUE, Frame, attribute, is_path, own_attributes
+from oncemap.fingerprint.origins import (
+    ONCEMAP,
+    PYTHON,
+    class_package,
+    function_package,
+    importable_package,
+    module_package,
+    named_package,
+)
+from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.walk import Walk
+
+_NOTEBOOK = ("In", "Out", "exit", "get_ipython", "open", "quit", "_dh", "_ih", "_oh")
+_DATA = (dict, list, tuple, set, frozenset, FunctionType, functools.partial, functools._lru_cache_wrapper)
+# Debuggers, notebooks and test runners put their own functions in these.
+_HOOKED = ("builtins", "sys", "threading", "warnings")
+
+
+def whole(walk: Walk, node: Node, module: ModuleType) -> None:
+    names = own_attributes(module)
+    if module_package(module):
+        installed(walk, node, module, names["__name__"], "")
+    else:
+        namespace(walk, node, names, module)
+
+
+def namespace(walk: Walk, node: Node, names: dict[str, Any], module: ModuleType | None) -> None:
+    """Everything that a module of the user's defines."""
+    node.say("module")
+    notebook = "get_ipython" in names
+    members = {}
+    for name in sorted(names):
+        special = (
+            name.startswith("__") and name.endswith("__") and name not in ("__getattr__", "__all__", "__version__")
+        )
+        history = notebook and (name in _NOTEBOOK or (name[0] == "_" and not name.strip("_i0123456789")))
+        if not special and not history and name.isidentifier():
+            members[name] = names[name]
+            if module:
+                walk.reach(module, name)
+    values.link_members(walk, node, members, variables=True)
+
+
+def installed(walk: Walk, node: Node, obj: object, home: object, name: str) -> None:
+    """Something that a library defines: its name, the version, and the user's patches to its module."""
+    home = home if isinstance(home, str) else ""
+    kind = "module" if not name else "function" if callable(obj) else "value"
+    node.say(kind, home, name, text=f"{kind} {home}.{name}".rstrip("."))
+    package = (function_package(obj) if type(obj) is FunctionType else None) or named_package(home)
+    module = sys.modules.get(home)
+    if package:
+        walk.package(node, package)
+        if package is not ONCEMAP and home not in _HOOKED and isinstance(module, ModuleType):
+            walk.link(node, "", _patches, own_attributes(module), home, same=("patches", home))
+    elif os.path.isfile(file := own_attributes(module).get("__file__") or ""):  # an extension that the user built
+        node.facts.append(file_digest(file))
+    if type(obj) is FunctionType and "dispatch" in vars(obj):  # functools.singledispatch
+        added = [(cls, branch) for cls, branch in vars(obj).get("registry", {}).items() if _is_patch(branch)]
+        values.link(walk, node, "registry", added)
+
+
+def _patches(walk: Walk, node: Node, names: dict[str, Any], home: str) -> None:
+    # The code that is loaded may be older than what is now installed.
+    version = own_attributes(sys.modules.get(home.partition(".")[0])).get("__version__")
+    package = named_package(home)
+    stale = package and type(version) is str and not package.version.startswith(version)
+    node.say("patches", version if stale and not node.scope.entries else None, text="")
+    link_patches(walk, node, names, home)
+
+
+def link_patches(walk: Walk, node: Node, names: Mapping[str, Any], home: str) -> None:
+    """Count the functions that the user has put in a library's module or class."""
+    patches = {name: value for name, value in list(names.items()) if type(value) in _PATCHES and _is_patch(value)}
+    values.link_members(walk, node, dict(sorted(patches.items())))
+
+
+_PATCHES = {FunctionType, MethodType, staticmethod, classmethod, property, functools.partial}
+
+
+def _is_patch(value: Any) -> bool:
+    if type(value) is not FunctionType:
+        inner = "fget" if type(value) is property else "func" if type(value) is functools.partial else "__func__"
+        return type(value) in _PATCHES and _is_patch(getattr(value, inner))
+    if function_package(value):
+        return _is_patch(value.__dict__.get("__wrapped__"))
+    return value.__globals__.get("__name__") in sys.modules  # else a library generated it from text
+
+
+def is_builtin(value: object, name: str) -> bool:
+    if name == "__import__":
+        return False
+    return issubclass(type(value), type | BuiltinFunctionType) and getattr(value, "__name__", None) == name
+
+
+def library_attribute(walk: Walk, node: Node, owner: Any, name: str, symbol: Symbol, frame: Frame) -> None:
+    """Something read from a library's module. Its own objects count by name: they hold its running state."""
+    value = attribute(owner, name)
+    if issubclass(type(owner), ModuleType) and (value is OPAQUE or value is MISSING):
+        value = _load(owner, name)
+    node.scope = node.scope._replace(lenient=node.scope.lenient or type(value) in (dict, list, set))
+    if value is OPAQUE or value is MISSING or value is sys.path:
+        node.say("library value")
+    elif _is_data(value):
+        narrowing.used(walk, node, value, symbol, frame)
+    else:
+        own = getattr(value, "__name__", None) if type(value) in (MethodType, BuiltinFunctionType) else None
+        node.say("library value", own)
+        for inner, member in symbol.attrs.items() if owner is not sys else ():
+            walk.link(node, f".{inner}", library_attribute, value, inner, member, frame, name=inner)
+
+
+def _is_data(value: Any) -> bool:
+    cls = type(value)
+    if cls in values.SCALARS or cls in _DATA or issubclass(cls, type | ModuleType) or is_path(value):
+        return True
+    if cls is BuiltinFunctionType:
+        return value.__self__ is None or isinstance(value.__self__, ModuleType)
+    return value is os.environ or _is_patch(value) or class_package(cls) is None or cls.__module__ == "unittest.mock"
+
+
+def _load(module: ModuleType, name: str) -> object:
+    """An attribute that a library makes on first use. The key must not depend on whether that has happened."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return getattr(module, name)
+        except Exception:
+            return submodule(module, name)
+
+
+def submodule(module: ModuleType, name: str) -> object:
+    """What `from package import name` finds when the package has no such attribute."""
+    return _import(f"{module.__name__}.{name}") if "__path__" in own_attributes(module) else MISSING
+
+
+def imported(walk: Walk, node: Node, symbol: Symbol, frame: Frame) -> None:
+    """An import inside a function. The user's modules are imported now; a library is left for the function to load."""
+    name, level, members = symbol.name
+    if level:
+        above = frame.function.__globals__.get("__package__") or ""
+        name = ".".join(filter(None, [above.rsplit(".", level - 1)[0], name]))
+    _link_module(walk, node, name, name if members or level else name.partition(".")[0], symbol, frame)
+
+
+def _link_module(walk: Walk, node: Node, name: str, bound: str, symbol: Symbol, frame: Frame) -> None:
+    package = importable_package(name)
+    if package is None and symbol.attrs and not own_attributes(_import(name)).get("__file__"):
+        packages = (importable_package(f"{name}.{member}") for member in symbol.attrs)  # in a namespace package
+        package = next(filter(None, packages), None)
+    if package and package is not PYTHON:
+        node.say("module", name)
+        walk.package(node, package)
+        _link_loaded_patches(walk, node, sys.modules.get(bound), symbol)
+    elif _import(name) is MISSING:
+        node.say("missing module")
+    else:
+        narrowing.used(walk, node, sys.modules[bound], symbol, frame)
+
+
+def _link_loaded_patches(walk: Walk, node: Node, owner: object, symbol: Symbol) -> None:
+    for name, member in symbol.attrs.items():
+        value = own_attributes(owner).get(name)
+        if _is_patch(value):
+            values.link_members(walk, node, {name: value})
+        elif isinstance(value, ModuleType):
+            _link_loaded_patches(walk, node, value, member)
+
+
+def link_loader(walk: Walk, node: Node, obj: object, symbol: Symbol, frame: Frame) -> bool:
+    """Follow `import_module(NAME)`, `__import__(NAME)` and `sys.modules[NAME]`. False for any other object."""
+    if obj is sys.modules:
+        loads = [*symbol.items.values(), *symbol.attrs.get("get", Symbol("")).calls()]
+    elif obj is importlib.import_module or obj is __import__:
+        loads = symbol.calls()
+    else:
+        return False
+    node.say("modules")
+    for number, load in enumerate(loads):
+        name = frame.value(load.args[0]) if load.args else MISSING
+        if type(name) is str and name.startswith(".") and len(load.args) > 1:
+            above = frame.value(load.args[1])
+            name = above + name if type(above) is str else MISSING
+        if type(name) is str:
+            bound = name.partition(".")[0] if obj is __import__ and len(load.args) < 4 and not load.keywords else name
+            walk.link(node, f"module {number + 1}", _link_module, name, bound, load, frame)
+        elif load.loaded:
+            walk.refuse(node, obj, "loads a module by a computed name, so the code that it runs is not known")
+    return True
+
+
+def _import(name: str) -> object:
+    if name in sys.modules:
+        return sys.modules[name]
+    try:
+        return importlib.import_module(name)
+    except Exception:  # the function will meet the same error, if it gets that far
+        return MISSING

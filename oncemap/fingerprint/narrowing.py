@@ -1,0 +1,182 @@
+"""A value as far as code uses it: the attributes and items read, nothing if it is only written, else all of it."""
+
+import io
+import os
+from collections import Counter, OrderedDict, defaultdict, deque
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+from oncemap.fingerprint import environment, functions, modules, values
+from oncemap.fingerprint.graph import Node
+from oncemap.fingerprint.lookup import MISSING, OPAQUE, Frame, Getter, attribute, is_path, on_class, owner_of
+from oncemap.fingerprint.origins import class_package, module_package
+from oncemap.fingerprint.paths import link_files
+from oncemap.fingerprint.reducers import find
+from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.walk import Walk, type_name
+
+# Methods whose result and whose failure say nothing of what the object holds.
+_WRITERS: dict[object, tuple[str, ...]] = {
+    list: ("append", "clear", "extend", "insert"),
+    set: ("add", "clear", "discard", "update"),
+    deque: ("append", "appendleft", "clear", "extend"),
+    bytearray: ("append", "extend"),
+    Counter: ("clear", "subtract", "update"),
+    **dict.fromkeys((dict, defaultdict, OrderedDict), ("clear", "update")),
+    **dict.fromkeys(("queue.Queue", "_queue.SimpleQueue", "multiprocessing.queues.Queue"), ("put",)),
+}
+_ACCUMULATORS = (int, float, complex, bool, str, bytes, tuple, list, set, Counter)
+_MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
+
+
+def used(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, receiver: bool = False) -> None:
+    """The rule for a value that code names. A receiver is the `self` of a method."""
+    cls = type(obj)
+    if not symbol.loaded or _only_written(obj, symbol):
+        written(walk, node, obj)
+    elif obj is MISSING:
+        node.say("undefined", symbol.name if symbol.kind == "global" else None)
+    elif cls is str or is_path(obj):
+        _path(walk, node, obj, symbol, frame)
+    elif cls in values.SCALARS:
+        values.whole(walk, node, obj)
+    elif obj is os.environ:
+        environment.environ(walk, node, symbol, frame)
+    elif obj is os.getenv:
+        environment.getenv(walk, node, symbol, frame)
+    elif cls in (dict, list, tuple) and (keys := _keys_read(obj, symbol)):
+        _items(walk, node, obj, keys, frame)
+    elif not modules.link_loader(walk, node, obj, symbol, frame):
+        _object(walk, node, obj, symbol, frame, receiver)
+
+
+def written(walk: Walk, node: Node, obj: object) -> None:
+    """A value that is only written to counts for nothing, unless something else in the key reads the same object."""
+    node.say("only written")
+    walk.changed.add(id(obj))
+
+    def alias() -> bool:
+        if reader := walk.readers.get(id(obj)):
+            node.edges.append(("also read", reader))
+        return reader is not None
+
+    if type(obj) is not tuple:
+        walk.later(alias)
+
+
+def writers(obj: object) -> tuple[str, ...]:
+    if issubclass(type(obj), io.IOBase):
+        return ("flush", "write", "writelines")
+    return _WRITERS.get(type(obj)) or _WRITERS.get(type_name(type(obj)), ())
+
+
+def _only_written(obj: Any, symbol: Symbol) -> bool:
+    if not (symbol.uses or symbol.attrs or symbol.items):
+        return False
+    if symbol.uses and not (symbol.hows() == {"update"} and type(obj) in _ACCUMULATORS):
+        return False
+    if not all(name in writers(obj) and member.only_called() for name, member in symbol.attrs.items()):
+        return False
+    return all(type(obj) in _MAPPINGS and (not item.loaded or _tallied(obj, item)) for item in symbol.items.values())
+
+
+def _tallied(obj: Any, item: Symbol) -> bool:
+    """Whether `obj[key]` is only written, in a mapping that has a value for every key."""
+    factory = int if type(obj) is Counter else obj.default_factory if type(obj) is defaultdict else None
+    return factory in (int, float, list, set) and _only_written(factory(), item)
+
+
+def _path(walk: Walk, node: Node, path: Any, symbol: Symbol, frame: Frame) -> None:
+    if symbol.name == "__name__" and all(call.base and call.base.name == "getLogger" for _, call in symbol.uses):
+        if symbol.uses and not symbol.attrs and not symbol.items:
+            node.say("logger name")
+            return
+    kind = "str" if type(path) is str else "path"
+    named = link_files(walk, node, path, symbol, frame)
+    node.say(kind, os.fspath(path) if named else None, text=kind if named or node.edges else "only written")
+
+
+def _keys_read(obj: Any, symbol: Symbol) -> list[tuple[Any, Symbol | None]]:
+    """The constant keys by which a container is read, each with the use of its value. Empty if there is another use."""
+    found: list[tuple[Symbol, Symbol | None]] = [(item.args[0], item) for item in symbol.items.values()]
+    if type(obj) is dict and symbol.hows() <= {"contains"} and symbol.attrs.keys() <= {"get"}:
+        found += [(key, None) for _, key in symbol.uses]
+        for get in symbol.attrs.values():
+            if not get.only_called() or not all(call.args for call in get.calls()):
+                return []
+            found += [(call.args[0], call) for call in get.calls()]
+    elif symbol.uses or symbol.attrs:
+        return []
+    kinds = (str, int) if type(obj) is dict else (int,)
+    constant = all(key.kind == "const" and type(key.name) in kinds for key, _ in found)
+    return [(key.name, use) for key, use in found] if constant else []
+
+
+def _items(walk: Walk, node: Node, obj: Any, keys: list[tuple[Any, Symbol | None]], frame: Frame) -> None:
+    mapping = type(obj) is dict
+    node.say("items", None if mapping else len(obj), text=type(obj).__name__)
+    walk.readers.setdefault(id(obj), node)
+    for number, (key, use) in enumerate(keys):
+        if use and use.stored:
+            walk.changed.add(id(obj))
+        present = key in obj if mapping else -len(obj) <= key < len(obj)
+        label = f"[{key!r}]" if type(key) is int or key.isidentifier() else f"[key {number}]"
+        scope = None if use and not use.loaded else walk.enter(node, label, str(key))
+        node.facts.append(scope and present)
+        if scope and present and use:
+            walk.link(node, label, used, obj[key], use, frame, name=str(key), scope=scope)
+
+
+def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, receiver: bool) -> None:
+    hows = symbol.hows()
+    library = issubclass(type(obj), ModuleType) and module_package(obj)
+    reducer, custom = find(type(obj))
+    if hows - {"call"} or symbol.items or not (hows or symbol.attrs):
+        values.link(walk, node, "", obj)
+        if "iterate" in hows:
+            walk.asked.setdefault(id(obj), set()).add("__iter__")
+    elif "call" in hows:
+        functions.link_call(walk, node, "", obj, "keywords" if symbol.by_keyword() else "positional")
+    elif library or (reducer and custom):
+        values.link(walk, node, "", obj, asked="")
+    if reducer and custom:
+        if receiver:  # the reducer answers for what the object's own methods read
+            return
+        node.scope = node.scope._replace(lenient=True)
+    if not node.edges:
+        node.say("attributes", text=type(obj).__name__)
+    for name, member in symbol.attrs.items():
+        rule = modules.library_attribute if library else _attribute
+        walk.link(node, f".{name}", rule, obj, name, member, frame, name=name, variable=receiver)
+
+
+def _attribute(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, frame: Frame) -> None:
+    found = attribute(obj, name)
+    cls = obj if issubclass(type(obj), type) else type(obj)
+    if issubclass(cls, ModuleType) and cls is not obj:
+        found = modules.submodule(obj, name) if found is MISSING else found
+        walk.reach(obj, name)
+    elif (owner := owner_of(cls, name)) and class_package(owner) is None:
+        walk.reach(owner, name)
+    if found is OPAQUE or (symbol.stored and _intercepts(type(obj), name)):
+        values.link(walk, node, "", obj, asked=name)
+    elif type(found) is Getter:
+        node.scope = _beyond(node)
+        functions.link_call(walk, node, "", found.method, "positional")
+    else:
+        if type(found) is MethodType and found.__self__ is obj:
+            node.scope = _beyond(node)
+        used(walk, node, found, symbol, frame)
+
+
+def _beyond(node: Node) -> Any:
+    """The scope within a method, where `step.client` still means the attribute that the method reads from `self`."""
+    assert node.parent
+    return node.scope._replace(begun=node.scope.begun | node.parent.scope.begun)
+
+
+def _intercepts(cls: type, name: str) -> bool:
+    """Whether assigning to an attribute runs code."""
+    member = on_class(cls, name)
+    described = hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType
+    return described or type(on_class(cls, "__setattr__")) is FunctionType

@@ -1,0 +1,76 @@
+"""Reducers: what stands for an object in a key.
+
+Each file here serves one library and is imported when one of that library's objects is first met. Its `REDUCERS`
+maps "package.Class" to a function, which may return NotImplemented to leave an object to the general rules.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from oncemap._errors import InputError
+
+Reducer = Callable[[Any], object]
+REGISTERED: dict[type | str, Reducer] = {}
+_FILES = {
+    "numpy": "numpy",
+    "pyarrow": "arrow",
+    "tokenizers": "tokenizers",
+    "transformers": "transformers",
+}
+
+
+def register_reducer(cls: type | str, reducer: Reducer) -> None:
+    """Let `reducer(obj)` stand for each instance of a class, or of its subclasses, in every key.
+
+    The class may be given by its dotted name, so that its library need not be imported.
+    """
+    if not isinstance(cls, type) and not (isinstance(cls, str) and "." in cls):
+        raise InputError(f'register_reducer takes a class or a dotted name such as "sqlite3.Connection", not {cls!r}')
+    if not callable(reducer):
+        raise InputError(f"register_reducer takes a function of one argument, not {type(reducer).__name__}")
+    REGISTERED.pop(cls, None)
+    REGISTERED[cls] = reducer
+
+
+def find(cls: type) -> tuple[Reducer | None, bool]:
+    """The reducer for a class, and whether it is the user's. The user's come first, and then the nearest base's."""
+    for base in cls.__mro__:
+        for target, reducer in reversed(REGISTERED.items()):
+            if target is base or (isinstance(target, str) and _names(target, base)):
+                return reducer, True
+        if "__oncemap_key__" in base.__dict__:
+            return _own_key, True
+    for base in cls.__mro__[:-1]:
+        top = str(base.__module__).partition(".")[0]
+        if found := _built_in(top).get(f"{top}.{base.__name__}"):
+            return found, False
+    return None, False
+
+
+def class_members(cls: type, members: dict[str, Any]) -> dict[str, Any]:
+    """The members of a class of the user's, without the caches that its library bases keep in it."""
+    for base in cls.__mro__[1:-1]:
+        top = str(base.__module__).partition(".")[0]
+        if clean := _built_in(top).get(f"subclass of {top}.{base.__name__}"):
+            members = clean(cls, members)
+    return members
+
+
+def _own_key(obj: Any) -> object:
+    return obj.__oncemap_key__()
+
+
+def _names(dotted: str, cls: type) -> bool:
+    if dotted == f"{cls.__module__}.{cls.__qualname__}":
+        return True
+    module, _, name = dotted.rpartition(".")
+    return getattr(sys.modules.get(module), "__dict__", {}).get(name) is cls
+
+
+@cache
+def _built_in(top: str) -> dict[str, Any]:
+    file = "stdlib" if top in sys.stdlib_module_names else _FILES.get(top)
+    return import_module(f"{__name__}.{file}").REDUCERS if file else {}

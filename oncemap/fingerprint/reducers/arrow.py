@@ -1,0 +1,52 @@
+"""Arrow: data by type and logical value, whatever its chunks, offsets or what lies under its nulls."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from oncemap.fingerprint.columnar import column_digest
+from oncemap.fingerprint.reducers.parts import Content, Parts, hide, live
+
+
+def _type(kind: Any) -> Parts:
+    members = {"name": str(kind), "fields": [kind.field(number) for number in range(kind.num_fields)]}
+    if isinstance(kind, pa.BaseExtensionType):
+        members["storage"] = kind.storage_type
+    if isinstance(kind, pa.ExtensionType):
+        members["parameters"] = kind.__arrow_ext_serialize__()
+    if pa.types.is_dictionary(kind):
+        members["values"] = kind.value_type
+    return Parts(members)
+
+
+def _field(field: Any) -> Parts:
+    return Parts({"name": field.name, "type": field.type, "nullable": field.nullable, "metadata": field.metadata})
+
+
+def _column(column: Any) -> Parts:
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    members = {"type": column.type, "length": len(column), "values": Content(lambda: column_digest(chunks))}
+    if pa.types.is_dictionary(column.type) and column.type.ordered:
+        members["order"] = [chunk.dictionary for chunk in chunks]
+    layout = dict.fromkeys(("chunk", "chunks", "iterchunks", "num_chunks"), lambda: list(map(len, chunks)))
+    codes = dict.fromkeys(("dictionary", "indices"), lambda: [(chunk.dictionary, chunk.indices) for chunk in chunks])
+    return Parts(members, layout | codes | hide(column, ["offset", "offsets", "values"]))
+
+
+def _table(table: Any) -> Parts:
+    layout = {"to_batches": lambda: [len(batch) for batch in table.to_batches()]}
+    return Parts({"schema": table.schema, "rows": table.num_rows, "columns": table.columns}, layout)
+
+
+REDUCERS = {
+    "pyarrow.DataType": _type,
+    "pyarrow.Field": _field,
+    "pyarrow.Schema": lambda schema: Parts({"fields": list(schema), "metadata": schema.metadata}),
+    "pyarrow.Array": _column,
+    "pyarrow.ChunkedArray": _column,
+    "pyarrow.Table": _table,
+    "pyarrow.RecordBatch": _table,
+    "pyarrow.Scalar": lambda scalar: [pa.repeat(scalar, 1)],
+    "pyarrow.Buffer": lambda buffer: Content(lambda: buffer),
+    "pyarrow.RecordBatchReader": live,
+}

@@ -1,0 +1,46 @@
+"""What the built-in reducers return."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+
+class Parts:
+    """An object as named members. A hidden one is left out unless the user's code reads an attribute of its name."""
+
+    __slots__ = ("hidden", "members", "typed")
+
+    def __init__(self, members: dict[str, Any], hidden: dict[str, Any] | None = None, typed: bool = True) -> None:
+        self.members, self.hidden, self.typed = members, hidden or {}, typed
+
+
+class Content:
+    """Bulk data, which is read only if its digest is needed and is not kept."""
+
+    __slots__ = ("read",)
+
+    def __init__(self, read: Callable[[], Any]) -> None:
+        self.read = read
+
+
+class Live(Exception):
+    """The object is a handle on something outside the process's memory, or on a computation under way."""
+
+
+def live(obj: object) -> Parts:
+    raise Live
+
+
+def nothing(obj: object) -> Parts:
+    return Parts({}, typed=False)
+
+
+def hide(obj: object, names: Iterable[str]) -> dict[str, Any]:
+    return {name: partial(getattr, obj, name, None) for name in names}
+
+
+def without(obj: object, dropped: Iterable[str], **more: Any) -> Parts:
+    """An object by all of its attributes, known or not, apart from some that cannot change a result."""
+    hidden = hide(obj, dropped)
+    kept = {name: value for name, value in sorted(getattr(obj, "__dict__", {}).items()) if name not in hidden}
+    return Parts(kept | more, hidden)

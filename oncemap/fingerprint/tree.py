@@ -1,0 +1,184 @@
+"""A key, with the bounded and secret-free tree that explains it."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from oncemap.fingerprint.graph import Node, digest_of
+
+_MAX_ROWS = 1500
+_MAX_CHILDREN = 200
+_MAX_TEXT = 80
+_CALLABLES = ("function", "class")
+_VALUES = "= "  # marks a text that is the whole value, so that a change can quote both sides
+
+# A row is a node's digest, the digest of the node without its children, its text, and its children by label.
+_Row = tuple[str, str, str, dict[str, int]]
+
+
+class Change:
+    """One difference between two keys."""
+
+    __slots__ = ("path", "what")
+
+    def __init__(self, path: str, what: str) -> None:
+        self.path, self.what = path, what
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.what}"
+
+    def __repr__(self) -> str:
+        return f"<Change: {self}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Change) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+
+class Key:
+    """The digest of a recipe. `str(key)` is 32 hex digits."""
+
+    __slots__ = ("_digest", "_name", "_rows")
+
+    def __init__(self, digest: str, name: str, rows: list[_Row]) -> None:
+        self._digest, self._name, self._rows = digest, name, rows
+
+    def __str__(self) -> str:
+        return self._digest
+
+    def __repr__(self) -> str:
+        return f"<Key {self._digest} of {self._name}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Key) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Key, (self._digest, self._name, self._rows)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"key": self._digest, "name": self._name, "tree": [[*row[:3], dict(row[3])] for row in self._rows]}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Key":
+        return cls(data["key"], data["name"], [(a, b, text, dict(edges)) for a, b, text, edges in data["tree"]])
+
+    def explain(self) -> str:
+        """What is in the key, as an indented tree."""
+        lines, shown = [], set()
+        pending = [(0, self._name, 0)]
+        while pending:
+            depth, label, number = pending.pop()
+            digest, _, text, children = self._rows[number]
+            again = bool(children) and number in shown
+            mark = "" if text.startswith(_VALUES) or not digest else f"  #{digest[:8]}"
+            joint = " " if text.startswith(_VALUES) else ": " if text else ""
+            lines.append(f"{'  ' * depth}{label}{joint}{text}{mark}{' (as above)' if again else ''}")
+            if not again:
+                shown.add(number)
+                pending += [(depth + 1, *child) for child in reversed(children.items())]
+        return "\n".join(lines)
+
+    def diff(self, other: "Key") -> list[Change]:
+        """What changed from this key to a later one, nearest the root first."""
+        if self == other:
+            return []
+        return list(dict.fromkeys(self._changes(other))) or [Change(other._name, "changed")]
+
+    def _changes(self, other: "Key") -> Iterator[Change]:
+        pending = deque([([(other._name, "")], 0, 0)])
+        seen = {(0, 0)}
+        while pending:
+            path, one, two = pending.popleft()
+            (_, own, text, before), (_, new_own, new_text, after) = self._rows[one], other._rows[two]
+            if text != new_text and (text.split()[:1] != new_text.split()[:1] or text.startswith(_VALUES)):
+                quoted = f"{text.removeprefix(_VALUES)} -> {new_text.removeprefix(_VALUES)}"
+                yield Change(path_text(path), f"changed: {quoted}")
+                continue
+            differing = [
+                label
+                for label in after
+                if label in before and self._rows[before[label]][0] != other._rows[after[label]][0]
+            ]
+            for label in differing:
+                if (before[label], after[label]) not in seen:
+                    seen.add((before[label], after[label]))
+                    pending.append(([*path, (label, other._rows[after[label]][2])], before[label], after[label]))
+            moved = [(label, "added") for label in after if label not in before]
+            moved += [(label, "removed") for label in before if label not in after]
+            if "code" not in differing:  # new code names new things, and they are no news
+                yield from (Change(path_text([*path, (label, "")]), what) for label, what in moved)
+            if not differing and not moved and (own != new_own or not after):
+                yield Change(path_text(path), "changed")
+
+
+def path_text(steps: list[tuple[str, str]]) -> str:
+    """Labels, each with its node's text, as a path such as `clean -> rules.strip -> global LIMIT`."""
+    segments: list[str] = []
+    for label, text in steps:
+        if label.startswith((".", "[")) and segments:
+            segments[-1] += label
+        elif label:
+            segments.append(label)
+        if segments and text.startswith(_CALLABLES):
+            segments[-1] = segments[-1].removeprefix("global ")
+    return " -> ".join(segments)
+
+
+def scalar_text(value: object) -> str:
+    """A scalar as a tree shows it. A string may be a secret, so only its type is shown."""
+    if isinstance(value, str | bytes) or (isinstance(value, int) and value.bit_length() > 128):
+        return type(value).__name__
+    return _VALUES + repr(value)
+
+
+def key_of(root: Node, name: str) -> Key:
+    """The key of a sealed graph, with as much of the graph as fits, breadth first."""
+    order: list[Any] = [root]
+    numbers = {root: 0}
+    rows: list[_Row] = []
+    for node in order:
+        if not isinstance(node, Node):
+            digest = "" if node is ... else digest_of(node)[:8].hex()
+            rows.append((digest, digest, "ignored" if node is ... else scalar_text(node), {}))
+            continue
+        text, own, children = _flatten(node)
+        edges: dict[str, int] = {}
+        if len(order) + len(children) <= _MAX_ROWS:
+            for label, child in children.items():
+                if isinstance(child, Node):
+                    child = _target(child)
+                    edges[label] = numbers.setdefault(child, len(order))
+                else:
+                    edges[label] = len(order)
+                if edges[label] == len(order):
+                    order.append(child)
+        rows.append((node.digest[:8].hex(), own[:8].hex(), text[:_MAX_TEXT], edges))
+    return Key(root.digest.hex(), name[:_MAX_TEXT], rows)
+
+
+def _target(node: Node) -> Node:
+    while not node.kind and not node.notes and len(node.edges) == 1 and not node.edges[0][0]:
+        if node.edges[0][1].parent is not node:
+            return node.edges[0][1]
+        node = node.edges[0][1]
+    return node
+
+
+def _flatten(top: Node) -> tuple[str, bytes, dict[str, Any]]:
+    """A node's text, own digest and children, with those of the nodes that it hands over to without a label."""
+    text, nodes = "", [top]
+    children: dict[str, Any] = {}
+    for node in nodes:
+        text = text or node.text
+        for label, child in (*node.notes[:_MAX_CHILDREN], *node.edges[:_MAX_CHILDREN]):
+            if not label and child not in nodes and len(nodes) < _MAX_CHILDREN:
+                nodes.append(child)
+            elif label and len(children) < _MAX_CHILDREN:
+                children.setdefault(label[:_MAX_TEXT], child)
+    hidden = [child.digest for node in nodes for _, child in node.edges[_MAX_CHILDREN:]]
+    return text, digest_of([node.own for node in nodes] + hidden), children

@@ -1,0 +1,436 @@
+"""The use analysis: what a function does with each value that it names.
+
+The bytecode runs once on a stack of symbols. Each instruction that the analysis knows records a use on the symbols
+it takes. Any other lets everything on the stack escape, so an unknown pattern always means "all of it".
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from oncemap.fingerprint.bytecode import Op, read
+
+_NESTED_STORES = ("STORE_DEREF", "DELETE_DEREF")
+_STORES = ("STORE_FAST", "DELETE_FAST", *_NESTED_STORES)
+# Names through which code can reach variables that it does not load.
+_SEES_ALL = {"eval", "exec", "_getframe", "currentframe", "f_globals", "f_locals", "f_back"}
+_ENDS = {"JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "JUMP_FORWARD", "RAISE_VARARGS", "RERAISE", "RETURN_VALUE"}
+# Instructions that take operands only from the top of the stack, by how many results they leave.
+_NO_RESULT = (
+    *("DICT_MERGE", "DICT_UPDATE", "END_FOR", "JUMP_", "LIST_APPEND", "LIST_EXTEND", "MAP_ADD", "POP_ITER"),
+    *("POP_JUMP_", "SET_ADD", "SET_UPDATE", "STORE_NAME"),
+)
+_ONE_RESULT = (
+    *("BINARY_SLICE", "BUILD_", "CALL_INTRINSIC_", "COMPARE_OP", "CONVERT_VALUE", "FORMAT_", "GET_AWAITABLE", "IS_OP"),
+    *("LIST_TO_TUPLE", "LOAD_BUILTIN", "LOAD_CELLS", "TO_BOOL", "UNARY_", "YIELD_VALUE"),
+)
+_ONE_OPERAND = ("FOR_ITER", "JUMP_IF_", "UNPACK_")
+
+
+class Symbol:
+    """A value in the code: a variable, a constant, or the result of an attribute, item, call or operator."""
+
+    __slots__ = ("args", "attrs", "base", "items", "keywords", "kind", "loaded", "name", "stored", "uses")
+
+    def __init__(self, kind: str, name: Any = None, base: "Symbol | None" = None, args: "list[Symbol] | None" = None):
+        self.kind, self.name, self.base, self.args = kind, name, base, args or []
+        self.keywords: dict[str, Symbol] = {}
+        self.attrs: dict[str, Symbol] = {}
+        self.items: dict[object, Symbol] = {}
+        self.uses: list[tuple[str, Symbol]] = []  # how, and the call, operator, key or target concerned
+        self.loaded = self.stored = False
+
+    def escape(self) -> None:
+        self.uses.append(("escape", self))
+
+    def attr(self, name: str) -> "Symbol":
+        return self.attrs.setdefault(name, Symbol("attr", name, self))
+
+    def item(self, key: "Symbol") -> "Symbol":
+        key.uses.append(("index", self))
+        known = key.kind == "const" and type(key.name) in (str, int)
+        return self.items.setdefault(key.name if known else key, Symbol("item", None, self, [key]))
+
+    def hows(self) -> set[str]:
+        """The kinds of use, apart from attributes and items. `update` is `x += ...` with a result that nothing reads."""
+        return {"update" if how == "operand" and other.only_stored_in(self) else how for how, other in self.uses}
+
+    def only_stored_in(self, target: "Symbol") -> bool:
+        return not self.attrs and not self.items and all(use == ("store", target) for use in self.uses)
+
+    def calls(self) -> "list[Symbol]":
+        return [call for how, call in self.uses if how == "call"]
+
+    def only_called(self) -> bool:
+        return not self.attrs and not self.items and self.hows() == {"call"}
+
+    def by_keyword(self) -> bool:
+        return any(call.keywords or call.name == "spread" for call in self.calls())
+
+
+class Analysis:
+    """What one function's code, and the code nested in it, does."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.tokens: list[Any] = []  # the instructions, with variables by number
+        self.numbers: dict[Symbol, int] = {}
+        self.globals: dict[str, Symbol] = {}
+        self.imports: list[Symbol] = []
+        self.literals: dict[object, Symbol] = {}
+        self.attributes: list[Symbol] = []
+        self.calls: list[Symbol] = []
+        self.nested: list[Symbol] = []
+        self.assigned: set[str] = set()  # the globals, closure variables and attributes that it may rebind
+        self.closure = {name: Symbol("closure", name) for name in code.co_freevars}
+        self.sees_globals = self.sees_locals = False
+        self.parameters = _Run(self, code, self.closure, outermost=True).parameters
+        self._widen()
+
+    def variable(self, name: str) -> Symbol:
+        return self.globals.setdefault(name, Symbol("global", name))
+
+    def captured(self) -> list[Symbol]:
+        """The globals and closure variables, in order of first appearance."""
+        return [symbol for symbol in self.numbers if symbol.kind in ("global", "closure")]
+
+    def _widen(self) -> None:
+        """Give up on narrowing where code reaches variables by other means than loading them."""
+        named = {*self.globals, *(symbol.name for symbol in self.attributes if symbol.name not in ("eval", "exec"))}
+        bare = {call.base.name for call in self.calls if call.base and call.base.kind == "global" and not call.args}
+        self.sees_globals = bool(named & {"globals", *_SEES_ALL})
+        self.sees_locals = bool(named & {"locals", *_SEES_ALL} or bare & {"vars", "dir"})
+        for name in self._queried():
+            self.numbers.setdefault(self.variable(name), len(self.numbers))
+            self.variable(name).loaded = self.sees_locals = True
+            self.variable(name).escape()
+        if self.sees_locals:
+            for symbol in [*self.closure.values(), *self.numbers]:
+                self.numbers.setdefault(symbol, len(self.numbers))
+                if symbol.kind != "global":
+                    for each in (symbol, *symbol.args):
+                        each.loaded = True
+                        each.escape()
+
+    def _queried(self) -> Iterator[str]:
+        """Names in strings such as `frame.query("x > @limit")`, which the library looks up in the caller's frame."""
+        for call in self.calls:
+            method = call.base.name if call.base and call.base.kind == "attr" else None
+            if method in ("eval", "evaluate", "query", "sql") and call.args and call.args[0].kind in ("const", "op"):
+                for piece in (call.args[0], *call.args[0].args):
+                    if piece.kind == "const" and isinstance(piece.name, str):
+                        words = "".join(c if c.isalnum() or c in "_@" else " " for c in piece.name).split()
+                        marked = [word[1:] for word in words if word[0] == "@"]
+                        yield from filter(str.isidentifier, words if method in ("evaluate", "sql") else marked)
+
+
+_NULL = Symbol("null")
+
+
+class _Run:
+    """One pass over one code object. The methods in capitals are the instructions that it knows."""
+
+    def __init__(self, found: Analysis, code: CodeType, outer: dict[str, Symbol], outermost: bool = False) -> None:
+        self.found, self.outermost = found, outermost
+        count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & 4) + bool(code.co_flags & 8)
+        self.parameters = {name: Symbol("parameter", name) for name in code.co_varnames[:count]}
+        self.variables = {name: outer[name] for name in code.co_freevars} | self.parameters
+        for symbol in self.parameters.values():
+            found.numbers[symbol] = len(found.numbers)
+        ops, handlers = read(code)
+        self.stores = Counter(op.arg for op in ops if op.name in _STORES)
+        self.stores.update(_nested_stores(code))
+        self.stack: list[Symbol] = []
+        self.names: tuple[str, ...] = ()
+        self.nested: list[Symbol] = []
+        self._run(ops, handlers)
+        found.tokens.append((code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 0x3AC))
+        if "super" in code.co_names and self.parameters:
+            next(iter(self.parameters.values())).escape()
+        for symbol in self.nested:
+            _Run(found, symbol.name, {name: self._local(name) for name in symbol.name.co_freevars})
+        found.nested += self.nested
+
+    def _run(self, ops: list[Op], handlers: list[tuple[int, int, int, int]]) -> None:
+        arriving = {target: [Symbol("unknown") for _ in range(depth)] for _, _, target, depth in handlers}
+        covered = {place: (target, depth) for start, end, target, depth in handlers for place in range(start, end)}
+        places = [0]  # positions as they are without PUSH_NULL, which comes and goes with the way a name was bound
+        for op in ops:
+            places.append(places[-1] + (op.name != "PUSH_NULL"))
+        falls = True
+        for place, op in enumerate(ops):
+            if place in arriving:
+                self.stack = _merge(self.stack, arriving[place]) if falls else arriving[place]
+            elif not falls:
+                self.stack = []
+            token = getattr(self, op.name, self._other)(op)
+            if op.target is not None:
+                extra = op.jump_effect - op.effect
+                leaving = self.stack[: max(0, len(self.stack) + extra)] + [Symbol("unknown") for _ in range(extra)]
+                arriving[op.target] = _merge(arriving.get(op.target, leaving), leaving)
+                token = places[op.target]
+            if op.name != "PUSH_NULL":
+                handler = covered.get(place)
+                self.found.tokens.append((op.name, token, handler and places[handler[0]]))
+            falls = op.name not in _ENDS
+
+    def _pop(self, count: int = 1) -> list[Symbol]:
+        self.stack[:0] = [Symbol("unknown") for _ in range(count - len(self.stack))]
+        taken = self.stack[len(self.stack) - count :]
+        del self.stack[len(self.stack) - count :]
+        return taken
+
+    def _push(self, symbol: Symbol) -> None:
+        symbol.loaded = True
+        self.stack.append(symbol)
+
+    def _other(self, op: Op) -> object:
+        if op.name.startswith(_ONE_OPERAND):
+            taken = 1
+        elif op.name.startswith(_NO_RESULT):
+            taken = -op.effect
+        elif op.name.startswith(_ONE_RESULT):
+            taken = 1 - op.effect
+        else:
+            taken = max(len(self.stack), -op.effect)
+        for symbol in self._pop(taken):
+            if symbol is not _NULL:
+                symbol.uses.append(
+                    ("compare" if op.name.startswith(("COMPARE", "POP_JUMP", "TO_")) else "escape", symbol)
+                )
+        self.stack += [Symbol("unknown") for _ in range(taken + op.effect)]
+        return op.arg
+
+    def _local(self, name: str) -> Symbol:
+        if name not in self.variables:
+            self.variables[name] = Symbol("local", name)
+            self.variables[name].stored = self.stores[name] != 1
+        return self.variables[name]
+
+    def _number(self, symbol: Symbol) -> int:
+        return self.found.numbers.setdefault(symbol, len(self.found.numbers))
+
+    def _store(self, target: Symbol, op: Op) -> None:
+        for value in self._pop(op.name.startswith("STORE")):
+            if target.kind == "local" and not target.stored and not target.loaded:
+                target.args = [value]  # the only assignment, so the local is another name for the value
+                return
+            value.uses.append(("store", target))
+        target.stored = True
+        if target.kind in ("global", "closure", "attr"):
+            self.found.assigned.add(target.name)
+
+    def LOAD_FAST(self, op: Op) -> int:
+        symbol = self._local(op.arg)
+        self._push(symbol.args[0] if symbol.args else symbol)
+        return self._number(symbol)
+
+    def STORE_FAST(self, op: Op) -> int:
+        self._store(self._local(op.arg), op)
+        return self._number(self._local(op.arg))
+
+    def LOAD_FAST_AND_CLEAR(self, op: Op) -> int:
+        self._push(Symbol("unknown"))  # put back in the same variable after a comprehension
+        return self._number(self._local(op.arg))
+
+    def LOAD_CLASSDEREF(self, op: Op) -> object:
+        self._pop(1 - op.effect)
+        self.LOAD_FAST(op)
+        self.stack[-1].escape()
+        return op.arg, self._number(self._local(op.arg))
+
+    def LOAD_GLOBAL(self, op: Op) -> int:
+        self._push(self.found.variable(op.arg))
+        return self._number(self.stack[-1])
+
+    def STORE_GLOBAL(self, op: Op) -> int:
+        self._store(self.found.variable(op.arg), op)
+        return self._number(self.found.variable(op.arg))
+
+    def LOAD_NAME(self, op: Op) -> object:
+        self._pop(1 - op.effect)
+        self.LOAD_GLOBAL(op)
+        self._pop()[0].escape()
+        self._push(Symbol("unknown"))
+        return op.arg
+
+    LOAD_DEREF = LOAD_FAST
+    STORE_DEREF = DELETE_DEREF = DELETE_FAST = STORE_FAST
+    DELETE_GLOBAL = STORE_GLOBAL
+    LOAD_FROM_DICT_OR_DEREF = LOAD_CLASSDEREF
+    LOAD_FROM_DICT_OR_GLOBALS = LOAD_NAME
+
+    def LOAD_CONST(self, op: Op) -> object:
+        if isinstance(op.arg, CodeType):
+            self.nested.append(Symbol("code", op.arg))
+            self._push(self.nested[-1])
+            return None
+        symbol = Symbol("const", op.arg)
+        self._push(self.found.literals.setdefault(op.arg, symbol) if type(op.arg) is str else symbol)
+        if type(op.arg) is tuple:
+            for text in op.arg:
+                if type(text) is str:
+                    self.found.literals.setdefault(text, Symbol("const", text)).escape()
+        return _constant(op.arg)
+
+    def MAKE_FUNCTION(self, op: Op) -> object:
+        *parts, function = self._pop(1 - op.effect)
+        for part in parts:
+            part.escape()
+        self._push(function)
+        return op.arg
+
+    SET_FUNCTION_ATTRIBUTE = MAKE_FUNCTION
+
+    def LOAD_ATTR(self, op: Op) -> object:
+        self._push(self._pop()[0].attr(op.arg))
+        self.found.attributes.append(self.stack[-1])
+        return op.arg
+
+    def STORE_ATTR(self, op: Op) -> object:
+        self._store(self._pop()[0].attr(op.arg), op)
+        return op.arg
+
+    def DELETE_ATTR(self, op: Op) -> object:
+        self.found.assigned.add(op.arg)
+        self._pop()[0].escape()
+        return op.arg
+
+    def BINARY_SUBSCR(self, op: Op) -> None:
+        base, key = self._pop(2)
+        self._push(base.item(key))
+
+    def STORE_SUBSCR(self, op: Op) -> None:
+        base, key = self._pop(2)
+        self._store(base.item(key), op)
+
+    def CONTAINS_OP(self, op: Op) -> object:
+        key, base = self._pop(2)
+        key.uses.append(("index", base))
+        base.uses.append(("contains", key))
+        self._push(Symbol("unknown"))
+        return op.arg
+
+    def BINARY_OP(self, op: Op) -> object:
+        self._operator(op.arg, 2)
+        return op.arg
+
+    def BUILD_STRING(self, op: Op) -> object:
+        self._operator("concat", op.arg)
+        return op.arg
+
+    def FORMAT_SIMPLE(self, op: Op) -> object:
+        if op.arg:  # a conversion or a format specification
+            return self._other(op)
+        self._operator("format", 1)
+        return None
+
+    FORMAT_VALUE = FORMAT_SIMPLE
+
+    def _operator(self, name: str, count: int) -> None:
+        result = Symbol("op", name, None, self._pop(count))
+        for operand in result.args:
+            operand.uses.append(("operand", result))
+        self._push(result)
+
+    def GET_ITER(self, op: Op) -> object:
+        (base,) = self._pop()
+        base.uses.append(("iterate", base))
+        self.stack += [Symbol("unknown") for _ in range(1 + op.effect)]
+        return op.arg
+
+    def KW_NAMES(self, op: Op) -> object:
+        self.names = op.arg
+        return op.arg
+
+    def CALL_KW(self, op: Op) -> object:
+        self.names = self._pop()[0].name
+        return self.CALL(op)
+
+    def CALL(self, op: Op) -> object:
+        call = self._call(op.arg + 2)
+        if self.names:
+            call.keywords = dict(zip(self.names, call.args[-len(self.names) :], strict=True))
+            del call.args[-len(self.names) :]
+        self.names = ()
+        return op.arg
+
+    def CALL_FUNCTION_EX(self, op: Op) -> object:
+        call = self._call(1 - op.effect)
+        call.name, call.args = "spread", [Symbol("unknown")]
+        return op.arg, op.effect
+
+    def _call(self, count: int) -> Symbol:
+        callee, *args = [symbol for symbol in self._pop(count) if symbol is not _NULL]
+        call = Symbol("call", None, callee, args)
+        callee.uses.append(("call", call))
+        for arg in args:
+            arg.uses.append(("pass", call))
+        self.found.calls.append(call)
+        self._push(call)
+        return call
+
+    def IMPORT_NAME(self, op: Op) -> object:
+        level, members = self._pop(2)
+        self.found.imports.append(Symbol("import", (op.arg, level.name, members.name)))
+        self._push(self.found.imports[-1])
+        return op.arg
+
+    def IMPORT_FROM(self, op: Op) -> object:
+        (module,) = self._pop()
+        self._push(module)
+        self._push(module.attr(op.arg))
+        return op.arg
+
+    def PUSH_NULL(self, op: Op) -> None:
+        self.stack.append(_NULL)
+
+    def POP_TOP(self, op: Op) -> None:
+        self._pop()
+
+    def COPY(self, op: Op) -> object:
+        taken = self._pop(op.arg)
+        self.stack += [*taken, taken[0]]
+        return op.arg
+
+    def SWAP(self, op: Op) -> object:
+        taken = self._pop(op.arg)
+        taken[0], taken[-1] = taken[-1], taken[0]
+        self.stack += taken
+        return op.arg
+
+    def RETURN_VALUE(self, op: Op) -> None:
+        (value,) = self._pop()
+        value.uses.append(("return" if self.outermost else "escape", value))
+
+
+def _merge(one: list[Symbol], other: list[Symbol]) -> list[Symbol]:
+    """The stack where two paths meet: a slot on which they disagree is unknown, and what it held escapes."""
+    merged = []
+    for place in range(max(len(one), len(other))):
+        held = one[place : place + 1] + other[place : place + 1]
+        if len(held) == 2 and held[0] is held[1]:
+            merged.append(held[0])
+        else:
+            for symbol in held:
+                if symbol is not _NULL:
+                    symbol.escape()
+            merged.append(Symbol("unknown"))
+    return merged
+
+
+def _nested_stores(code: CodeType) -> Iterator[str]:
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType) and inner.co_freevars:
+            names = [op.arg for op in read(inner)[0] if op.name in _NESTED_STORES]
+            for name in (*names, *_nested_stores(inner)):
+                if name in inner.co_freevars:
+                    yield from (name, name)  # never the only assignment
+
+
+def _constant(value: object) -> object:
+    if isinstance(value, frozenset):
+        return ["frozenset", *sorted(map(_constant, value), key=repr)]
+    if isinstance(value, slice):
+        return ["slice", _constant((value.start, value.stop, value.step))]
+    return tuple(map(_constant, value)) if isinstance(value, tuple) else value

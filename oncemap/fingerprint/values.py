@@ -1,0 +1,284 @@
+"""A value in whole: scalars, containers, and objects by their reducer or by the parts that they would pickle."""
+
+import copyreg
+import marshal
+import os
+from collections.abc import Callable, Iterable
+from itertools import chain
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+from xxhash import xxh3_128_digest
+
+from oncemap._errors import OncemapError
+from oncemap.fingerprint import classes, environment, functions, modules
+from oncemap.fingerprint.graph import Node
+from oncemap.fingerprint.lookup import is_path, on_class, own_attributes
+from oncemap.fingerprint.origins import class_package
+from oncemap.fingerprint.paths import link_file
+from oncemap.fingerprint.recipe import Recipe
+from oncemap.fingerprint.reducers import find
+from oncemap.fingerprint.reducers.parts import Content, Live, Parts
+from oncemap.fingerprint.tree import scalar_text
+from oncemap.fingerprint.walk import Walk, type_name
+
+SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
+_TEXTS = frozenset({str, bytes})
+_LONG = 4096  # longer text gets a node of its own, so that it is hashed once however often it is shared
+_SHOWN = 20
+
+
+def link(
+    walk: Walk, node: Node, label: str, obj: object, name: str | None = None, asked: str | None = None, **how: Any
+) -> bool:
+    """Count all of a value. `asked` names the one attribute that code reads from it, if it does not escape."""
+    if asked is None:
+        walk.escaped.add(id(obj))
+    else:
+        walk.asked.setdefault(id(obj), set()).add(asked)
+    return walk.link(node, label, whole, obj, name=name, same=id(obj), **how)
+
+
+def link_members(walk: Walk, node: Node, members: dict[str, Any], variables: bool = False) -> None:
+    for name, value in members.items():
+        label = f".{name}"
+        if not _is_short(value):
+            if link(walk, node, label, value, name, variable=variables):
+                node.facts.append(name)
+        elif walk.enter(node, label, name, variables):
+            node.facts.append((name, value))
+            node.notes.append((label, value))
+
+
+def whole(walk: Walk, node: Node, obj: Any) -> None:
+    cls = type(obj)
+    if cls in SCALARS:
+        node.say("scalar", obj, text=scalar_text(obj))
+        return
+    walk.readers.setdefault(id(obj), node)
+    walk.changed.add(id(obj))
+    if rule := _RULES.get(cls):
+        rule(walk, node, obj)
+    elif issubclass(cls, type):
+        classes.whole(walk, node, obj)
+    elif issubclass(cls, ModuleType):
+        modules.whole(walk, node, obj)
+    elif obj is os.environ:
+        environment.everything(walk, node)
+    else:
+        _object(walk, node, obj)
+
+
+def _is_short(value: Any) -> bool:
+    return type(value) in SCALARS and (type(value) not in _TEXTS or len(value) <= _LONG)
+
+
+def _all_short(items: Any) -> bool:
+    kinds = set(map(type, items))
+    if not kinds <= SCALARS:
+        return False
+    if kinds.isdisjoint(_TEXTS):
+        return True
+    return max(map(len, items)) <= _LONG if kinds <= _TEXTS else all(map(_is_short, items))
+
+
+def _elements(walk: Walk, node: Node, items: Any, label: str, names: Iterable[object] = ()) -> None:
+    """Count a list or tuple: its scalars in one piece, the rest as children. A label has a place for the position."""
+    if not _all_short(items) and not _is_table(items):
+        items, named = list(items), chain(names, iter(lambda: None, 0))
+        for place, (item, name) in enumerate(zip(items, named, strict=False)):
+            if not _is_short(item):
+                shown = label.format(place)
+                scope = walk.enter(node, shown, name) if type(name) is str else node.scope
+                items[place] = ... if scope else StopIteration
+                if scope:
+                    link(walk, node, shown, item, scope=scope)
+    node.facts.append(xxh3_128_digest(marshal.dumps(list(items), 2)) if len(items) > _SHOWN else list(items))
+    if len(items) <= _SHOWN:
+        node.notes += [(label.format(place), item) for place, item in enumerate(items) if type(item) in SCALARS]
+
+
+def _is_table(items: Any) -> bool:
+    """Whether these are many short tuples of scalars, as in a vocabulary, which need no node each."""
+    if len(items) < 1000 or set(map(type, items)) != {tuple} or max(map(len, items)) > 8:
+        return False
+    return _all_short(list(chain.from_iterable(items)))
+
+
+def _sequence(walk: Walk, node: Node, items: list[Any] | tuple[Any, ...]) -> None:
+    node.say(type(items).__name__, text=f"{type(items).__name__} of {len(items)}")
+    _elements(walk, node, items, "[{}]")
+
+
+def _dict(walk: Walk, node: Node, mapping: dict[Any, Any]) -> None:
+    # Entries are shown by position, since a key may be a secret. `ignore` can still name one.
+    node.say("dict", text=f"dict of {len(mapping)}")
+    if node.scope.begun:
+        kept = [key for key in mapping if type(key) is not str or walk.enter(node, "[entry]", key)]
+        mapping = {key: mapping[key] for key in kept}
+    keys = list(mapping)
+    _elements(walk, node, keys, "[key {}]")
+    node.notes = [note for note in node.notes if type(note[1]) is not str]
+    _elements(walk, node, list(mapping.values()), "[value {}]", keys if node.scope.begun else ())
+
+
+def _set(walk: Walk, node: Node, items: Any) -> None:
+    node.say("set", type(items) is frozenset, text=f"set of {len(items)}")
+    if set(map(type, items)) == {str}:
+        node.facts.append(xxh3_128_digest(marshal.dumps(sorted(items), 2)))
+        return
+    node.facts.append(xxh3_128_digest(b"".join(sorted(marshal.dumps(item, 2) for item in items if _is_short(item)))))
+    if others := [item for item in items if not _is_short(item)]:
+        node.facts.append(len(others))
+        for item in others:
+            link(walk, node, "[member]", item)
+
+
+def _sentinel(walk: Walk, node: Node, obj: object) -> None:
+    walk.sentinels += 1
+    node.say("sentinel", walk.sentinels)
+
+
+def _builtin(walk: Walk, node: Node, function: Any) -> None:
+    owner = function.__self__
+    if owner is None or isinstance(owner, ModuleType) or type(owner).__name__ in ("PyCapsule", "pybind11_detail"):
+        modules.installed(walk, node, function, function.__module__, function.__name__)
+    else:
+        _object(walk, node, function)
+
+
+def _content(walk: Walk, node: Node, content: Content) -> None:
+    node.say("content", None if walk.survey else xxh3_128_digest(content.read()))
+
+
+def _parts(walk: Walk, node: Node, parts: Parts) -> None:
+    node.say("parts")
+    link_members(walk, node, parts.members)
+
+
+def _object(walk: Walk, node: Node, obj: Any) -> None:
+    cls = type(obj)
+    if cls not in walk.facts_of_types:
+        walk.facts_of_types[cls] = find(cls)
+    reducer, custom = walk.facts_of_types[cls]
+    if is_path(obj) and not reducer:
+        node.say("path", os.fspath(obj))
+        link_file(walk, node, os.fspath(obj))
+        return
+    try:
+        found = reducer(obj) if reducer else NotImplemented
+        if found is NotImplemented or type(found) is cls:  # a reducer may return a copy without what does not count
+            found, custom = _pickled(obj if found is NotImplemented else found), False
+    except Live as live:
+        walk.refuse(node, obj, f"is {live}" if str(live) else f"is a live {type_name(cls).removeprefix('builtins.')}")
+        return
+    except OncemapError:
+        raise
+    except Exception as error:
+        why = "whose reducer failed" if custom else "which cannot be taken apart"
+        walk.refuse(node, obj, f"is a {type_name(cls)}, {why} ({type(error).__name__})", error)
+        return
+    if type(found) is str and not custom:  # pickle's way to say that the object is known by this name
+        modules.installed(walk, node, obj, getattr(obj, "__module__", cls.__module__), found)
+        if class_package(cls) is None:
+            classes.link(walk, node, "class", cls)
+    elif type(found) is Recipe and class_package(cls):
+        functions.recipe(walk, node, found, "keywords")
+    else:
+        _reduced(walk, node, obj, found)
+
+
+def _reduced(walk: Walk, node: Node, obj: object, found: object) -> None:
+    parts = found if type(found) is Parts else Parts({"reduced": found})
+    node.say("object", text=type(obj).__name__ if parts.typed else "nothing that counts")
+    if parts.typed:
+        classes.link(walk, node, "class", type(obj))
+    link_members(walk, node, parts.members)
+    hidden = dict(parts.hidden)
+
+    def reveal() -> bool:
+        """What a reducer leaves out counts after all, if the user's code may read it."""
+        read = walk.asked.get(id(obj), set()) | (walk.mentions if id(obj) in walk.escaped else set())
+        for name in sorted(hidden.keys() & read):
+            lenient = node.scope._replace(lenient=True)
+            if walk.enter(node, f".{name}", name):
+                node.facts.append(name)
+                walk.link(node, f".{name}", _revealed, hidden[name], scope=lenient)
+            del hidden[name]
+        return not hidden
+
+    if hidden:
+        walk.later(reveal)
+
+
+def _revealed(walk: Walk, node: Node, read: Callable[[], object]) -> None:
+    try:
+        value = read()
+    except Exception as error:
+        value = type(error).__name__
+    link(walk, node, "", value)
+
+
+def _pickled(obj: Any) -> Parts | str:
+    """The parts that pickle would store."""
+    cls = type(obj)
+    if hasattr(cls, "cursor") and hasattr(cls, "commit"):
+        raise Live
+    try:
+        found = copyreg.dispatch_table[cls](obj) if cls in copyreg.dispatch_table else cls.__reduce_ex__(obj, 4)
+    except Exception:
+        if (found := _dilled(obj)) is None:
+            raise
+    if isinstance(found, str):
+        return found
+    make, args, state, items, entries = (*found, None, None, None)[:5]
+    members: dict[str, Any] = {}
+    if issubclass(cls, set | frozenset):
+        members["(items)"] = frozenset(obj)
+    elif make is copyreg.__newobj__ and args[0] is cls:  # type: ignore[attr-defined]
+        members |= {"(arguments)": args[1:]} if args[1:] else {}
+    else:
+        members |= {"(made by)": Recipe(make), "(arguments)": args}
+    members |= {} if items is None else {"(items)": list(items)}
+    members |= {} if entries is None else {"(entries)": dict(entries)}
+    own = own_attributes(obj)
+    slotted = type(state) is tuple and len(state) == 2 and on_class(cls, "__getstate__") is object.__getstate__
+    state = {**(state[0] or {}), **state[1]} if slotted else state
+    if type(state) is not dict or not all(type(name) is str and (slotted or name in own) for name in state):
+        state = {} if state is None else {"(state)": state}
+    hidden = {name: (lambda value=value: value) for name, value in own.items() if name not in state}
+    return Parts(members | state, hidden if class_package(cls) is None else None)
+
+
+def _dilled(obj: object) -> Any:
+    """What dill's reducer for a type would store, for the few types that only dill can take apart."""
+    if class_package(type(obj)) is None:
+        return None
+    import io
+
+    import dill
+
+    found = []
+
+    class Recorder(dill.Pickler):  # type: ignore[misc]
+        def save_reduce(self, *parts: object, obj: object = None) -> None:
+            found.append(parts)
+
+    if save := dill.Pickler.dispatch.get(type(obj)):
+        save(Recorder(io.BytesIO()), obj)
+    return found[0] if found else None
+
+
+_RULES: dict[type, Callable[[Walk, Node, Any], None]] = {
+    list: _sequence,
+    tuple: _sequence,
+    dict: _dict,
+    set: _set,
+    frozenset: _set,
+    object: _sentinel,
+    FunctionType: lambda walk, node, function: functions.whole(walk, node, function),
+    BuiltinFunctionType: _builtin,
+    Recipe: lambda walk, node, recipe: functions.recipe(walk, node, recipe, "keywords"),
+    Content: _content,
+    Parts: _parts,
+}

@@ -1,0 +1,130 @@
+"""The walk over an object graph: breadth first, without recursion, and each thing once.
+
+A rule is a function `(walk, node, ...)` that fills in one node and links its children, which other rules fill later.
+"""
+
+from collections import deque
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from oncemap._errors import UnhashableError
+from oncemap.fingerprint.graph import Node
+from oncemap.fingerprint.origins import ONCEMAP, Package
+from oncemap.fingerprint.scope import Entry, Scope, package_entry
+from oncemap.fingerprint.tree import path_text
+
+Rule = Callable[..., None]
+
+
+class Walk:
+    """The state of one walk. A survey only finds what is reached: it skips bulk data, `ignore` and refusals."""
+
+    def __init__(self, survey: bool = False) -> None:
+        self.survey = survey
+        self.root = Node(None, "", None, Scope(lenient=survey))
+        self.entries: dict[Entry, tuple[str, Node]] = {}  # each `ignore` entry, as given and where
+        self.matched: set[Entry] = set()
+        self.mentions: set[str] = set()  # attributes that the user's code reads from values it was handed
+        self.assigned: set[str] = set()  # names that it may rebind; "*" for any
+        self.module_values: dict[tuple[int, str], tuple[object, str]] = {}
+        self.readers: dict[int, Node] = {}  # by the identity of the object whose content each holds
+        self.asked: dict[int, set[str]] = {}  # attributes read from an object, if that is all that befalls it
+        self.escaped: set[int] = set()
+        self.changed: set[int] = set()  # objects that the code may change, other than by assigning an attribute
+        self.facts_of_types: dict[type, Any] = {}
+        self.sentinels = 0
+        self._queue: deque[tuple[Rule, Node, tuple[Any, ...]]] = deque()
+        self._known: dict[Hashable, Node] = {}
+        self._alive: list[object] = []  # an identity is only good while its object lives
+        self._later: list[Callable[[], bool]] = []
+
+    def run(self, rule: Rule, *args: object) -> Node:
+        self._queue.append((rule, self.root, args))
+        while self._queue:
+            while self._queue:
+                rule, node, args = self._queue.popleft()
+                rule(self, node, *args)
+            self._later = [attempt for attempt in self._later if not attempt()]
+        return self.root
+
+    def later(self, attempt: Callable[[], bool]) -> None:
+        """Try something whenever the queue runs dry, until it returns True."""
+        self._later.append(attempt)
+
+    def enter(self, parent: Node, label: str, name: str, variable: bool = False) -> Scope | None:
+        """The scope beneath a named child, or None if it is ignored."""
+        scope = parent.scope
+        if scope.entries:
+            for part in name.split("."):
+                scope, ended = scope.step(part, variable)
+                if ended:
+                    self.matched.update(ended)
+                    parent.notes.append((label, ...))
+                    return None
+                variable = False
+        return scope
+
+    def link(
+        self,
+        parent: Node,
+        label: str,
+        rule: Rule,
+        *args: object,
+        name: str | None = None,
+        variable: bool = False,
+        same: Hashable = None,
+        scope: Scope | None = None,
+    ) -> bool:
+        """Give a node a child, unless it is ignored. Links with equal `same` share one child."""
+        scope = scope or (parent.scope if name is None else self.enter(parent, label, name, variable))
+        if scope is None:
+            return False
+        node = None if same is None else self._known.get((same, scope))
+        if node is None:
+            node = Node(parent, label, name, scope)
+            self._queue.append((rule, node, args))
+            self._alive.append(args)
+            if same is not None:
+                self._known[same, scope] = node
+        parent.edges.append((label, node))
+        return True
+
+    def package(self, parent: Node, package: Package) -> None:
+        """Count a package's version."""
+        if package is ONCEMAP:
+            return
+        ignored = parent.scope.entries and parent.scope.entries & {(package_entry(name),) for name in package[::2]}
+        if ignored:
+            self.matched |= ignored
+        else:
+            self.link(parent, f"package {package.name}", _version, package, same=package, scope=Scope())
+
+    def reach(self, owner: object, name: str) -> None:
+        self.module_values[id(owner), name] = (owner, name)
+
+    def refuse(self, node: Node, obj: object, problem: str, cause: Exception | None = None) -> None:
+        """Raise for a value that has no key, with the path to it and the ways out."""
+        if node.scope.lenient:
+            node.say("opaque", type(obj).__name__)
+            return
+        lineage = node.lineage()
+        steps = [(step.label, step.text) for step in lineage]
+        path = path_text(steps if len(steps) < 24 else [*steps[:12], ("(and so on)", ""), *steps[-8:]])
+        named = [step for step in lineage[1:] if step.name]
+        start = max((place for place, step in enumerate(named) if not step.label.startswith((".", "["))), default=0)
+        name = ".".join(str(step.name) for step in named[start : start + 2])
+        lines = [f"cannot make a key for {self.root.label}: {path} {problem}."]
+        if name:
+            lines.append(f'  If it cannot change the result:  ignore=["{name}"]')
+            lines.append(f'  If its data can:                 ignore=["{name}"], depends_on=["path/to/its/data"]')
+        lines.append(f'  For every value of this type:    oncemap.register_reducer("{type_name(type(obj))}", ...)')
+        raise UnhashableError("\n".join(lines)) from cause
+
+
+def type_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def _version(walk: Walk, node: Node, package: Package) -> None:
+    node.say("package", package.name, package.version, text=f"= {package.version}")
+    node.name = f"package:{package.name}"
