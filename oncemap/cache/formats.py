@@ -1,0 +1,130 @@
+"""Arrow data in the forms that users' code is given it: lists, NumPy arrays, tables and frames."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise, repeat
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap._errors import InputError
+from oncemap.cache.types import family
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from oncemap.cache.options import BatchFormat, Codec
+
+
+def to_batch(table: pa.Table, form: BatchFormat, codec: Codec) -> Any:
+    if form == "python":
+        return to_lists(table, codec)
+    if form == "numpy":
+        return {
+            field.name: _decoded(field, column, codec)
+            for field, column in zip(table.schema, table.columns, strict=True)
+        }
+    return table if form == "arrow" else to_pandas(table)
+
+
+def to_lists(table: pa.Table, codec: Codec) -> dict[str, list[Any]]:
+    columns = {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        decode = codec.decoder(field)
+        columns[field.name] = list(map(decode, column.to_pylist())) if decode else column.to_pylist()
+    return columns
+
+
+def to_rows(columns: Mapping[str, Any], length: int) -> list[dict[str, Any]]:
+    """Columns as one dict a row. Filling a column at a time is about three times as quick as ``dict(zip(...))``."""
+    if not columns:
+        return [{} for _ in repeat(None, length)]
+    (first, cells), *others = columns.items()
+    rows = [{first: cell} for cell in cells]
+    for name, cells in others:
+        for row, cell in zip(rows, cells, strict=True):
+            row[name] = cell
+    return rows
+
+
+def to_pandas(table: pa.Table) -> Any:
+    """A frame in which integers beside a null stay integers."""
+    try:
+        import pandas as pd
+    except ImportError:
+        raise InputError("this needs pandas. Install it with: pip install 'oncemap[pandas]'") from None
+    frame = table.replace_schema_metadata().to_pandas()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and pa.types.is_integer(column.type):
+            nullable = pd.api.types.pandas_dtype(str(column.type).replace("uint", "UInt").replace("int", "Int"))
+            frame[name] = column.to_pandas(types_mapper={column.type: nullable}.get)
+        elif column.type.num_fields and "int" in str(column.type):
+            frame[name] = _objects(list(to_numpy(column)))
+    return frame
+
+
+def _decoded(field: pa.Field, column: pa.ChunkedArray, codec: Codec) -> NDArray[Any]:
+    decode = codec.decoder(field)
+    if not decode:
+        return to_numpy(column)
+    cells = [
+        np.array(cell) if hasattr(cell, "__array_interface__") else cell for cell in map(decode, column.to_pylist())
+    ]
+    return _stacked(cells)
+
+
+def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    """A writable array whose first axis is the row. Lists of one shape are further axes, and others are objects.
+
+    ``result[i]`` is the same whatever the other rows hold: a null among integers makes objects of them, not floats.
+    """
+    if isinstance(array, pa.ChunkedArray):
+        try:
+            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        except pa.ArrowInvalid:  # over 2 GB
+            return _stacked([cell for chunk in array.chunks for cell in to_numpy(chunk)])
+    kind = array.type
+    if isinstance(kind, pa.FixedShapeTensorType):
+        if len(array) and not array.null_count:
+            return np.array(array.to_numpy_ndarray())
+        return _objects([np.array(cell.to_numpy()) if cell.is_valid else None for cell in array])
+    if isinstance(kind, pa.BaseExtensionType) and family(kind.storage_type) == "list":
+        return to_numpy(array.storage)
+    if pa.types.is_dictionary(kind):
+        return to_numpy(array.dictionary_decode())
+    if family(kind) == "list":
+        return _from_lists(array)
+    if array.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        values = iter(to_numpy(array.drop_null()))
+        return _objects([next(values) if present else None for present in array.is_valid().to_pylist()])
+    if pa.types.is_primitive(kind) and not pa.types.is_time(kind) and not pa.types.is_null(kind):
+        return array.to_numpy(zero_copy_only=False, writable=True)  # type: ignore[no-any-return]
+    return _objects(array.to_pylist())
+
+
+def _from_lists(array: pa.Array) -> NDArray[Any]:
+    import pyarrow.compute as pc
+
+    lengths = pc.list_value_length(array)
+    lengths = (lengths.fill_null(0) if array.null_count else lengths).to_numpy()
+    flat = array.flatten()
+    values = to_numpy(flat)
+    regular = values.dtype != object or family(flat.type) in ("text", "bytes", "struct")
+    if regular and len(array) and not array.null_count and (lengths == lengths[0]).all():
+        return values.reshape(len(array), lengths[0], *values.shape[1:])
+    bounds = pairwise([0, *np.cumsum(lengths).tolist()])
+    cells: list[Any] = [values[a:b] if regular and b > a else to_numpy(flat[a:b]) for a, b in bounds]
+    if array.null_count:
+        cells = [cell if present else None for cell, present in zip(cells, array.is_valid().to_pylist(), strict=True)]
+    return _objects(cells)
+
+
+def _stacked(cells: list[Any]) -> NDArray[Any]:
+    shapes = {(cell.shape, cell.dtype) if isinstance(cell, np.ndarray) else None for cell in cells}
+    return np.stack(cells) if len(shapes) == 1 and None not in shapes else _objects(cells)
+
+
+def _objects(cells: list[Any]) -> NDArray[Any]:
+    return np.fromiter(cells, object, len(cells))

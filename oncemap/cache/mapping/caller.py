@@ -1,0 +1,209 @@
+"""Calling the user's function. This is the only place that does, whichever process or thread it is in."""
+
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap.cache.formats import to_rows
+from oncemap.cache.mapping.convert import Given, of_batch, of_rows
+from oncemap.cache.mapping.failures import Failed
+from oncemap.cache.mapping.interrupts import Interrupts
+from oncemap.cache.mapping.job import Job
+from oncemap.cache.mapping.outputs import Output, Stored
+from oncemap.cache.rows import Positions
+from oncemap.cache.store.store import SHARD_BYTES
+from oncemap.cache.types import Mismatch
+from oncemap.fingerprint import Change
+
+_STEP_ROWS = 4096  # rows are Python objects only this many at a time
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
+
+
+@dataclass
+class Outcome:
+    """What came of a unit of work. Only its first ``taken`` calls were tried."""
+
+    taken: int = 0
+    outputs: list[Output] = field(default_factory=list)
+    failures: list[Failed] = field(default_factory=list)
+    stop: BaseException | None = None  # Ctrl-C, or anything else that must end the run as it is
+    invocations: int = 0
+    seconds: float = 0.0
+    size: int = 0
+    # A worker in another process stores its outputs itself, and keys the function again.
+    stored: list[Stored] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    overhead: float = 0.0
+
+
+class Caller:
+    def __init__(self, job: Job, function: Callable[..., Any], rank: int, interrupts: Interrupts) -> None:
+        self._job, self._interrupts = job, interrupts
+        self._function = partial(function, **job.options.fn_kwargs) if job.options.fn_kwargs else function
+        self._extra = (rank,) if job.options.with_rank else ()
+        self._plain = not (self._extra or job.options.with_indices or job.options.input_columns is not None)
+        self._by_row = not job.options.batched and job.options.batch_format in ("python", "numpy")
+        self._deadline, self._halted = 0.0, False
+        self._outcome = Outcome()
+
+    def halt(self) -> None:
+        """Start no further call. Any thread may ask."""
+        self._halted, self._deadline = True, 0.0
+
+    def run(self, calls: Positions, seconds: float) -> Outcome:
+        """Make calls in order until they run out, ``seconds`` pass, a shard's worth is ready or one fails for good."""
+        job, started = self._job, time.monotonic()
+        self._outcome = outcome = Outcome()
+        self._deadline = started + seconds
+        step = min(_STEP_ROWS, job.input.block) if self._by_row else job.pack
+        try:
+            while outcome.taken < len(calls) and not self._halted:
+                part = calls[outcome.taken : outcome.taken + step]
+                outcome.taken += self._rows(part) if self._by_row else self._batch(part)
+                if outcome.stop or outcome.size >= SHARD_BYTES or time.monotonic() > self._deadline or self._doomed():
+                    break
+        except BaseException as stop:
+            outcome.stop = stop
+        outcome.seconds = time.monotonic() - started
+        each = outcome.seconds / max(1, outcome.taken)
+        outcome.outputs = [output._replace(seconds=each * len(output.calls)) for output in outcome.outputs]
+        return outcome
+
+    def _doomed(self) -> bool:
+        failures = self._outcome.failures
+        return bool(failures) and (self._job.options.on_error == "raise" or failures[-1].fatal)
+
+    def _invoke(self, data: Any, index: Any) -> Any:
+        options = self._job.options
+        arguments = [data] if options.input_columns is None else [data[name] for name in options.input_columns]
+        return self._function(*arguments, *([index] if options.with_indices else ()), *self._extra)
+
+    def _keep(self, calls: Positions, counts: Positions, table: pa.Table) -> None:
+        self._outcome.outputs.append(Output(calls, counts, table))
+        self._outcome.size += table.get_total_buffer_size()
+
+    def _may_retry(self, attempt: int) -> bool:
+        """Whether a call that has failed this often gets another try, after a pause that doubles each time."""
+        if attempt > self._job.options.retries:
+            return False
+        jitter = random.SystemRandom().uniform(0.5, 1)
+        with self._interrupts.allowed():
+            time.sleep(jitter * min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(attempt - 1, 16)))
+        return not self._halted
+
+    def _batch(self, calls: Positions) -> int:
+        """One invocation: a batch, rows packed into one, or a single row as a table."""
+        job, attempt = self._job, 0
+        rows = job.rows_of(calls)
+        table = job.input.gather(rows)
+        index = (rows.tolist() if job.options.batched else int(rows[0])) if job.options.with_indices else None
+        while True:
+            given, attempt = Given(job, table), attempt + 1
+            self._outcome.invocations += 1
+            try:
+                with self._interrupts.allowed():
+                    result = self._invoke(given.batch, index)
+                break
+            except Exception as error:
+                if not self._may_retry(attempt):
+                    return self._batch_failed(calls, error)
+        try:
+            output = of_batch(given, result)
+        except Mismatch as error:
+            row = None if error.row is None else int(rows[error.row])
+            return self._batch_failed(calls, Mismatch(str(error), error.column, row))
+        self._keep(calls, np.full(len(calls), len(output) // len(calls)), output)
+        return len(calls)
+
+    def _batch_failed(self, calls: Positions, error: Exception) -> int:
+        if len(calls) == 1 or self._job.options.on_error == "raise":
+            self._outcome.failures.append(Failed(calls, error))
+        else:  # which rows are left out must not depend on the rows that they were packed with
+            for half in np.array_split(calls, 2):
+                if not self._halted:
+                    self._batch(half)
+        return len(calls)
+
+    def _rows(self, calls: Positions) -> int:
+        """Call a per-row function on as many rows as time allows, and say how many that was."""
+        table = self._job.input.gather(calls)
+        given = Given(self._job, table)
+        rows = to_rows(given.batch, len(calls))
+        results: list[Any] = []
+        failed: dict[int, Exception] = {}
+        attempt, retried = 0, -1
+        try:
+            while len(results) < len(rows) and not self._halted:
+                try:
+                    self._loop(rows, calls, results)
+                    break
+                except Exception as error:
+                    at = len(results)
+                    attempt, retried = attempt + 1 if at == retried else 1, at
+                    self._outcome.invocations += 1
+                    if self._may_retry(attempt):  # with a new row, as the failed call may have changed the old one
+                        rows[at] = to_rows(Given(self._job, table.slice(at, 1)).batch, 1)[0]
+                        continue
+                    failed[at] = error
+                    results.append(None)
+                    if self._job.options.on_error == "raise" or time.monotonic() > self._deadline:
+                        break
+        except BaseException as stop:
+            self._outcome.stop = stop
+        self._outcome.invocations += len(results) - len(failed)
+        self._convert(given, calls, rows, results, failed)
+        return len(results)
+
+    def _loop(self, rows: list[Any], calls: Positions, results: list[Any]) -> None:
+        """The hot loop. A returned dict is copied, since a function may fill the same one at each call."""
+        append, clock, start = results.append, time.monotonic, len(results)
+        indices = iter(() if self._plain else calls[start:].tolist())
+        function = self._function if self._plain else lambda row: self._invoke(row, next(indices))
+        with self._interrupts.allowed():
+            for row in rows[start:]:
+                result = function(row)
+                append(result.copy() if type(result) is dict and result is not row else result)
+                if clock() > self._deadline:
+                    break
+
+    def _convert(
+        self, given: Given, calls: Positions, rows: list[Any], results: list[Any], failed: dict[int, Exception]
+    ) -> None:
+        """Keep the results that can be kept, and note the others as failures."""
+
+        def attempt(places: list[int]) -> pa.Table:
+            return of_rows(given.only(places), [results[at] for at in places], [rows[at] for at in places])
+
+        def keep(places: list[int]) -> None:
+            if places:
+                self._keep(calls[places], np.ones(len(places), np.int64), attempt(places))
+
+        conflict: Failed | None = None
+        try:
+            if len(results) == len(rows) and not failed:
+                return self._keep(calls, np.ones(len(calls), np.int64), of_rows(given, results, rows))
+            keep([at for at in range(len(results)) if at not in failed])
+        except Mismatch:
+            for at in set(range(len(results))) - set(failed):
+                try:
+                    attempt([at])
+                except Mismatch as error:
+                    failed[at] = Mismatch(str(error), error.column)
+            places = [at for at in range(len(results)) if at not in failed]
+            while True:
+                try:
+                    keep(places)
+                    break
+                except Mismatch as error:  # each fits alone, so no row is at fault, and skipping one would be arbitrary
+                    cut = error.row or 0
+                    conflict = Failed(calls[places[cut : cut + 1]], Mismatch(str(error), error.column), fatal=True)
+                    places = places[:cut]
+        self._outcome.failures += [Failed(calls[at : at + 1], failed[at]) for at in sorted(failed)]
+        self._outcome.failures += [conflict] if conflict else []
+        return None

@@ -1,0 +1,96 @@
+"""Naming each call of a map by what it is given, and by which occurrence of that input it is."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_128, xxh3_128_digest
+
+from oncemap.cache.content import dictionary_digests, signature
+from oncemap.cache.mapping.job import Job
+from oncemap.cache.rows import Positions, as_arrow
+from oncemap.cache.store.store import digest_of
+from oncemap.fingerprint.columnar import column_digest, row_digests
+
+Words = np.ndarray[Any, np.dtype[np.uint64]]
+_BLOCK_ROWS = 2**14  # digests are made in blocks that stay in the processor's cache
+
+
+class Calls:
+    """Call ``i`` has the 128-bit digest ``(high[i], low[i])``, which means something only within ``scope``."""
+
+    def __init__(self, job: Job, files: Words | None) -> None:
+        self.files = files
+        self.columns = signature(job.input.schema, exact=_sees_arrow(job))
+        self.scope = digest_of(job.kind, str(job.key), self.columns)
+        self.high, self.low = np.empty(job.count, np.uint64), np.empty(job.count, np.uint64)
+        start, whole = 0, xxh3_128()
+        for digests in _of_rows(job, files) if job.options.unit == "row" else _of_batches(job, files):
+            self.high[start : start + len(digests)], self.low[start : start + len(digests)] = digests.T
+            whole.update(digests)
+            start += len(digests)
+        # The scope of calls whose results hold only for this very input, because they depend on each other.
+        self.whole = digest_of(self.scope, whole.hexdigest())
+        self._number_repeats()
+
+    def _number_repeats(self) -> None:
+        """Add to each digest how often it has occurred before, so that equal rows are calls of their own."""
+        order = stable_order(self.high)
+        high = self.high[order]
+        repeat = high[1:] == high[:-1]
+        if repeat.any():
+            places = np.arange(len(order))
+            firsts = np.where(np.concatenate([[False], repeat]), 0, places)
+            places -= np.maximum.accumulate(firsts, out=firsts)
+            high += places.view(np.uint64)
+            self.high[order] = high
+
+
+def stable_order(values: Words) -> Positions:
+    """``argsort(kind="stable")``, several times as quick: a plain sort of the top bits with each position beneath."""
+    low_bits = np.uint64(2 ** len(values).bit_length() - 1)
+    packed = values & ~low_bits
+    packed |= np.arange(len(values), dtype=np.uint64)
+    packed.sort()
+    packed &= low_bits
+    order = packed.view(np.int64)
+    nearly = values[order]
+    return order[np.argsort(nearly, kind="stable")] if (nearly[1:] < nearly[:-1]).any() else order
+
+
+def _sees_arrow(job: Job) -> bool:
+    return job.options.batch_format in ("arrow", "pandas")
+
+
+def _inputs(job: Job, table: pa.Table, start: int, files: Words | None) -> list[pa.ChunkedArray]:
+    """Everything that tells apart the calls on some rows, as columns."""
+    columns, rows = table.columns, len(table)
+    if _sees_arrow(job):
+        seen = ["".join(dictionary_digests(column)) for column in columns]
+        columns += [pa.chunked_array([pa.repeat(digests, rows)]) for digests in seen if digests]
+    if job.options.with_indices:
+        columns.append(pa.chunked_array([as_arrow(np.arange(start, start + rows))]))
+    if files is not None:
+        columns += [pa.chunked_array([as_arrow(half)]) for half in files[start : start + rows].T]
+    return columns  # type: ignore[no-any-return]
+
+
+def _of_rows(job: Job, files: Words | None) -> Iterator[Words]:
+    start = 0
+    for table in job.input.tables(min(job.input.block, _BLOCK_ROWS)):
+        for batch in table.to_batches() if table.num_columns else [table]:
+            part = pa.Table.from_batches([batch]) if table.num_columns else table
+            if len(part):
+                yield row_digests([column.chunk(0) for column in _inputs(job, part, start, files)], len(part))
+                start += len(part)
+
+
+def _of_batches(job: Job, files: Words | None) -> Iterator[Words]:
+    start = 0
+    for table in job.input.tables(job.batch_size):
+        parts = [column_digest(column.chunks) for column in _inputs(job, table, start, files)]
+        digest = np.frombuffer(xxh3_128_digest(b"".join([*parts, b"%d" % len(table)])), "<u8")
+        # A per-row function is still called a row at a time, and each row is an occurrence of its batch.
+        yield np.tile(digest, (1 if job.options.batched else len(table), 1))
+        start += len(table)

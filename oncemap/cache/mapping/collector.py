@@ -1,0 +1,120 @@
+"""Turning finished calls into shards, and publishing those that the key is known to describe."""
+
+import re
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap._errors import TransformError
+from oncemap.cache.mapping import index
+from oncemap.cache.mapping.caller import Outcome
+from oncemap.cache.mapping.calls import Calls
+from oncemap.cache.mapping.failures import Failed, as_error
+from oncemap.cache.mapping.index import Found
+from oncemap.cache.mapping.job import Job
+from oncemap.cache.mapping.outputs import Output, Stored, store_outputs
+from oncemap.cache.mapping.paths import file_digests
+from oncemap.cache.mapping.report import Report
+from oncemap.cache.rows import Positions
+from oncemap.cache.store.store import SHARD_BYTES
+from oncemap.cache.types import Mismatch, common_schema
+from oncemap.fingerprint import Change
+
+_FLUSH_SECONDS = 3.0
+KEY_SHARE = 10  # keying again may take a tenth of the time: a huge model is checked, and so flushed, less often
+
+
+class Collector:
+    def __init__(self, job: Job, calls: Calls, found: Found, report: Report, publishing: bool) -> None:
+        self.job, self.calls, self.found, self.publishing = job, calls, found, publishing
+        self.failures: list[Failed] = []
+        self.changes: list[Change] = []  # once there are any, no call is published alone
+        self.invocations = 0
+        self.computed = np.zeros(job.count, bool)
+        self._report = report
+        self._pending: list[Output] = []
+        self._size = 0
+        self._flushed, self._key_seconds, self._unchecked = time.monotonic(), 0.0, False
+        self._schema = pa.schema([])
+
+    def add(self, outcome: Outcome) -> BaseException | None:
+        """Take in a unit's outcome, and give back what ends the run, if anything does."""
+        self.invocations += outcome.invocations
+        self.changes = self.changes or outcome.changes
+        self._pending += outcome.outputs
+        self._size += outcome.size if outcome.outputs else 0
+        self._unchecked |= bool(outcome.outputs or outcome.failures)
+        for stored in outcome.stored:
+            self._place(stored)
+        failures = outcome.failures + self._conflicts(outcome)
+        self.failures += failures
+        done = [part.calls for part in (*outcome.outputs, *outcome.stored, *outcome.failures)]
+        self._report.advance(sum(map(self.job.count_rows, done)))
+        fatal = [failed for failed in failures if failed.fatal or self.job.options.on_error == "raise"]
+        return outcome.stop or (as_error(self.job, fatal[0]) if fatal else None)
+
+    def _conflicts(self, outcome: Outcome) -> list[Failed]:
+        """Types that cannot share a column end the run now, rather than after the last call."""
+        for calls, counts, table, _ in outcome.outputs:
+            try:
+                self._schema = common_schema(self._schema, table.schema)
+            except Mismatch as error:
+                row = np.argmax(table[error.column].is_valid().to_numpy())
+                return [self._conflict(calls, counts, int(row), error)]
+        for calls, counts, shard in outcome.stored:
+            try:
+                self._schema = common_schema(self._schema, shard.schema)
+            except Mismatch as error:
+                row = np.argmax(self.job.store.get(shard.ref)[error.column].is_valid().to_numpy())
+                return [self._conflict(calls, counts, int(row), error)]
+        return []
+
+    def _conflict(self, calls: Positions, counts: Positions, row: int, error: Mismatch) -> Failed:
+        place = int(np.searchsorted(np.cumsum(counts), row, "right"))
+        return Failed(calls[place : place + 1], error, fatal=True)
+
+    def tick(self) -> None:
+        patience = max(_FLUSH_SECONDS, KEY_SHARE * self._key_seconds)
+        if self._size >= SHARD_BYTES or time.monotonic() - self._flushed > patience:
+            self.flush()
+        self._report.advance(0)
+
+    def changed(self) -> bool:
+        """Whether the function is no longer what its key describes."""
+        if self._unchecked and not self.changes and self.job.options.unit != "dataset":
+            started = time.monotonic()
+            self.changes, self._unchecked = self.job.changes(), False
+            self._key_seconds = time.monotonic() - started
+        return bool(self.changes)
+
+    def moved_inputs(self) -> list[Change]:
+        """Changes to files: the calls saw some mixture of old and new, which no key describes."""
+        changes = self.job.changes() if self.changes or self.job.options.unit == "dataset" else []
+        return [change for change in changes if re.search(r"-> (file|depends_on) ", change.path)]
+
+    def flush(self) -> None:
+        pending, self._pending, self._size = self._pending, [], 0
+        if pending:
+            self.changed()
+            for stored in store_outputs(self.job.store, pending):
+                self._place(stored)
+        self._flushed = time.monotonic()
+
+    def _place(self, stored: Stored) -> None:
+        job, (calls, counts, shard) = self.job, stored
+        job.store.hold(self.found, [shard.ref])
+        self._check_files(calls)
+        number = self.found.add(shard, calls, counts)
+        self.computed[calls] = True
+        if self.publishing and not self.changes:
+            index.publish(job.store, self.calls.scope, self.calls, self.found, number, calls)
+
+    def _check_files(self, calls: Positions) -> None:
+        if self.calls.files is not None:
+            rows = self.job.rows_of(calls)
+            if len(moved := rows[(file_digests(self.job, rows) != self.calls.files[rows]).any(axis=1)]):
+                raise TransformError(
+                    f"{self.job.name}: a file that row {moved[0]} names in file_columns changed during the run, so the"
+                    " result is not kept. Run again once the files are still."
+                )

@@ -1,0 +1,99 @@
+"""Tables as Arrow IPC streams, named by the digest of their bytes and checked against it when first opened."""
+
+import os
+import threading
+from collections import OrderedDict
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+_MAP_FROM = 256 * 2**10  # smaller files are read: a process gets only about 65,000 memory maps
+_MAX_OPEN = 4096
+_MAX_HEAP = 256 * 2**20  # for what is open but not mapped: small and compressed files
+
+_Stamp = tuple[int, int, int, int]
+
+
+class Encoded(NamedTuple):
+    digest: str
+    size: int
+    parts: list[Any]
+
+
+class _Parts:
+    """A sink that keeps Arrow's buffers as they are, so that a table is hashed and written without a copy."""
+
+    closed = False
+
+    def __init__(self) -> None:
+        self.parts: list[Any] = []
+        self.write = self.parts.append
+
+
+def encode(table: pa.Table, compression: str | None = None) -> Encoded:
+    sink, hasher = _Parts(), xxh3_128()
+    options = pa.ipc.IpcWriteOptions(compression=compression, allow_64bit=True)
+    with pa.ipc.new_stream(pa.PythonFile(sink, mode="w"), table.schema, options=options) as writer:
+        writer.write_table(table)
+    for part in sink.parts:
+        hasher.update(part)
+    return Encoded(hasher.hexdigest(), sum(map(len, sink.parts)), sink.parts)
+
+
+def _stamp(path: str) -> _Stamp:
+    stat = os.stat(path)
+    return stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+class _OpenTables:
+    """The files that this process has checked, and the most recently used of them as open tables."""
+
+    def __init__(self) -> None:
+        self.checked: dict[str, _Stamp] = {}
+        self.tables: OrderedDict[str, tuple[pa.Table, int]] = OrderedDict()
+        self.heap = 0
+        self.unlock()
+
+    def unlock(self) -> None:
+        self.lock = threading.Lock()
+
+    def trust(self, path: str) -> None:
+        """Note a file that this process has just written, and so need not check."""
+        self.checked[path] = _stamp(path)
+
+    def open(self, path: str, digest: str) -> pa.Table | None:
+        """The table in a file, or None if the file does not have that digest. A missing file raises."""
+        stamp = _stamp(path)
+        unchanged = self.checked.get(path) == stamp
+        with self.lock:
+            if unchanged and path in self.tables:
+                self.tables.move_to_end(path)
+                return self.tables[path][0]
+        mapped = stamp[0] >= _MAP_FROM
+        with (pa.memory_map if mapped else pa.OSFile)(path) as file:
+            data = file.read_buffer()
+        if not unchanged and xxh3_128_hexdigest(data) != digest:
+            return None
+        table = pa.ipc.open_stream(data).read_all()
+        size = table.get_total_buffer_size()
+        self._keep(path, table, 0 if mapped and size <= data.size else size)
+        self.checked[path] = stamp
+        return table
+
+    def _keep(self, path: str, table: pa.Table, heap: int) -> None:
+        self.close(path)
+        with self.lock:
+            self.tables[path] = table, heap
+            self.heap += heap
+            while len(self.tables) > _MAX_OPEN or (self.heap > _MAX_HEAP and len(self.tables) > 1):
+                self.heap -= self.tables.popitem(last=False)[1][1]
+
+    def close(self, path: str) -> None:
+        with self.lock:
+            self.heap -= self.tables.pop(path, (None, 0))[1]
+
+
+open_tables = _OpenTables()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=open_tables.unlock)

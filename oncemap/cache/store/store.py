@@ -1,0 +1,124 @@
+"""Immutable objects, and small JSON records that point at them. Objects are written first and records last."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
+
+from oncemap._errors import CacheError
+from oncemap.cache.store.files import Files, failing
+from oncemap.cache.store.objects import encode, open_tables
+
+Record = dict[str, Any]
+SHARD_BYTES = 64 * 2**20
+
+
+class Ref(NamedTuple):
+    """An object."""
+
+    digest: str
+    size: int
+    rows: int
+
+
+def digest_of(*parts: object) -> str:
+    """The digest of some JSON values."""
+    return xxh3_128_hexdigest(json.dumps(parts, separators=(",", ":")).encode())
+
+
+def checked(digest: str) -> str:
+    """Names come from records, and a record must not be able to point outside the cache."""
+    if not isinstance(digest, str) or not re.fullmatch("[0-9a-f]{32}", digest):
+        raise CacheError(f"the cache names {digest!r}, which is not a digest. Run `oncemap verify` on it.")
+    return digest
+
+
+def object_name(digest: str) -> str:
+    return f"objects/{checked(digest)[:2]}/{digest}.arrow"
+
+
+def _sealed(name: str, body: bytes) -> bytes:
+    return b'{"digest":"%s","record":%s}\n' % (xxh3_128_hexdigest(name.encode() + body).encode(), body)
+
+
+class Store:
+    def __init__(self, files: Files, compression: str | None = None) -> None:
+        self.files, self.compression = files, compression
+
+    def put(self, table: pa.Table) -> Ref:
+        """Store a table as one object. Nothing is written if it is there already."""
+        digest, size, parts = encode(table, self.compression)
+        ref = Ref(digest, size, len(table))
+        self._put(ref, parts)
+        return ref
+
+    def copy(self, ref: Ref, source: "Store") -> None:
+        """Bring an object from another store."""
+        if not self.has([ref]):
+            with pa.memory_map(source.path(ref)) as file:
+                self._put(ref, [file.read_buffer()])
+
+    def _put(self, ref: Ref, parts: list[Any]) -> None:
+        name = object_name(ref.digest)
+        if self.files.size(name) is not None and self.open(name, ref.digest) is not None:
+            self.files.touch(name)  # clean-up spares what is recent
+            return
+        self.files.write(name, parts)
+        with suppress(OSError):
+            open_tables.trust(self.files.path(name))
+
+    def get(self, ref: Ref) -> pa.Table:
+        table = self.open(object_name(ref.digest), ref.digest)
+        if table is None:
+            raise CacheError(
+                f"object {ref.digest} in the cache at {self.files.url} is missing, or was damaged and is now set aside."
+                "\n  Run the same code again: only that part is recomputed."
+            )
+        return table
+
+    def path(self, ref: Ref) -> str:
+        """A checked local file that holds the object as an Arrow IPC stream."""
+        self.get(ref)
+        return self.files.path(object_name(ref.digest))
+
+    def open(self, name: str, digest: str) -> pa.Table | None:
+        """The table in an immutable file, or None if it is missing or damaged. A damaged file is removed."""
+        path = self.files.path(name)
+        try:
+            table = open_tables.open(path, digest)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError:
+            with failing("read", path):
+                raise
+        if table is None:
+            open_tables.close(path)
+            with suppress(CacheError):
+                self.files.delete(name)
+        return table
+
+    def has(self, refs: Iterable[Ref]) -> bool:
+        """Whether all these objects are there, at their full size. It reads no data."""
+        return all(self.files.size(object_name(ref.digest)) == ref.size for ref in refs)
+
+    def hold(self, owner: object, refs: Iterable[Ref]) -> None:
+        """Keep clean-up away from these objects for as long as ``owner`` lives. Best effort."""
+
+    def read(self, folder: str, digest: str) -> Record | None:
+        """A record, or None if it is missing or damaged."""
+        name = f"{folder}/{checked(digest)}.json"
+        data = self.files.read(name) or b""
+        body = data.partition(b'"record":')[2][:-2]
+        return json.loads(body) if data == _sealed(name, body) else None
+
+    def write(self, folder: str, digest: str, record: Record) -> None:
+        name = f"{folder}/{checked(digest)}.json"
+        self.files.write(name, [_sealed(name, json.dumps(record, separators=(",", ":")).encode())])
+
+    def digests(self, folder: str) -> list[str]:
+        """The names of the records in a folder."""
+        return [info.name[:32] for info in self.files.list(folder) if re.fullmatch(r"[0-9a-f]{32}\.json", info.name)]

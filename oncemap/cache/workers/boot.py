@@ -1,0 +1,109 @@
+"""The first code in a worker process. It imports nothing heavy, so that ``init`` comes before every library."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from oncemap.cache.mapping.interrupts import Interrupts
+
+if TYPE_CHECKING:
+    from oncemap.cache.mapping.caller import Outcome
+    from oncemap.cache.mapping.job import Job
+
+_PR_SET_PDEATHSIG = 1
+_assignment: "Assignment"
+_job: "Job | None" = None
+_interrupts = Interrupts()
+
+
+class Assignment:
+    """A spawned worker is given ``init`` and the job as pickles. A forked one has the objects themselves."""
+
+    def __init__(
+        self, name: str, rank: int, timeout: float | None, env: Mapping[str, str], init: Any, job: "bytes | Job"
+    ) -> None:
+        self.name, self.rank, self.timeout, self.env, self.init, self.job = name, rank, timeout, env, init, job
+
+
+def follow(parent: int) -> None:
+    """End this process when its parent does."""
+
+    def alive() -> bool:
+        if sys.platform == "win32":
+            import multiprocessing
+
+            return (process := multiprocessing.parent_process()) is None or process.is_alive()
+        return os.getppid() == parent
+
+    def watch() -> None:
+        while alive():
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, name="oncemap-follow", daemon=True).start()
+
+
+def boot(parent: int, assignment: Assignment) -> None:
+    global _assignment, _job
+    _assignment, _job = assignment, None
+    signal.signal(signal.SIGINT, _interrupts.handle)
+    follow(parent)
+    if sys.platform == "linux":  # this works even while a call holds the GIL
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    # loky would take a loaded model for a memory leak, and restart the worker.
+    sys.modules["loky.process_executor"]._USE_PSUTIL = False  # type: ignore[attr-defined]
+
+
+def serve(calls: bytes, seconds: float) -> "Outcome":
+    global _job
+    failure = None
+    try:
+        with _interrupts.allowed():
+            _job = _job or _prepare(_assignment)
+    except BaseException as error:
+        failure = error
+    import numpy as np
+
+    from oncemap.cache.workers import worker
+
+    if failure or not _job:
+        return worker.portable(worker.Outcome(stop=worker.start_failure(_assignment.name, failure or SystemExit())))
+    unit = np.frombuffer(calls, np.int64)
+    return worker.portable(worker.work(_job, unit, seconds, _assignment.rank, _interrupts, _assignment.timeout))
+
+
+def _prepare(assignment: Assignment) -> "Job":
+    os.environ.update(assignment.env)
+    init: Callable[[], object] | None = (
+        pickle.loads(assignment.init) if isinstance(assignment.init, bytes) else assignment.init
+    )
+    if not isinstance(assignment.job, bytes):
+        _limit_threads(int(assignment.env.get("OMP_NUM_THREADS", 0)))
+    if init:
+        init()
+    from oncemap.cache.workers import shipping, worker
+
+    job = shipping.unpack(assignment.job) if isinstance(assignment.job, bytes) else assignment.job
+    assignment.job = b""
+    worker.check(job)
+    worker.reseed()
+    return job
+
+
+def _limit_threads(count: int) -> None:
+    """The libraries in a forked process have read the environment already."""
+    if count:
+        import threadpoolctl
+
+        threadpoolctl.threadpool_limits(count)
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)  # its OpenMP threads do not survive a fork, and waiting for them would hang

@@ -1,0 +1,129 @@
+"""Lanes on the user's own Executor, such as a Dask cluster's. Any task may reach any worker, new or old."""
+
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
+
+from oncemap._errors import CacheError, TransformError
+from oncemap.cache.mapping.caller import Outcome
+from oncemap.cache.mapping.interrupts import Interrupts
+from oncemap.cache.mapping.job import Job
+from oncemap.cache.rows import Positions
+from oncemap.cache.store.store import Store
+from oncemap.cache.workers import shipping, worker
+from oncemap.cache.workers.lane import Lane
+
+_KEPT_JOBS = 2
+_jobs: dict[str, Job] = {}  # in a worker: the latest jobs, by token
+_loading = threading.Lock()
+
+
+class _Task(NamedTuple):
+    token: str  # names the job, and a file that a worker can see only if it reaches the same cache
+    name: str
+    rank: int
+    calls: Positions
+    seconds: float
+    nonce: bytes  # Dask takes equal tasks for one
+
+
+def _serve(task: _Task, package: bytes | None) -> Outcome | None:
+    """None asks for the package: it goes only to workers that lack the job."""
+    try:
+        with _loading:
+            if task.token not in _jobs:
+                if package is None:
+                    return None
+                _jobs[task.token] = _load(task.token, package)
+                for token in list(_jobs)[:-_KEPT_JOBS]:
+                    del _jobs[token]
+            job = _jobs[task.token]
+    except Exception as error:
+        return worker.portable(Outcome(stop=worker.start_failure(task.name, error)))
+    return worker.portable(worker.work(job, task.calls, task.seconds, task.rank, Interrupts(), None))
+
+
+def _load(token: str, package: bytes) -> Job:
+    job = shipping.unpack(package)
+    try:
+        seen = job.store.files.size(f"tmp/{token}") is not None
+    except CacheError:
+        seen = False
+    if not seen:
+        raise CacheError(
+            f"{job.name}: a worker cannot reach the cache at {job.store.files.url}, and workers read and write it"
+            " themselves.\n  Use a folder that every machine mounts at the same path, or a URL such as s3://."
+        )
+    worker.check(job)
+    worker.reseed()
+    return job
+
+
+def foreign_lanes(job: Job, executor: Any, most: int, stack: ExitStack) -> Iterator[Lane]:
+    """One lane, and so one task in flight, for each of the executor's workers."""
+    token, client = os.urandom(16).hex(), getattr(executor, "_client", None)
+    parcel = _Parcel(shipping.pack(job), client if hasattr(client, "scatter") else None)
+    job.store.files.write(f"tmp/{token}", [b""])
+    stack.callback(_withdraw, job.store, token)
+    count = sum(parcel.client.nthreads().values()) if parcel.client else getattr(executor, "_max_workers", None)
+    for rank in range(min(most, count or os.cpu_count() or 1)):
+        yield ForeignLane(executor, parcel, token, job.name, rank)
+
+
+def _withdraw(store: Store, token: str) -> None:
+    with suppress(CacheError):
+        store.files.delete(f"tmp/{token}")
+
+
+class _Parcel:
+    """The packed job. A Dask cluster is given it once, and its workers then fetch it from each other."""
+
+    def __init__(self, package: bytes, client: Any) -> None:
+        self.package, self.client = package, client
+        self._scattered: Any = None
+
+    def argument(self) -> Any:
+        if self.client and (self._scattered is None or self._scattered.status != "finished"):
+            self._scattered = self.client.scatter(self.package, hash=False, broadcast=True)
+        return self._scattered or self.package
+
+
+class ForeignLane(Lane):
+    shares_state = False
+    unit_seconds = 1.0
+
+    def __init__(self, executor: Any, parcel: _Parcel, token: str, name: str, rank: int) -> None:
+        self._executor, self._parcel, self._token, self._name, self._rank = executor, parcel, token, name, rank
+        self._asked = True
+        self._sent: Future[Outcome | None] = Future()
+
+    def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
+        task = _Task(self._token, self._name, self._rank, calls, seconds, os.urandom(8))
+        try:
+            self._sent = self._executor.submit(_serve, task, self._parcel.argument() if self._asked else None)
+        except Exception as error:
+            raise TransformError(
+                f"{self._name}: the executor takes no more work: {error}\n  Finished calls are kept. Run again with a new one."
+            ) from error
+        future: Future[Outcome] = Future()
+        self._sent.add_done_callback(lambda sent: self._relay(sent, future))
+        return future
+
+    def _relay(self, sent: Future[Outcome | None], future: Future[Outcome]) -> None:
+        try:
+            outcome = sent.result()
+        except BaseException as error:
+            self._asked = True
+            future.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
+        else:
+            self._asked = outcome is None
+            future.set_result(outcome or Outcome())
+
+    def halt(self) -> None:
+        """A running task cannot be told to stop, and soon ends by itself."""
+
+    def close(self) -> None:
+        self._sent.cancel()

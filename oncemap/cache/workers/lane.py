@@ -1,0 +1,31 @@
+"""What the scheduler asks of a worker."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+
+from oncemap.cache.mapping.caller import Outcome
+from oncemap.cache.rows import Positions
+
+
+class Lane(ABC):
+    shares_state = True  # whether it calls the very function that the user passed, rather than a copy
+    unit_seconds = 0.1
+
+    @abstractmethod
+    def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
+        """Start on some calls, or with none just get ready. The Future fails only if the worker is lost."""
+
+    def overdue(self) -> bool:
+        """Whether the worker is to be given up on, though its Future is not done."""
+        return False
+
+    def replace(self, error: Exception | None) -> str:
+        """Put a new worker in the place of a lost one, and say what became of that: "was killed by SIGSEGV"."""
+        return f"failed with {error!r}"
+
+    @abstractmethod
+    def halt(self) -> None:
+        """Ask for the current unit to end early, with what it has."""
+
+    def close(self) -> None:
+        self.halt()

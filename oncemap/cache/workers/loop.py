@@ -1,0 +1,56 @@
+"""Async functions as plain ones. They run on one loop in a thread of its own, so a notebook's loop is not disturbed.
+
+The loop lasts as long as the process: clients and semaphores bind to the first loop that uses them.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from functools import cache
+from typing import Any
+
+_starting = threading.Lock()
+
+
+@cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="oncemap-loop", daemon=True).start()
+    return loop
+
+
+class Blocking:
+    """Calls an async function and waits for it. One thread uses one of these."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._current: Future[tuple[Any, BaseException | None]] = Future()
+        self._cancelled = False
+        with _starting:
+            self._loop = _loop(os.getpid())
+
+    async def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, BaseException | None]:
+        try:
+            return await self._function(*args, **kwargs), None
+        except (SystemExit, KeyboardInterrupt) as stop:  # these would end the loop for good
+            return None, stop
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._current = asyncio.run_coroutine_threadsafe(self._run(args, kwargs), self._loop)
+        try:
+            result, stop = self._current.result()
+        except CancelledError:
+            if self._cancelled:
+                raise KeyboardInterrupt from None
+            raise
+        finally:
+            self._current.cancel()
+        if stop:
+            raise stop
+        return result
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._current.cancel()

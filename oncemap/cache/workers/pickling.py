@@ -1,0 +1,117 @@
+"""Pickling for other processes: cloudpickle, with dill for the objects that it cannot take."""
+
+import io
+import pickle
+import random
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from functools import partial
+from importlib import import_module
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+# A function such as `random.random` is a method of one of these, and a copy would give every worker the same numbers.
+_GLOBAL_GENERATORS = ((random.__name__, "_inst"), ("numpy.random.mtrand", "_rand"))
+
+
+class Unsendable(Exception):
+    def __init__(self, culprit: object, error: Exception) -> None:
+        super().__init__(str(error))
+        self.culprit = culprit
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, for_dill: set[type]) -> None:
+        super().__init__(file)
+        self.for_dill, self.last = for_dill, None
+        self.shared = {
+            id(getattr(sys.modules.get(home), name, self)): (home, name) for home, name in _GLOBAL_GENERATORS
+        }
+
+    def reducer_override(self, obj: Any) -> Any:
+        self.last = obj
+        if id(obj) in self.shared:
+            return _attribute, self.shared[id(obj)]
+        if type(obj) in self.for_dill:
+            import dill
+
+            return dill.loads, (dill.dumps(obj),)
+        if (type(obj).__module__, type(obj).__name__) == ("tokenizers", "Tokenizer"):
+            return _tokenizer, (pickle.dumps(obj), obj.encode_special_tokens)
+        return super().reducer_override(obj)
+
+
+def _attribute(module: str, name: str) -> Any:
+    return getattr(import_module(module), name)
+
+
+def _tokenizer(data: bytes, encode_special_tokens: bool) -> Any:
+    """A tokenizer's own pickle leaves this setting out."""
+    tokenizer = pickle.loads(data)
+    tokenizer.encode_special_tokens = encode_special_tokens
+    return tokenizer
+
+
+def dumps(value: object) -> bytes:
+    for_dill: set[type] = set()
+    while True:
+        pickler = _Pickler(file := io.BytesIO(), for_dill)
+        try:
+            pickler.dump(value)
+            return file.getvalue()
+        except Exception as error:
+            # dill would take a file too, and truncate it on arrival.
+            if type(pickler.last) in for_dill or isinstance(pickler.last, io.IOBase | FunctionType | type | None):
+                raise Unsendable(pickler.last, error) from error
+            if _holds_file(pickler.last):
+                raise Unsendable(pickler.last, error) from error
+            for_dill.add(type(pickler.last))
+
+
+def _holds_file(value: object) -> bool:
+    return any(isinstance(part, io.IOBase) for _, part in _reachable("", value))
+
+
+def path_to(culprit: object, name: str, root: object) -> str:
+    """The shortest way from a function to an object that it holds."""
+    return next((path for path, part in _reachable(name, root) if part is culprit), f"{name} holds a value that")
+
+
+def _reachable(name: str, root: object) -> Iterator[tuple[str, object]]:
+    queue, seen = deque([(name, root)]), {}
+    while queue:
+        path, value = queue.popleft()
+        if id(value) not in seen and not isinstance(value, str | bytes | int | float | ModuleType):
+            seen[id(value)] = value
+            yield path, value
+            queue.extend((path + step, part) for step, part in _parts(value))
+
+
+def _parts(value: Any) -> Iterator[tuple[str, object]]:
+    if isinstance(value, FunctionType):
+        yield from ((f" -> global {name}", value.__globals__.get(name)) for name in _names(value.__code__))
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            yield f" -> closure {name}", getattr(cell, "cell_contents", None) if "empty" not in repr(cell) else None
+        yield " -> defaults", [value.__defaults__, value.__kwdefaults__]
+    elif isinstance(value, MethodType):
+        yield from ((" -> self", value.__self__), ("", value.__func__))
+    elif isinstance(value, partial):
+        yield from (("", value.func), (" -> arguments", value.args), (" -> keywords", value.keywords))
+    elif isinstance(value, Mapping):
+        yield from ((f"[{key!r}]", part) for key, part in value.items())
+    elif isinstance(value, list | tuple | set | frozenset):
+        yield from ((f"[{number}]", part) for number, part in enumerate(value))
+    else:
+        yield from ((f".{name}", part) for name, part in getattr(value, "__dict__", {}).items())
+        if type(value).__module__ == "__main__":
+            yield " -> class", type(value)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)

@@ -1,0 +1,119 @@
+"""Lanes that are processes. Each has an executor to itself, so it has a rank and can be replaced alone."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+import loky
+from loky.backend import get_context
+
+from oncemap.cache.mapping.caller import Outcome
+from oncemap.cache.mapping.job import Job
+from oncemap.cache.options import Workers
+from oncemap.cache.rows import Positions
+from oncemap.cache.workers import boot, shipping
+from oncemap.cache.workers.lane import Lane
+from oncemap.cache.workers.pickling import Unsendable, dumps, path_to
+
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+)
+
+
+def environment(workers: Workers, rank: int) -> dict[str, str]:
+    """A worker's share of the cores, unless the user has said otherwise, and the user's own settings."""
+    share = str(max(1, loky.cpu_count() // workers.count))
+    env = {name: os.environ.get(name, share) for name in _THREAD_COUNTS}
+    if workers.kind == "fork":
+        env["TOKENIZERS_PARALLELISM"] = "false"  # its threads do not survive a fork
+    own = workers.env(rank) if callable(workers.env) else workers.env or {}
+    return env | {name: str(value) for name, value in own.items()}
+
+
+def process_lanes(job: Job, workers: Workers, most: int) -> Iterator[Lane]:
+    init: object = workers.init
+    package: bytes | Job = job
+    if workers.kind == "spawn":
+        try:
+            init, package = dumps(init), shipping.pack(job)
+        except Unsendable as error:
+            raise shipping.unsendable("init", path_to(error.culprit, "init", init), error) from error.__cause__
+    for rank in range(min(most, workers.count)):
+        assignment = boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), init, package)
+        yield ProcessLane(assignment, workers.kind)
+
+
+class ProcessLane(Lane):
+    shares_state = False
+    unit_seconds = 1.0
+
+    def __init__(self, assignment: boot.Assignment, kind: str) -> None:
+        self._assignment, self._kind = assignment, kind
+        self._start()
+
+    def _start(self) -> None:
+        spawned, assignment = self._kind == "spawn", self._assignment
+        self._executor = loky.ProcessPoolExecutor(
+            max_workers=1,
+            context=get_context("loky") if spawned else multiprocessing.get_context("fork"),
+            initializer=boot.boot,
+            initargs=(os.getpid(), assignment),
+            env=assignment.env if spawned else None,
+        )
+        self._process: Any = None
+        self._future: Future[Outcome] = Future()
+        self._ready = False
+
+    def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
+        method = multiprocessing.get_start_method(allow_none=True)
+        self._ready = bool(len(calls))
+        try:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forking with threads
+                self._future = self._executor.submit(boot.serve, calls.tobytes(), seconds)
+        except loky.BrokenProcessPool as error:  # it died while idle
+            self._future = Future()
+            self._future.set_exception(error)
+        if method is None:  # starting a process settles it, and the user could then not choose one
+            multiprocessing.set_start_method(None, force=True)
+        self._process = self._process or next(iter(self._executor._processes.values()), None)
+        return self._future
+
+    def replace(self, error: Exception | None) -> str:
+        process = self._process
+        self.close()
+        self._start()
+        code = process and process.exitcode
+        if self._assignment.timeout and code == -getattr(signal, "SIGALRM", -1):
+            return f"passed its timeout of {self._assignment.timeout:g} s"
+        if code and code < 0:
+            memory = " (perhaps for lack of memory)" if code == -9 else ""
+            return f"was killed by {signal.Signals(-code).name}{memory}"
+        return super().replace(error) if code is None else f"exited with code {code}"
+
+    def halt(self) -> None:
+        if sys.platform != "win32" and self._ready and not self._future.done() and self._process:
+            with suppress(ProcessLookupError):
+                os.kill(self._process.pid, signal.SIGINT)
+
+    def close(self) -> None:
+        """An idle worker gets a moment to flush its files, and any other is killed."""
+        if self._future.done() and self._process:
+            self._executor.shutdown(wait=False)
+            self._process.join(0.5)
+        if self._process and self._process.is_alive():
+            self._process.kill()
+        self._executor.shutdown(wait=True, kill_workers=True)

@@ -1,0 +1,136 @@
+"""The far end of a lane: a process that takes in a job, checks that it is the one that was keyed, and runs units."""
+
+import faulthandler
+import random
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oncemap._errors import OncemapError, TransformError
+from oncemap.cache.mapping.caller import Caller, Outcome
+from oncemap.cache.mapping.failures import Failed
+from oncemap.cache.mapping.interrupts import Interrupts
+from oncemap.cache.mapping.job import Job
+from oncemap.cache.mapping.outputs import store_outputs
+from oncemap.cache.rows import Positions
+
+
+def plain_function(job: Job) -> Callable[..., Any]:
+    if not job.is_async:
+        return job.function
+    from oncemap.cache.workers.loop import Blocking
+
+    return Blocking(job.function)
+
+
+def start_failure(name: str, error: BaseException) -> BaseException:
+    if isinstance(error, OncemapError | KeyboardInterrupt):
+        return error
+    failure = TransformError(
+        f"{name}: a worker could not start: {type(error).__name__}: {error}\n"
+        "  Its `init` must work, and it must be able to import what the function uses."
+    )
+    failure.__cause__ = error
+    return failure
+
+
+def check(job: Job) -> None:
+    if changes := job.changes():
+        raise TransformError(
+            f"{job.name} is not the same in a worker as here:\n"
+            + "".join(f"  {change}\n" for change in changes[:5])
+            + "  A worker imports modules afresh and has its own environment. If a file was edited since it was"
+            " imported, restart.\n  If the difference cannot change the result, use ignore=. Workers of"
+            ' kind="thread" or "fork" start from this process\'s state.'
+        )
+
+
+def reseed() -> None:
+    """Workers that were forked, or that import a module which sets a seed, would all draw the same numbers."""
+    random.seed()
+    np.random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(random.getrandbits(63))
+
+
+def work(
+    job: Job, calls: Positions, seconds: float, rank: int, interrupts: Interrupts, timeout: float | None
+) -> Outcome:
+    function = plain_function(job)
+    outcome = Caller(job, _timed(function, timeout) if timeout else function, rank, interrupts).run(calls, seconds)
+    if isinstance(outcome.stop, SystemExit):  # it must not end the parent without a word
+        outcome.failures.append(Failed(calls[min(outcome.taken, len(calls) - 1) :][: job.pack], outcome.stop, True))
+        outcome.stop = None
+    outputs, outcome.outputs = outcome.outputs, []
+    try:
+        started = time.monotonic()
+        outcome.changes = job.changes() if len(calls) else []
+        outcome.overhead = time.monotonic() - started
+        outcome.stored = store_outputs(job.store, outputs)
+    except Exception as error:
+        outcome.stop = error
+    return outcome
+
+
+def _timed(function: Callable[..., Any], seconds: float) -> Callable[..., Any]:
+    """End the process if a call takes too long. Neither way of doing so needs the GIL, which the call may hold."""
+
+    def arm(delay: float) -> None:
+        if hasattr(signal, "setitimer"):
+            signal.setitimer(signal.ITIMER_REAL, delay)
+        elif delay:
+            faulthandler.dump_traceback_later(delay, exit=True)
+        else:
+            faulthandler.cancel_dump_traceback_later()
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        arm(seconds)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            arm(0)
+
+    if hasattr(signal, "setitimer"):
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    return timed
+
+
+def portable(outcome: Outcome) -> Outcome:
+    """The outcome with errors that any pickler takes, and that keep their tracebacks."""
+    outcome.failures = [failed._replace(error=_Travelling(failed.error)) for failed in outcome.failures]
+    outcome.stop = outcome.stop and _Travelling(outcome.stop)
+    return outcome
+
+
+class WorkerTraceback(Exception):
+    """The traceback of the exception below, in the worker that raised it."""
+
+
+class _Travelling(Exception):
+    """Pickles as the error that it holds."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        error = self.args[0]
+        try:
+            data = cloudpickle.dumps(error)
+        except Exception:
+            data = b""
+        return _arrived, (data, type(error).__name__, str(error), "".join(traceback.format_exception(error)))
+
+
+def _arrived(data: bytes, kind: str, message: str, trace: str) -> BaseException:
+    import cloudpickle
+
+    try:
+        error: BaseException = cloudpickle.loads(data)
+    except Exception:
+        error = type(kind, (Exception,), {})(message)
+    error.__cause__ = WorkerTraceback(f"\n{trace.rstrip()}")
+    return error
