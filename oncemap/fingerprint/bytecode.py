@@ -8,6 +8,7 @@ from typing import Any
 
 _JUMPS = frozenset(dis.hasjrel) | frozenset(dis.hasjabs)
 _SILENT = {"CACHE", "COPY_FREE_VARS", "EXTENDED_ARG", "MAKE_CELL", "NOP", "NOT_TAKEN", "PRECALL", "RESUME"}
+_PLACE = ("__firstlineno__", "__module__", "__qualname__")  # where a class body was written
 _SAME = {
     "LOAD_CLOSURE": "LOAD_FAST",
     "LOAD_FAST_BORROW": "LOAD_FAST",
@@ -61,9 +62,8 @@ def _append(ops: list[Op], op: Op) -> None:
         # A closure's cells are loaded in the order of their names, which must not count.
         op.offset = ops[-len(op.arg.co_freevars) - 1].offset
         ops[-len(op.arg.co_freevars) - 1 :] = [Op("LOAD_CELLS", None, 1, op.offset)]
-    elif op.name == "STORE_NAME" and op.arg in ("__firstlineno__", "__module__", "__qualname__"):
-        if ops[-1].name in ("LOAD_CONST", "LOAD_NAME"):
-            ops[-1] = Op("LOAD_CONST", None, 1, ops[-1].offset)
+    elif op.name == "STORE_NAME" and op.arg in _PLACE and ops[-1].name in ("LOAD_CONST", "LOAD_NAME"):
+        ops[-1] = Op("LOAD_CONST", None, 1, ops[-1].offset)
     ops.append(op)
 
 

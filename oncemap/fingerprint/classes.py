@@ -61,7 +61,8 @@ def _class(walk: Walk, node: Node, cls: type) -> None:
 
     def subclasses() -> bool:
         if wanted := "__subclasses__" in walk.mentions:
-            for subclass in type.__subclasses__(cls):
+            below: list[type] = type.__subclasses__(cls)
+            for subclass in below:
                 link(walk, node, f"subclass {subclass.__name__}", subclass)
         return wanted
 

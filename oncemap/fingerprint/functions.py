@@ -12,7 +12,7 @@ from oncemap.fingerprint.lookup import MISSING, Frame, attribute, is_followed
 from oncemap.fingerprint.origins import ONCEMAP, class_package, function_package
 from oncemap.fingerprint.paths import link_file, link_files
 from oncemap.fingerprint.recipe import Recipe
-from oncemap.fingerprint.reducers import find
+from oncemap.fingerprint.reducers import find, wrapper_parts
 from oncemap.fingerprint.scope import parse
 from oncemap.fingerprint.uses import Symbol
 from oncemap.fingerprint.walk import Walk
@@ -154,8 +154,9 @@ def _function(
     if package:
         node.facts += [function.__globals__.get("__name__"), code.co_qualname]
         walk.package(node, package)
-        if "registry" in function.__dict__ and "dispatch" in function.__dict__:  # functools.singledispatch
-            values.link(walk, node, "registry", dict(function.__dict__["registry"]))
+        if (parts := wrapper_parts(function)) is not NotImplemented:
+            values.link(walk, node, "wraps", parts)
+            _link_loose(walk, node, dict(enumerate(args)), named)
             return
     else:
         unnamed = len(args) + (style == "root" and not named) if named or style != "positional" else len(names)
@@ -219,6 +220,8 @@ def _note(walk: Walk, frame: Frame) -> None:
 
 def _link_captured(walk: Walk, node: Node, frame: Frame, own: bool) -> None:
     names = frame.function.__globals__
+    if own:  # whatever stood for the value that led here does not stand for this code's own variables
+        node.scope = node.scope._replace(lenient=walk.survey)
     module = sys.modules.get(names.get("__name__", ""))
     home = module if isinstance(module, ModuleType) and vars(module) is names else None
     for symbol in frame.analysis.captured():

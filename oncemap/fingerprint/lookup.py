@@ -129,7 +129,7 @@ class Frame:
         self._values: dict[Symbol, Any] = {}
 
     def variable(self, symbol: Symbol) -> Any:
-        function = self.function
+        function: Any = self.function
         if symbol.kind == "global":
             found = function.__globals__.get(symbol.name, MISSING)
             return function.__builtins__.get(symbol.name, MISSING) if found is MISSING else found

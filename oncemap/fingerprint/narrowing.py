@@ -87,10 +87,10 @@ def _tallied(obj: Any, item: Symbol) -> bool:
 
 
 def _path(walk: Walk, node: Node, path: Any, symbol: Symbol, frame: Frame) -> None:
-    if symbol.name == "__name__" and all(call.base and call.base.name == "getLogger" for _, call in symbol.uses):
-        if symbol.uses and not symbol.attrs and not symbol.items:
-            node.say("logger name")
-            return
+    callees = {call.base and call.base.name for _, call in symbol.uses}
+    if symbol.name == "__name__" and callees == {"getLogger"} and not symbol.attrs and not symbol.items:
+        node.say("logger name")
+        return
     kind = "str" if type(path) is str else "path"
     named = link_files(walk, node, path, symbol, frame)
     node.say(kind, os.fspath(path) if named else None, text=kind if named or node.edges else "only written")

@@ -4,7 +4,7 @@ import os
 import sys
 from functools import cache
 from types import FunctionType, ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
@@ -24,7 +24,7 @@ _IMMUTABLE, _HEAP = 1 << 8, 1 << 9
 
 
 def function_package(function: FunctionType) -> Package | None:
-    """The package whose code a function runs, or None for the user's. `__module__` may have been copied from another."""
+    """The package whose code a function runs, or None for the user's. `__module__` may be another's."""
     file, home = function.__code__.co_filename, function.__globals__
     name = home.get("__name__")
     if name in ("__main__", "__mp_main__") or not isinstance(name, str):
@@ -44,10 +44,10 @@ def class_package(cls: type) -> Package | None:
 
 
 def is_exported(obj: object, module: object, qualname: str) -> bool:
-    found: object = sys.modules.get(module) if isinstance(module, str) else None
+    found: Any = sys.modules.get(module) if isinstance(module, str) else None
     for name in qualname.split("."):
         found = getattr(found, "__dict__", {}).get(name)
-        found = found.__func__ if type(found) in (staticmethod, classmethod) else found  # type: ignore[attr-defined]
+        found = found.__func__ if type(found) in (staticmethod, classmethod) else found
     return found is obj
 
 

@@ -53,7 +53,7 @@ class Symbol:
         return self.items.setdefault(key.name if known else key, Symbol("item", None, self, [key]))
 
     def hows(self) -> set[str]:
-        """The kinds of use, apart from attributes and items. `update` is `x += ...` with a result that nothing reads."""
+        """The kinds of use, apart from attributes and items. `update` is `x += ...` whose result nothing reads."""
         return {"update" if how == "operand" and other.only_stored_in(self) else how for how, other in self.uses}
 
     def only_stored_in(self, target: "Symbol") -> bool:

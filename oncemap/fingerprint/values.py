@@ -221,7 +221,7 @@ def _revealed(walk: Walk, node: Node, read: Callable[[], object]) -> None:
 
 def _pickled(obj: Any) -> Parts | str:
     """The parts that pickle would store."""
-    cls = type(obj)
+    cls: Any = type(obj)
     if hasattr(cls, "cursor") and hasattr(cls, "commit"):
         raise Live
     try:
@@ -231,7 +231,8 @@ def _pickled(obj: Any) -> Parts | str:
             raise
     if isinstance(found, str):
         return found
-    make, args, state, items, entries = (*found, None, None, None)[:5]
+    padded: list[Any] = [*found, None, None, None]
+    make, args, state, items, entries = padded[:5]
     members: dict[str, Any] = {}
     if issubclass(cls, set | frozenset):
         members["(items)"] = frozenset(obj)

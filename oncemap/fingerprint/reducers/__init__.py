@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 from oncemap._errors import InputError
@@ -15,10 +16,13 @@ from oncemap._errors import InputError
 Reducer = Callable[[Any], object]
 REGISTERED: dict[type | str, Reducer] = {}
 _FILES = {
-    "numpy": "numpy",
+    **{name: name for name in ("datasets", "keras", "numpy", "pandas", "polars", "pydantic", "sklearn", "tensorflow")},
+    **{name: name for name in ("tokenizers", "torch", "tqdm", "transformers")},
+    **dict.fromkeys(("aiohttp", "botocore", "httpx", "httpx2", "requests", "sdk", "urllib3"), "clients"),
+    **dict.fromkeys(("_regex", "regex", "sentencepiece", "tiktoken"), "text"),
+    "PIL": "pil",
     "pyarrow": "arrow",
-    "tokenizers": "tokenizers",
-    "transformers": "transformers",
+    "scipy": "sklearn",
 }
 
 
@@ -44,7 +48,8 @@ def find(cls: type) -> tuple[Reducer | None, bool]:
         if "__oncemap_key__" in base.__dict__:
             return _own_key, True
     for base in cls.__mro__[:-1]:
-        top = str(base.__module__).partition(".")[0]
+        top, _, rest = str(base.__module__).partition(".")
+        top = "sdk" if rest in ("_base_client", "_resource") and _is_sdk(top) else top
         if found := _built_in(top).get(f"{top}.{base.__name__}"):
             return found, False
     return None, False
@@ -56,7 +61,20 @@ def class_members(cls: type, members: dict[str, Any]) -> dict[str, Any]:
         top = str(base.__module__).partition(".")[0]
         if clean := _built_in(top).get(f"subclass of {top}.{base.__name__}"):
             members = clean(cls, members)
+    if "__pydantic_validator__" in members:  # a pydantic dataclass, which has no base to be known by
+        members = _built_in("pydantic")["subclass of pydantic.BaseModel"](cls, members)
     return members
+
+
+def wrapper_parts(function: FunctionType) -> object:
+    """What stands for a function that a library made, or NotImplemented if that is all that its closure holds."""
+    top = str(function.__globals__.get("__name__")).partition(".")[0]
+    reducer = _built_in(top).get(f"function of {top}")
+    return reducer(function) if reducer else NotImplemented
+
+
+def _is_sdk(top: str) -> bool:
+    return hasattr(sys.modules.get(f"{top}._base_client"), "SyncAPIClient")
 
 
 def _own_key(obj: Any) -> object:

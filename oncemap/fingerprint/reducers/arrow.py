@@ -5,7 +5,8 @@ from typing import Any
 import pyarrow as pa
 
 from oncemap.fingerprint.columnar import column_digest
-from oncemap.fingerprint.reducers.parts import Content, Parts, hide, live
+from oncemap.fingerprint.files import file_digest
+from oncemap.fingerprint.reducers.parts import Content, Live, Parts, hide, live
 
 
 def _type(kind: Any) -> Parts:
@@ -38,7 +39,17 @@ def _table(table: Any) -> Parts:
     return Parts({"schema": table.schema, "rows": table.num_rows, "columns": table.columns}, layout)
 
 
+def _files(dataset: Any) -> Any:
+    if dataset.filesystem.type_name != "local":
+        raise Live
+    fragments = [(fragment.path, str(fragment.partition_expression)) for fragment in dataset.get_fragments()]
+    files = [(Content(file_digest(path).encode), partition) for path, partition in fragments]
+    options = dataset._scan_options
+    return Parts({"schema": dataset.schema, "format": dataset.format, "files": files, "filter": options.get("filter")})
+
+
 REDUCERS = {
+    "pyarrow.FileSystemDataset": _files,
     "pyarrow.DataType": _type,
     "pyarrow.Field": _field,
     "pyarrow.Schema": lambda schema: Parts({"fields": list(schema), "metadata": schema.metadata}),

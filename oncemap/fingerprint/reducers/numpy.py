@@ -48,6 +48,12 @@ def _array(array: Any) -> Parts:
     return parts
 
 
+def _scalar(scalar: Any) -> Parts:
+    kind = scalar.dtype
+    simple = kind.kind in "biuf" and kind.itemsize <= 8
+    return Parts({"value": scalar.item() if simple else np.asarray(scalar)})
+
+
 def _dtype(kind: Any) -> Any:
     if kind.names is not None:
         return [(name, *kind.fields[name]) for name in kind.names]
@@ -68,7 +74,7 @@ def _random_state(generator: Any) -> Any:
 
 REDUCERS = {
     "numpy.ndarray": _array,
-    "numpy.generic": lambda scalar: [np.asarray(scalar)],
+    "numpy.generic": _scalar,
     "numpy.dtype": _dtype,
     "numpy.ufunc": _ufunc,
     "numpy.vectorize": lambda function: without(function, ["_ufunc", "__doc__", "_doc", "__module__", "__qualname__"]),

@@ -22,7 +22,7 @@ def _method(method: Any) -> Parts:
 
 
 def _is_shared_generator(generator: object, home: object) -> bool:
-    """Whether this is the generator behind `random.random` or `numpy.random.rand`, which is seeded anew at each start."""
+    """Whether this is the generator behind `random.random` or `numpy.random.rand`, seeded anew at each start."""
     return generator is getattr(home, "_inst", None) or generator is getattr(home, "_rand", None)
 
 
@@ -82,6 +82,11 @@ def _enum(member: Any) -> Parts:
     return Parts({name: value for name, value in sorted(vars(member).items()) if name not in dropped})
 
 
+def _dispatcher(function: Any) -> Any:
+    own = vars(function)
+    return [dict(own["registry"])] if "registry" in own and "dispatch" in own else NotImplemented
+
+
 def _queue(queue: Any) -> Parts:
     return Parts({"items": list(queue.queue), "maxsize": queue.maxsize})
 
@@ -139,6 +144,7 @@ REDUCERS = {
     "re.Pattern": _attributes("pattern", "flags"),
     "enum.Enum": _enum,
     "subclass of enum.Enum": _enum_class,
+    "function of functools": _dispatcher,
     "functools.partial": _wrapper("func", "args", "keywords"),
     "functools.cached_property": _attributes("func"),
     "functools._lru_cache_wrapper": _attributes("__wrapped__"),

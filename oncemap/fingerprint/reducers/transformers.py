@@ -1,18 +1,65 @@
-"""Hugging Face `transformers`, versions 4 and 5."""
+"""Hugging Face `transformers`, versions 4 and 5. Processors and feature extractors need only what they hold."""
 
 from typing import Any
 
-from oncemap.fingerprint.reducers.parts import Parts, without
-from oncemap.fingerprint.reducers.tokenizers import pipeline
+from oncemap.fingerprint.reducers.parts import Parts, hide, without
 
-_PROVENANCE = ("name_or_path", "init_kwargs", "init_inputs", "deprecation_warnings", "vocab_file", "files_loaded")
+# Where a tokenizer was loaded from and with what, all of which has taken effect in its other attributes.
+_PROVENANCE = ("name_or_path", "init_kwargs", "init_inputs", "files_loaded", "_processor_class", "deprecation_warnings")
+_BACKEND = ("_tokenizer", "backend_tokenizer")
+_ENCODE_PATH = ("__call__", "_batch_encode_plus", "_encode_plus", "set_truncation_and_padding", "tokenize")
+# These override the path only to check their arguments, and then call the stock method.
+_PASS_THROUGH = ("bart", "bloom", "codegen", "deberta", "gpt2", "longformer", "roberta", "whisper")
 
 
 def _tokenizer(tokenizer: Any) -> Parts:
-    parts = without(tokenizer, (*_PROVENANCE, "_tokenizer", "backend_tokenizer", "_vocab"))
-    if "_tokenizer" in vars(tokenizer):
-        parts.members |= pipeline(tokenizer._tokenizer)
+    own = vars(tokenizer)
+    installed = type(tokenizer).__module__.startswith("transformers.")
+    files = [name for name in own if name.endswith("_file") and installed]
+    parts = without(tokenizer, (*_PROVENANCE, *files, "cache", "_decode_use_source_tokenizer"))
+    if "_tokenizer" in own and _has_stock_path(tokenizer):
+        from oncemap.fingerprint.reducers.tokenizers import pipeline
+
+        # Each call sets truncation and padding afresh. The vocabulary and merges are copies of the backend's.
+        for name in ("_tokenizer", "_vocab", "_merges"):
+            parts.members.pop(name, None)
+        parts.members["backend"] = Parts(pipeline(own["_tokenizer"]))
+        parts.hidden |= hide(tokenizer, ("_vocab", "_merges")) | dict.fromkeys(_BACKEND, lambda: own["_tokenizer"])
+    if "_special_tokens_map" in own:  # a string becomes an AddedToken on saving; its options are with the added tokens
+        parts.members["_special_tokens_map"] = {
+            name: _text(token) for name, token in own["_special_tokens_map"].items()
+        }
+    if "_extra_special_tokens" in own:
+        parts.members["_extra_special_tokens"] = _text(own["_extra_special_tokens"])
     return parts
 
 
-REDUCERS = {"transformers.PreTrainedTokenizerBase": _tokenizer}
+def _text(token: Any) -> Any:
+    return token and ([_text(each) for each in token] if isinstance(token, list | tuple) else str(token))
+
+
+def _has_stock_path(tokenizer: Any) -> bool:
+    """Whether every call encodes by the base class's code, which no earlier call can affect."""
+    homes = {base.__module__ for base in type(tokenizer).__mro__ if not vars(base).keys().isdisjoint(_ENCODE_PATH)}
+    stock = ("transformers.tokenization_", *(f"transformers.models.{name}." for name in _PASS_THROUGH))
+    return all(home.startswith(stock) for home in homes) and vars(tokenizer).keys().isdisjoint(_ENCODE_PATH)
+
+
+def _model(model: Any) -> Parts:
+    from oncemap.fingerprint.reducers.torch import module
+
+    return module(model, ("name_or_path", "warnings_issued", "_cache", "_compiled_call", "_last_compile_config"))
+
+
+def _config(config: Any) -> Parts:
+    dropped = ("_name_or_path", "name_or_path", "_commit_hash", "transformers_version", "_original_object_hash")
+    return without(config, (*dropped, "architectures", "_from_model_config"))
+
+
+REDUCERS = {
+    "transformers.PreTrainedTokenizerBase": _tokenizer,
+    "transformers.PreTrainedModel": _model,
+    **{f"transformers.{name}": _config for name in ("PretrainedConfig", "PreTrainedConfig", "GenerationConfig")},
+    "transformers.Pipeline": lambda pipeline: without(pipeline, ["call_count", "modelcard"]),
+    "transformers.Trie": lambda trie: Parts({"tokens": trie._tokens}),
+}

@@ -1,0 +1,82 @@
+"""HTTP and API clients count by where they send requests and what they add to them.
+
+Connections, credentials, time-outs and retries are left out.
+"""
+
+import functools
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from oncemap.fingerprint.reducers.parts import Parts, nothing, without
+
+_CREDENTIAL = re.compile(r"auth|cookie|credential|identity|password|secret|signature|(key|token)(_|-|$)", re.I)
+_INCIDENTAL = re.compile(
+    r"timeout|retr(y|ies)|telemetry|otel|tracer|platform|proxies|_on_call|^_state$|^verify$|^cert$|_was_default$|^_unchosen"
+)
+
+
+def _public(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    return [(name, value) for name, value in pairs if not _CREDENTIAL.search(name)]
+
+
+def _client(client: Any, *dropped: str, **members: Any) -> Parts:
+    lazy = [name for name in vars(client) if isinstance(getattr(type(client), name, None), functools.cached_property)]
+    unkeyed = [name for name in vars(client) if _CREDENTIAL.search(name) or _INCIDENTAL.search(name)]
+    parts = without(client, (*unkeyed, *lazy, *dropped), **members)
+    parts.hidden = {}  # code that reads `.timeout` or `.api_key` from something else must not make these count
+    return parts
+
+
+def _httpx(client: Any) -> Parts:
+    mounts = [(pattern.pattern, each) for pattern, each in client._mounts.items() if each and not _is_stock(each)]
+    params, headers = _public(client.params.multi_items()), _public(client.headers.multi_items())
+    return _client(client, _params=params, _headers=headers, _mounts=mounts)
+
+
+def _is_stock(transport: Any) -> bool:
+    return type(transport).__name__ in ("HTTPTransport", "AsyncHTTPTransport")
+
+
+def _transport(transport: Any) -> Parts:
+    return without(transport, ["_pool"], socket=getattr(transport._pool, "_uds", None))
+
+
+def _session(session: Any) -> Parts:
+    params = _public(session.params.items()) if isinstance(session.params, dict) else session.params
+    return _client(session, params=params, headers=_public(session.headers.items()))
+
+
+def _sdk(client: Any) -> Parts:
+    headers, query = (_public((getattr(client, name) or {}).items()) for name in ("_custom_headers", "_custom_query"))
+    return _client(client, _custom_headers=headers, _custom_query=query)
+
+
+def _aiohttp(session: Any) -> Parts:
+    return Parts({"base_url": str(session._base_url), "headers": _public(session.headers.items())})
+
+
+def _boto(client: Any) -> Parts:
+    meta = client.meta
+    return Parts({"service": meta.service_model.service_name, "endpoint": meta.endpoint_url}, typed=False)
+
+
+_HTTPX = {
+    "BaseClient": _httpx,
+    "HTTPTransport": _transport,
+    "AsyncHTTPTransport": _transport,
+    "URL": lambda url: [str(url.copy_with(userinfo=b""))],
+}
+REDUCERS = {
+    **{f"{top}.{name}": reducer for top in ("httpx", "httpx2") for name, reducer in _HTTPX.items()},
+    "requests.Session": _session,
+    "requests.HTTPAdapter": lambda adapter: _client(
+        adapter, "poolmanager", "proxy_manager", "_pool_connections", "_pool_maxsize", "_pool_block"
+    ),
+    "urllib3.PoolManager": nothing,
+    "aiohttp.ClientSession": _aiohttp,
+    "botocore.BaseClient": _boto,
+    # The clients of OpenAI, Anthropic, Groq and others come from one generator, and share their layout.
+    "sdk.BaseClient": _sdk,
+    **dict.fromkeys(("sdk.SyncAPIResource", "sdk.AsyncAPIResource"), lambda part: Parts({"client": part._client})),
+}

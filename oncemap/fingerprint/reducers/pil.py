@@ -1,0 +1,35 @@
+"""Pillow: an image by its pixels, whether or not they have been decoded yet."""
+
+import io
+import os
+from typing import Any
+
+from PIL import Image
+
+from oncemap.fingerprint.files import file_digest
+from oncemap.fingerprint.reducers.parts import Content, Parts, hide
+
+
+def _image(image: Any) -> Parts:
+    hidden = hide(image, ["filename", "format"])
+    file = getattr(image, "filename", "")
+    on_disk = bool(file) and os.path.isfile(file)
+    frames = file_digest(file) if on_disk and getattr(image, "is_animated", False) else None
+    if getattr(image, "tile", None) and not image.tell() and not image.decoderconfig:
+        # Decoding is a change that `draft` would notice, so decode a second copy.
+        source = io.BytesIO(image.fp.getvalue()) if isinstance(image.fp, io.BytesIO) else file if on_disk else None
+        if source:
+            with Image.open(source) as copy:
+                copy.load()
+                return Parts(_picture(copy, copy.info | image.info) | {"frames": frames}, hidden, typed=False)
+    image.load()
+    return Parts(_picture(image, image.info) | {"frames": frames}, hidden, typed=False)
+
+
+def _picture(image: Any, info: dict[Any, Any]) -> dict[str, Any]:
+    pixels = image.tobytes()
+    members = {"mode": image.mode, "size": image.size, "palette": image.getpalette(None), "info": info}
+    return members | {"pixels": Content(lambda: pixels), "library": Image.Image}
+
+
+REDUCERS = {"PIL.Image": _image}

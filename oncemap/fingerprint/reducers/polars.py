@@ -1,0 +1,32 @@
+"""Polars: frames by their types and values, whatever their chunks."""
+
+from typing import Any
+
+from oncemap.fingerprint.reducers.parts import Live, Parts
+
+
+def _series(series: Any) -> Parts:
+    kind = str(series.dtype)
+    beyond_arrow = "Object" in kind or "Int128" in kind
+    return Parts(
+        {"name": series.name, "dtype": kind, "values": series.to_list() if beyond_arrow else series.to_arrow()}
+    )
+
+
+def _expression(expression: Any) -> Any:
+    text = expression.meta.serialize(format="json")
+    if "AnonymousFunction" in text:
+        raise Live("a Polars expression that holds a Python function, whose code is out of reach")
+    return [text]
+
+
+def _lazy(frame: Any) -> Any:
+    raise Live("a Polars LazyFrame, whose data is not known until it is collected")
+
+
+REDUCERS = {
+    "polars.DataFrame": lambda frame: Parts({"height": frame.height, "columns": frame.get_columns()}),
+    "polars.Series": _series,
+    "polars.Expr": _expression,
+    "polars.LazyFrame": _lazy,
+}

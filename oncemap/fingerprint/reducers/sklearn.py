@@ -1,0 +1,28 @@
+"""scikit-learn, and the SciPy sparse matrices that its estimators hold."""
+
+from typing import Any
+
+from oncemap.fingerprint.reducers.parts import Parts, without
+
+
+def _estimator(estimator: Any) -> Parts:
+    # The first is an address, left by a vectoriser's first call. The others follow the machine.
+    return without(estimator, ["_stop_words_id", "_n_threads", "n_jobs", "verbose"])
+
+
+def _search_tree(tree: Any) -> Any:
+    # Beside its arrays and metric, a tree keeps counts of the queries that it has served.
+    return [part for part in tree.__getstate__() if not isinstance(part, int)]
+
+
+def _sparse(matrix: Any) -> Any:
+    if matrix.format not in ("csr", "csc", "coo"):
+        return NotImplemented
+    return without(matrix, ["_has_sorted_indices", "_has_canonical_format", "has_canonical_format", "maxprint"])
+
+
+REDUCERS = {
+    "sklearn.BaseEstimator": _estimator,
+    **{f"sklearn.BinaryTree{bits}": _search_tree for bits in ("", 32, 64)},
+    "scipy._spbase": _sparse,
+}

@@ -1,0 +1,97 @@
+"""PyTorch: tensors by value and kind of device, modules by their attributes, and compiled code by its source."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from oncemap.fingerprint.recipe import Recipe
+from oncemap.fingerprint.reducers.parts import Content, Parts, hide, without
+
+_BOOKKEEPING = ("_is_hf_initialized", "_output_capturing_hooks_installed", "_flat_weight_refs", "_compiled_call_impl")
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_HOOK_FLAGS = ("_forward_hooks_with_kwargs", "_forward_hooks_always_called", "_forward_pre_hooks_with_kwargs")
+_SAVING = ("_state_dict_hooks", "_state_dict_pre_hooks", "_load_state_dict_pre_hooks", "_load_state_dict_post_hooks")
+
+
+def _bytes(tensor: Any) -> Any:
+    flat = tensor.detach().resolve_conj().resolve_neg().cpu().contiguous().reshape(-1)
+    return flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy().data if flat.numel() else b""
+
+
+def _values(tensor: Any) -> object:
+    if tensor.is_meta or hasattr(tensor, "__tensor_flatten__"):  # no data, or data that is in its attributes
+        return None
+    if tensor.is_nested:
+        return list(tensor.unbind())
+    if tensor.is_quantized:
+        return [tensor.int_repr(), tensor.dequantize()]
+    if tensor.layout is torch._mkldnn:
+        return tensor.to_dense()
+    if tensor.layout is not torch.strided:
+        sparse = tensor.detach().to_sparse_coo().coalesce()
+        return [str(tensor.layout), sparse.indices(), sparse.values()]
+    return Content(lambda: _bytes(tensor))
+
+
+def _tensor(tensor: Any) -> Parts:
+    if torch.nn.parameter.is_lazy(tensor):
+        return Parts({})
+    parts = without(tensor, [*_BOOKKEEPING, "grad", "_dynamo_static_input_type"], values=_values(tensor))
+    shape = "nested" if tensor.is_nested else str(tuple(tensor.shape))
+    parts.members |= {"dtype": str(tensor.dtype), "shape": shape, "device": tensor.device.type}
+    parts.members["requires_grad"] = tensor.requires_grad
+    parts.hidden |= {"stride": tensor.stride, "is_contiguous": tensor.is_contiguous}
+    return parts
+
+
+def module(net: Any, dropped: Iterable[str] = ()) -> Parts:
+    own = vars(net)
+    parts = without(net, (*_BOOKKEEPING, *_HOOKS, *_HOOK_FLAGS, *_SAVING, *dropped))
+    for name in _HOOKS:
+        # Hooks are filed under a process-wide counter. Those that transformers adds on a first call change nothing.
+        hooks = [
+            (hook, [number in own.get(flag, ()) for flag in _HOOK_FLAGS])
+            for number, hook in own.get(name, {}).items()
+            if getattr(hook, "__module__", None) != "transformers.utils.output_capturing"
+        ]
+        parts.members |= {name: hooks} if hooks else {}
+    for name in ("_parameters", "_buffers", "_modules"):
+        if name in own:
+            del parts.members[name]
+            parts.members |= (
+                {f"{name}_order": " ".join(own[name].keys()), **dict(own[name].items())} if own[name] else {}
+            )
+    parts.members |= {"compiled": True} if own.get("_compiled_call_impl") else {}
+    return parts
+
+
+def _scripted(net: Any) -> Parts:
+    code = str(net.code_with_constants[0]) if net._c._has_method("forward") else ""
+    methods = {name: net._c._get_method(name).code for name in net._c._method_names()}
+    constants = net.code_with_constants[1].const_mapping if code else {}
+    attributes = torch._C._jit_debug_module_iterators(net._c)["named_attributes"]
+    held = {name: value for name, value in attributes if not isinstance(value, torch._C.ScriptModule)}
+    return Parts({"methods": methods, "constants": constants, **held, **dict(net.named_children())}, typed=False)
+
+
+def _compiled_function(function: Any) -> Any:
+    inner = vars(function).get("_torchdynamo_orig_callable")
+    return (
+        NotImplemented
+        if inner is None or vars(function).get("_torchdynamo_wrapper_id") != id(function)
+        else Recipe(inner)
+    )
+
+
+REDUCERS = {
+    "torch.Tensor": _tensor,
+    "torch.Module": module,
+    "torch.OptimizedModule": lambda net: Parts({"_orig_mod": net._orig_mod}),
+    "torch.RecursiveScriptModule": _scripted,
+    "torch.TopLevelTracedModule": lambda net: _scripted(net._actual_script_module),
+    "torch.ScriptFunction": lambda function: [function.code],
+    "torch.device": lambda device: Parts({"type": device.type}, hide(device, ["index"])),
+    "torch.Generator": lambda generator: [generator.get_state()],
+    "function of torch": _compiled_function,
+}
