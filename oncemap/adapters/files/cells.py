@@ -5,6 +5,7 @@ A column starts with every reading open, and each cell rules out those that it d
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -15,6 +16,8 @@ import pyarrow.compute as pc
 from oncemap._errors import InputError
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import excerpt, first_failure
+from oncemap.cache.types import Mismatch, conform
+from oncemap.cache.values import to_array
 
 _EXACT_INTEGERS = 2**53
 
@@ -29,7 +32,7 @@ class Reading(NamedTuple):
     def pattern(self) -> str:
         if self.type == pa.bool_():
             return "^ *(?:[Tt]rue|TRUE|[Ff]alse|FALSE) *$"
-        whole = r"0|[1-9]\d*" + (rf"|[1-9]\d\d?\d?(?:{self._separator()}\d\d\d)+" if self.thousands else "")
+        whole = r"0|[1-9]\d*" + (rf"|[1-9]\d?\d?(?:{self._separator()}\d\d\d)+" if self.thousands else "")
         if self.type == pa.int64():
             return f"^ *-?(?:{whole}) *$"
         fraction = rf"{re.escape(self.decimal)}\d+"
@@ -47,18 +50,32 @@ class Reading(NamedTuple):
         """Raises an Arrow error if a cell is not of this type."""
         if is_text(self.type):
             return cells.cast(self.type)
+        if self.type.num_fields:  # Lists and structs are written as JSON.
+            try:
+                return conform(to_array([json.loads(cell) if cell else None for cell in cells.to_pylist()]), self.type)
+            except (ValueError, RecursionError, Mismatch) as error:
+                raise pa.ArrowInvalid(str(error)) from None
+        if pa.types.is_time(self.type):
+            return pc.utf8_replace_slice(cells, 0, 0, "1970-01-01T").cast(pa.timestamp("ns")).cast(self.type)
+        if pa.types.is_duration(self.type):
+            return Reading(pa.int64()).convert(cells).cast(self.type)
         if pa.types.is_dictionary(self.type):
             return Reading(self.type.value_type).convert(cells).dictionary_encode().cast(self.type)
         if pa.types.is_integer(self.type) or pa.types.is_floating(self.type) or pa.types.is_decimal(self.type):
-            if self.thousands:
-                cells = pc.replace_substring_regex(cells, self._separator(), "")
+            if self.thousands:  # Only before three digits, so that 1,5 never becomes 15.
+                cells = pc.replace_substring_regex(cells, rf"{self._separator()}(\d\d\d)", r"\1")
             if self.decimal != ".":
-                cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), self.decimal, ".")
+                cells = pc.replace_substring(cells, ".", "?")  # With another decimal mark, a point is an error.
+                cells = pc.replace_substring(cells, self.decimal, ".")
         try:
             return cells.cast(self.type)
         except pa.ArrowInvalid:
             cells = pc.ascii_trim(cells, " ")
             return pc.if_else(pc.equal(cells, ""), None, cells).cast(self.type)
+
+    def is_certain(self, cells: pa.ChunkedArray) -> bool:
+        pattern = rf"\d{self._separator()}\d+{re.escape(self.decimal)}"
+        return bool(self.thousands and pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
     def fits(self, cells: pa.ChunkedArray) -> bool:
         """Whether every cell has this spelling, and loses nothing by it."""
@@ -78,10 +95,11 @@ class Reading(NamedTuple):
 
 
 TEXT = Reading(pa.string())
-_BOOL, _INT, _FLOAT = Reading(pa.bool_()), Reading(pa.int64()), Reading(pa.float64())
-_COMMA = Reading(pa.float64(), ",", ".")
-_DOTTED_INT = Reading(pa.int64(), ",", ".")
-_GROUPED = Reading(pa.float64(), ".", ",")
+_BOOL, _FLOAT = Reading(pa.bool_()), Reading(pa.float64())
+_COMMA, _COMMAS, _DOTS, *_ = _OTHER_NUMBERS = [
+    Reading(pa.float64(), decimal, thousands)
+    for decimal, thousands in [(",", ""), (".", ","), (",", "."), (",", " "), (".", " "), (".", "'")]
+]
 
 
 def is_text(type: pa.DataType) -> bool:
@@ -92,89 +110,76 @@ def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
 
 
-def _marks(options: Options) -> tuple[str, str]:
-    return options.decimal or ("," if options.thousands == "." else "."), options.thousands or ""
-
-
 class Column:
     """What the cells seen so far allow a column to be."""
 
     def __init__(self, name: str, options: Options) -> None:
-        self.name = name
+        self.name, self.asked = name, options.type_of(name)
         self.told = bool(options.decimal or options.thousands)
-        self.asked = options.type_of(name)
-        self.marks = _marks(options)
-        numbers = [Reading(pa.int64(), *self.marks), Reading(pa.float64(), *self.marks)]
-        self.open = [_BOOL, *numbers, *([] if self.told else [_DOTTED_INT, _COMMA, _GROUPED])]
+        self.marks = options.decimal or ("," if options.thousands == "." else "."), options.thousands or ""
+        self.open = [_BOOL, Reading(pa.int64(), *self.marks), Reading(pa.float64(), *self.marks)]
+        if not options.thousands:
+            self.open += [other for other in _OTHER_NUMBERS if options.decimal in (None, other.decimal)]
+        self.certain: set[Reading] = set()  # Some cell has both of their marks, as 1,234.5 has.
         self.filled = self.has_digits = self.semicolons = False
         self.example: Callable[[], str] | None = None  # The first cell with a point or comma, and its place.
 
     def see(self, cells: pa.ChunkedArray, semicolons: bool, place: Callable[[int], str]) -> None:
         if not self.open or (self.asked is not None and not pa.types.is_floating(self.asked)):
             return
+        self.semicolons = self.semicolons or semicolons
+        if cells.null_count < len(cells) and _all_match(cells, r"^(?:0|-?[1-9]\d{0,14})$"):  # These fit every number.
+            self.open = [reading for reading in self.open if reading != _BOOL]
+            self.filled = self.has_digits = True
+            return
         filled = cells.filter(pc.not_equal(pc.ascii_trim(cells, " "), ""))
         if not len(filled):
             return
-        self.filled, self.semicolons = True, self.semicolons or semicolons
-        if _INT in self.open and _all_match(filled, r"^(?:0|-?[1-9]\d{0,14})$"):  # These fit every number.
-            self.open, self.has_digits = [reading for reading in self.open if reading != _BOOL], True
+        self.filled = True
+        # A plain float is spelled the same with any thousands separator, so one test serves them all.
+        plain = _FLOAT in self.open and _FLOAT.fits(filled)
+        self.open = [r for r in self.open if (plain and r[:2] == _FLOAT[:2]) or r.fits(filled)]
+        if not self.open:
             return
-        self.open = [reading for reading in self.open if reading.fits(filled)]
-        if self.open:
-            self.has_digits = self.has_digits or not _all_match(filled, r"^\D*$")
-        if (
-            self.open
-            and not self.example
-            and (row := pc.index(pc.match_substring_regex(cells, "[.,]"), True).as_py()) >= 0
-        ):
+        self.has_digits = self.has_digits or not _all_match(filled, r"^\D*$")
+        self.certain.update(reading for reading in self.open if not plain and reading.is_certain(filled))
+        if not self.example and (row := pc.index(pc.match_substring_regex(cells, "[.,]"), True).as_py()) >= 0:
             value = excerpt(cells[row].as_py())
             self.example = lambda: f"{place(row)}: {value} in column {self.name!r}"
 
     def decide(self, proven: set[str]) -> Reading:
         """The reading, where `proven` holds the decimal marks that some column leaves no doubt about."""
-        if self.asked is not None and not pa.types.is_floating(self.asked):
-            return Reading(self.asked, *self.marks)
-        reading = self._decide(proven)
-        if self.asked is not None:
-            return Reading(self.asked, *(reading[1:] if reading.type == pa.float64() else self.marks))
-        return reading
+        if self.asked is None:
+            return self._infer(proven)
+        inferred = self._infer(proven) if pa.types.is_floating(self.asked) else TEXT
+        return Reading(self.asked, *(inferred[1:] if inferred.type == pa.float64() else self.marks))
 
-    def _decide(self, proven: set[str]) -> Reading:
+    def _infer(self, proven: set[str]) -> Reading:
         if not self.filled:
             return Reading(pa.null())
-        if not self.open or not (self.has_digits or self.open[0] == _BOOL):
+        if not self.open or not (self.has_digits or _BOOL in self.open):
             return TEXT
         first = self.open[0]
-        if self.told or first in (_BOOL, _INT):
+        if first in self.certain or first.type != pa.float64() or (self.told and first[1:] == self.marks):
             return first
-        if first == _FLOAT:
-            if self.example and self.semicolons and _COMMA in self.open and proven != {"."}:
-                raise self._ambiguous(
-                    'decimal="." if the point starts a fraction, or thousands="." if it groups digits'
-                )
+        if first == _FLOAT and not (self.example and self.semicolons and _DOTS in self.open and proven != {"."}):
             return first
-        if first == _DOTTED_INT and not self.semicolons:
-            return TEXT  # Such as 192.168.100.200.
-        if first == _COMMA and self.semicolons and (_GROUPED not in self.open or proven == {","}):
+        if first == _COMMA and self.semicolons and (_COMMAS not in self.open or proven == {","}):
             return first
-        ways = {_DOTTED_INT: 'thousands="."', _COMMA: 'decimal=","', _GROUPED: 'thousands=","'}
-        if first == _COMMA and self.example and "." in self.example().rpartition(": ")[2].partition(" in column")[0]:
-            ways[_COMMA] = 'decimal=",", thousands="."'
-        raise self._ambiguous(" or ".join(ways[reading] for reading in self.open) + " to read it as one")
-
-    def _ambiguous(self, ways: str) -> InputError:
-        assert self.example is not None
-        return InputError(
-            f"{self.example()} is a number in some places and another number, or text, in others. "
-            f'Pass {ways}; dtype={{{self.name!r}: "string"}} keeps the text.'
+        if self.told or not self.example or (first == _DOTS and not self.semicolons):
+            return TEXT  # Such as 555 010 999 or 192.168.100.200.
+        ways = {reading.decimal: reading for reading in reversed(self.open)}.values()
+        options = (f'decimal="{r.decimal}"' + (f', thousands="{r.thousands}"' if r.thousands else "") for r in ways)
+        raise InputError(
+            f"{self.example()} can be read in more than one way. For a number pass {' or '.join(options)}; "
+            f'dtype={{{self.name!r}: "string"}} keeps the text.'
         )
 
 
 def decide(columns: Iterable[Column]) -> dict[str, Reading]:
     columns = list(columns)
-    marked = [column.open for column in columns if column.example]
-    proven = {"." for open in marked if _FLOAT in open and _COMMA not in open}
-    proven |= {"," for open in marked if open == [_COMMA]}
+    marks = [{reading.decimal for reading in column.open} for column in columns if column.example]
+    proven = {mark for possible in marks if len(possible) == 1 for mark in possible}
     return {column.name: column.decide(proven) for column in columns}
 
 

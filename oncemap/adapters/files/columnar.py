@@ -49,7 +49,7 @@ def _rows_per_part(rows: int, size: int) -> int:
 
 def _seekable(source: Source, stack: ExitStack) -> IO[bytes]:
     file: IO[bytes] = stack.enter_context(source.open())
-    if source.compression or streams.compression_of(file.read(4)) or locations.is_http(source.path):
+    if source.compression or locations.is_http(source.path) or streams.compression_of(file.read(4)):
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the stack closes it)
         file.writelines(streams.unpacked(source))
     file.seek(0)
@@ -63,7 +63,7 @@ def _parquet(file: IO[bytes], options: Options) -> Iterator[pa.Table]:
     # With none of the wanted columns here, the others still say how many rows there are.
     columns = [name for name in reader.schema_arrow.names if options.wants(name)] if options.columns else None
     columns = columns or None
-    yield reader.schema_arrow.empty_table()
+    yield pa.Table.from_batches([], reader.schema_arrow)
     groups = [reader.metadata.row_group(index) for index in range(reader.num_row_groups)]
     steps = [_rows_per_part(group.num_rows, group.total_byte_size) for group in groups if group.num_rows]
     if not steps:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
@@ -21,9 +22,7 @@ MAX_CELLS = 8_000_000  # In one table. With many keys that most rows lack, cells
 TOO_MANY_KEYS = f"the objects have more than the limit of {parts.MAX_KEYS:,} different keys"
 
 
-class Row(NamedTuple):
-    line: int
-    value: Any
+Row = tuple[int, Any]  # A line, and the value that starts on it.
 
 
 class _PastLimit(Exception):
@@ -31,7 +30,7 @@ class _PastLimit(Exception):
 
 
 def convert(source: Source, rows: list[Row], options: Options) -> Iterator[Part]:
-    lines = [row.line for row in rows]
+    lines = [line for line, _ in rows]
 
     def place(row: int) -> str:
         return f"{source.name}, line {lines[row]}"
@@ -51,7 +50,9 @@ def convert(source: Source, rows: list[Row], options: Options) -> Iterator[Part]
         try:
             table = table.append_column(name, to_array([row.get(name) for row in objects]))
         except Mismatch as error:
-            raise conflict(place(error.row or 0), name, str(error)) from None
+            row = error.row or 0
+            yield from convert(source, rows[:row], options)  # The odd one out may be among these.
+            raise conflict(place(row), name, str(error)) from None
         except UnicodeError:
             row = next(index for index, row in enumerate(objects) if name in row)
             raise InputError(f"{place(row)}: the key {name!a} holds half of a surrogate pair.") from None
@@ -76,10 +77,10 @@ def count_keys(type: pa.DataType) -> int:
 
 def _prepared(source: Source, row: Row, options: Options) -> dict[str, Any]:
     """The wanted keys of a row. Where text was asked for, any other value becomes its JSON."""
-    value = row.value
+    line, value = row
     if not isinstance(value, dict):
         raise InputError(
-            f'{source.name}, line {row.line}: a row must be an object such as {{"text": ...}}, not {excerpt(value)}. '
+            f'{source.name}, line {line}: a row must be an object such as {{"text": ...}}, not {excerpt(value)}. '
             'To read each line as it is, pass format="text".'
         )
     if options.columns is not None:
@@ -103,14 +104,18 @@ def _measure(values: list[Any], depth: int) -> tuple[int, int]:
         raise _PastLimit(f"values are nested deeper than the limit of {parts.MAX_DEPTH} levels")
     if list in kinds:
         keys, size = _measure([item for value in values if type(value) is list for item in value], depth + 1)
-    children: dict[str, list[Any]] = {}
-    for value in values if dict in kinds else ():
-        for key, item in value.items() if type(value) is dict else ():
-            children.setdefault(key, []).append(item)
-    for child in children.values():
-        child_keys, child_size = _measure(child, depth + 1)
-        keys += 1 + child_keys
-        size += (1 + child_keys) * len(values) + child_size - len(child)
-        if keys > parts.MAX_KEYS:
-            raise _PastLimit(TOO_MANY_KEYS)
+    objects = [value for value in values if type(value) is dict]
+    if {dict, list}.isdisjoint(map(type, chain.from_iterable(map(dict.values, objects)))):
+        count = len(set(chain.from_iterable(objects)))
+        keys, size = keys + count, size + count * len(values)
+    else:
+        children = defaultdict(list)
+        for key, item in chain.from_iterable(map(dict.items, objects)):
+            children[key].append(item)
+        for child in children.values():
+            child_keys, child_size = _measure(child, depth + 1)
+            keys += 1 + child_keys
+            size += (1 + child_keys) * len(values) + child_size - len(child)
+    if keys > parts.MAX_KEYS:
+        raise _PastLimit(TOO_MANY_KEYS)
     return keys, size

@@ -66,7 +66,7 @@ def _document_rows(text: Scanner, options: Options) -> Iterator[Row]:
         elif text.peek() == "[" or options.orient:
             yield from _rows_here(text, options)
         else:
-            row = Row(text.line, text.value())
+            row = text.line, text.value()
             if first and not text.peek():
                 _check_is_row(text.name, row)
             yield row
@@ -76,14 +76,14 @@ def _document_rows(text: Scanner, options: Options) -> Iterator[Row]:
 def _field_rows(text: Scanner, field: str, options: Options) -> Iterator[Row]:
     """The rows under a key, or under a dotted path of keys."""
     place, keys, found = text.place, [], False
-    for key in text.members("{}") if text.peek() == "{" else ():
+    for key in text.members() if text.peek() == "{" else ():
         keys.append(key)
         if key == field:
             found = True
             if text.peek() == "[" or options.orient:
                 yield from _rows_here(text, options)
             else:
-                row = Row(text.line, text.value())
+                row = text.line, text.value()
                 _check_is_row(text.name, row)
                 yield row
         elif field.startswith(f"{key}.") and text.peek() == "{":
@@ -97,18 +97,17 @@ def _field_rows(text: Scanner, field: str, options: Options) -> Iterator[Row]:
 
 def _rows_here(text: Scanner, options: Options) -> Iterator[Row]:
     if text.peek() == "[":
-        for _ in text.members("[]"):
-            yield Row(text.line, text.value())
+        yield from text.items()
     elif options.orient == "index":
-        for key in text.members("{}"):
+        for key in text.members():
             line, value = text.line, text.value()
             if isinstance(value, dict) and "index" in value:
                 raise InputError(f'{text.place}: orient="index" adds a column "index", and the row already has one.')
-            yield Row(line, {"index": key, **value} if isinstance(value, dict) else value)
+            yield line, {"index": key, **value} if isinstance(value, dict) else value
     elif options.orient == "columns":
         yield from _transposed(text.place, text.line, text.value())
     else:
-        yield Row(text.line, text.value())
+        yield text.line, text.value()
 
 
 def _transposed(place: str, line: int, columns: Any) -> Iterator[Row]:
@@ -119,12 +118,13 @@ def _transposed(place: str, line: int, columns: Any) -> Iterator[Row]:
     if not all(isinstance(column, list) and len(column) == len(values[0]) for column in values):
         raise InputError(f'{place}: orient="columns" needs an object whose values are all lists of one length.')
     for cells in zip(*values, strict=True):
-        yield Row(line, dict(zip(columns, cells, strict=True)))
+        yield line, dict(zip(columns, cells, strict=True))
 
 
 def _check_is_row(name: str, row: Row) -> None:
     """Refuse to guess whether a lone object is one row or holds the rows."""
-    items = row.value.items() if isinstance(row.value, dict) else ()
+    line, lone = row
+    items = lone.items() if isinstance(lone, dict) else ()
     ways = [
         f"field={key!r} if the rows are under that key"
         for key, value in items
@@ -135,7 +135,7 @@ def _check_is_row(name: str, row: Row) -> None:
         ways += ['orient="columns" if each key is a column', 'orient="index" if each key is a row']
     if ways:
         raise InputError(
-            f"{name}, line {row.line}: one object, which could be a row or hold the rows. "
+            f"{name}, line {line}: one object, which could be a row or hold the rows. "
             f'Pass {", ".join(ways)}, or orient="records" if it is one row.'
         )
 
@@ -169,7 +169,7 @@ def _filled_lines(block: Block) -> list[tuple[int, bytes]]:
 def _line_rows(source: Source, block: Block) -> Iterator[Row]:
     for number, line in _filled_lines(block):
         try:
-            yield Row(number, scanner.DECODER.decode(line.decode()))
+            yield number, scanner.DECODER.decode(line.decode())
         except (ValueError, RecursionError) as error:
             hint = "" if line.endswith(b"}") else ' If an object may span lines, pass format="json".'
             raise scanner.malformed(f"{source.name}, line {number}", error, hint) from None

@@ -77,20 +77,27 @@ def detect(source: Source, block: Block, options: Options) -> Layout:
         raise InputError(f"{source.name}: header={index} is not among its first {len(rows)} rows. Use skiprows=.")
     header = rows[index]
     if not options.column_names:
-        _check_header(f"{source.name}, line {block.line_at(header.offset)}", header, options)
+        _check_header(f"{source.name}, line {block.line_at(header.offset)}", rows, index, options)
     names: Iterable[str | None] = options.column_names or (text or None for text in header.texts)
-    return Layout(dialect, list(names), header.end, all(map(dialect.is_quoted, header.cells)))
+    return Layout(dialect, list(names), header.end, _quotes_all(dialect, rows[index:]))
+
+
+def _quotes_all(dialect: Dialect, rows: list[_Row]) -> bool:
+    """Whether the writer quotes even names that do not need it, and never leaves a cell bare and empty."""
+    header = rows[0]
+    needless = any(
+        re.fullmatch(r'[^\s",;|](?:[^\t\r\n",;|]*[^\s",;|])?', name) and not FIGURE.fullmatch(name)
+        for name in header.texts
+    )
+    return needless and all(map(dialect.is_quoted, header.cells)) and all(all(row.cells) for row in rows)
 
 
 def _sample(block: Block, start: int, delimiter: str, options: Options) -> _Sample:
-    data, mark = block.data, delimiter.encode()
+    data = block.data
     quote = None if options.quoting == 3 else options.quotechar
     dialect = Dialect(delimiter, quote, options.escapechar, options.skipinitialspace is not False)
-    if options.skipinitialspace is None:  # As typed by hand: a space after every delimiter.
-        found = [text for _, text in islice(dialect.rows(data, start), 10) if mark in text]
-        spaced = all(len(dialect.cells(text)) <= (text + b" ").count(mark + b" ") + 1 for text in found)
-        if not spaced or sum(mark + b" " in text for text in found) < 2:
-            dialect = Dialect(delimiter, quote, options.escapechar, spaced=False)
+    if options.skipinitialspace is None and not _is_spaced(dialect, data, start):
+        dialect = Dialect(delimiter, quote, options.escapechar, spaced=False)
     rows: list[_Row] = []
     end = start
     for offset, text in dialect.rows(data, start):
@@ -101,6 +108,18 @@ def _sample(block: Block, start: int, delimiter: str, options: Options) -> _Samp
         if len(rows) == _SAMPLE_ROWS or (len(rows) > 10 and end > _SAMPLE_BYTES):
             return _Sample(dialect, rows, end, badly_quoted=False)
     return _Sample(dialect, rows, end, badly_quoted=end < len(data))
+
+
+def _is_spaced(dialect: Dialect, data: bytes, start: int) -> bool:
+    """Whether a space follows every delimiter, as when the file was typed by hand."""
+    spaced_rows = 0
+    for _, text in islice(dialect.rows(data, start), 10):
+        cells = dialect.cells(text)
+        spaces = len(text) - len(dialect.delimiter.encode().join(cells))
+        if spaces < sum(bool(cell) and not dialect.is_quoted(cell) for cell in cells[1:]):
+            return False
+        spaced_rows += spaces > 0 and len(cells) > 1
+    return spaced_rows > 1
 
 
 def _best_sample(source: Source, block: Block, options: Options) -> _Sample:
@@ -146,10 +165,14 @@ def _titles(sample: _Sample) -> int:
     apart = header.after_blank and not all(row.after_blank for row in rows[index + 1 :] or [header])
     lone = all(row.reach == 1 or row.texts[0].startswith("#") for row in titles)
     if _heads_figures(rows[index:]):
-        return index if lone or apart or all(len(row.cells) < width for row in titles) else 0
+        # A row just one cell short may be the header of rows that start with a label, as R writes them.
+        short = all(len(row.cells) < width - 1 or any(cell[:1] == b" " for cell in row.cells) for row in titles)
+        return index if lone or apart or short else 0
     worded = lone and (titles[0].texts[0].startswith("#") or (reach > 2 and " " in titles[0].texts[0]))
     figures = any(map(FIGURE.fullmatch, header.texts))
-    return index if (apart and (lone or not figures)) or (worded and not figures) else 0
+    return (
+        index if (apart and (lone or not figures)) or (worded and (len(titles[0].cells) < width or not figures)) else 0
+    )
 
 
 def _heads_figures(rows: list[_Row]) -> bool:
@@ -161,7 +184,8 @@ def _heads_figures(rows: list[_Row]) -> bool:
     return any(name and any(cells) and all(map(FIGURE.fullmatch, filter(None, cells))) for name, *cells in columns)
 
 
-def _check_header(place: str, header: _Row, options: Options) -> None:
+def _check_header(place: str, rows: list[_Row], index: int, options: Options) -> None:
+    header, below = rows[index], rows[index + 1].texts if index + 1 < len(rows) else []
     names = [text for text in header.texts if text]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
@@ -173,4 +197,10 @@ def _check_header(place: str, header: _Row, options: Options) -> None:
         raise InputError(
             f"{place}: the first row has only numbers, so the file may have no header. "
             "Pass column_names=[...] or header=None if the row is data, and header=0 if it names the columns."
+        )
+    unnamed = not all(header.texts[1 : len(below)])  # The first may be an index, which pandas leaves unnamed.
+    if options.header == "infer" and unnamed and below and all(below) and not any(map(FIGURE.fullmatch, below)):
+        raise InputError(
+            f"{place}: this row leaves columns unnamed and the next could be the header: {excerpt(below)}. "
+            f"Pass header={index} to take this row, or header={index + 1} to take the next."
         )

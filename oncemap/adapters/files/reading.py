@@ -35,7 +35,9 @@ def _tables(sources: Sequence[Source], options: Options) -> Iterator[pa.Table]:
     rows = 0
     for index, source in enumerate(sources):
         for table, place in readers[source.format](source, options):
-            if twice := [name for name, count in Counter(table.column_names).items() if count > 1]:
+            if twice := [
+                name for name, count in Counter(table.column_names).items() if count > 1 and options.wants(name)
+            ]:
                 raise InputError(f"{source.name}: has two columns named {twice[0]!r}. Leave them out with columns=.")
             for name in source.partitions:
                 if name not in table.column_names:
@@ -47,7 +49,7 @@ def _tables(sources: Sequence[Source], options: Options) -> Iterator[pa.Table]:
             yield part.table
     asked = {"columns": options.columns or (), "dtype": options.dtype if isinstance(options.dtype, Mapping) else ()}
     for option, names in asked.items() if rows else ():
-        if missing := [name for name in names if name not in present]:
+        if missing := [name for name in names if name not in present and options.wants(name)]:
             found = list(present) if option == "dtype" else _all_columns(sources[0], options)
             raise InputError(f"{sources[0].name}: {option}= names {missing[0]!r}, which is not among {found[:50]}.")
 
@@ -87,10 +89,12 @@ def _as_asked(part: Part, options: Options) -> Part:
 
 
 def _cast(column: pa.ChunkedArray, name: str, type: pa.DataType, part: Part) -> pa.ChunkedArray:
-    if family(column.type) == "text" and not type.num_fields:
+    if family(column.type) == "text":
         return cells.convert(column, name, cells.Reading(type), part.place)
     try:
         if family(type) == "text" and pa.types.is_primitive(column.type):
+            return column.cast(type)
+        if pa.types.is_duration(type) and column.type == pa.int64():
             return column.cast(type)
         return conform(column, type)
     except Mismatch as error:

@@ -24,6 +24,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 # Not strict: a raw tab inside a string has only one meaning.
 DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_BEFORE_OBJECT = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
 
 
 def malformed(place: str, error: Exception, text: str = "") -> InputError:
@@ -65,7 +66,7 @@ class Scanner:
                 return self._text[self._at : self._at + 1]
 
     def value(self) -> Any:
-        self.peek()
+        """The value that starts where `peek` stopped."""
         while True:
             try:
                 value, end = DECODER.raw_decode(self._text, self._at)
@@ -81,22 +82,33 @@ class Scanner:
                 self._at = end
                 return value
 
-    def members(self, brackets: str) -> Iterator[Any]:
-        """Stop at each value of an array ("[]") or object ("{}"), giving its key. The caller reads the value."""
-        self._take(brackets[0])
-        more = self.peek() != brackets[1]
+    def members(self) -> Iterator[str]:
+        """Stop at each value of an object, giving its key. The caller reads the value."""
+        self._take("{")
+        more = self.peek() != "}"
         while more:
-            key = None
-            if brackets == "{}":
-                if self.peek() != '"':
-                    raise self._expected('"')
-                key = self.value()
-                self._take(":")
+            if self.peek() != '"':
+                raise self._expected('"')
+            key = self.value()
+            self._take(":")
             self.peek()
             yield key
-            if more := self.peek() != brackets[1]:
+            if more := self.peek() != "}":
                 self._take(",")
-        self._take(brackets[1])
+        self._take("}")
+
+    def items(self) -> Iterator[tuple[int, Any]]:
+        """The line and value of each item of an array."""
+        self._take("[")
+        more = self.peek() != "]"
+        while more:
+            yield self.line, self.value()
+            if comma := _BEFORE_OBJECT.match(self._text, self._at):  # The usual case, in one step.
+                self._at = comma.end()
+            elif more := self.peek() != "]":
+                self._take(",")
+                self.peek()
+        self._take("]")
 
     def _take(self, mark: str) -> None:
         if self.peek() != mark:

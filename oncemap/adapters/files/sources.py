@@ -11,11 +11,9 @@ from oncemap._errors import InputError
 from oncemap.adapters.files import formats, locations
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Callable, Iterator, Mapping
 
 _TOOL_FOLDERS = {"__MACOSX", "__pycache__", "_temporary", "_spark_metadata"}
-_NOTES = {"readme", "license", "licence", "notice", "thumbs", "desktop"}
-_NOTE_EXTENSIONS = {"", "md", "rst", "txt", "db", "ini"}
 _FAMILIES = {"tsv": "csv", "jsonl": "json"}
 
 
@@ -39,8 +37,7 @@ class Source:
                 return open(self.path, "rb")
             system, key = self._remote
             system.invalidate_cache()
-            # Not every web server answers range requests, and only the columnar formats need them.
-            streamed = locations.is_http(self.path) and self.format not in ("parquet", "arrow")
+            streamed = locations.is_http(self.path)  # Not every web server answers range requests.
             file: BinaryIO = system.open(key, "rb", **({"block_size": 0} if streamed else {}))
         except Exception as error:  # Each backend has errors of its own.
             raise self.unreadable(error) from None
@@ -116,12 +113,14 @@ def find(paths: Any, *, format: str | None = None, storage_options: Mapping[str,
 
 def _find_local(path: str, format: str | None) -> list[Source]:
     if os.path.isdir(path):
-        root, files = path, list(_walk(path, ()))
+        root, files = path, list(_glob(path, [], ()))
+        if not files:
+            raise InputError(f"{path}: holds no data files.")
     elif os.path.lexists(path) or not _has_wildcard(path):
         return [_local_source(path, format)]
     else:
         root, pattern = _split_glob(path.replace(os.sep, "/"), os.path.isdir)
-        files = list(_glob(root, pattern))
+        files = list(_glob(root or ".", [part for part in pattern.split("/") if part], ()))
     chosen = _choose(path, [os.path.relpath(file, root or ".").replace(os.sep, "/") for file in files], root, format)
     return [_partitioned(_local_source(os.path.join(root, name), format), name) for name in chosen]
 
@@ -136,32 +135,38 @@ def _local_source(path: str, format: str | None) -> Source:
     return Source(os.path.realpath(path) if ".." in path else os.path.abspath(path), path, format)
 
 
-def _walk(folder: str, above: tuple[str, ...]) -> Iterator[str]:
-    """Every file under a folder, through links but not round a loop of them."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    for name in os.listdir(folder):
-        path = os.path.join(folder, name)
-        if not os.path.isdir(path):
+def _glob(path: str, pattern: list[str], above: tuple[str, ...]) -> Iterator[str]:
+    """The files at or under what the pattern matches. Unlike glob, it fails on a closed folder and ends a link loop."""
+    if not os.path.isdir(path):
+        if pattern in ([], ["**"]) and os.path.lexists(path):
             yield path
-        elif not name.startswith("."):
-            yield from _walk(path, (*above, real))
+        return
+    first, *rest = pattern or ["**"]
+    if first == "**":
+        if (real := os.path.realpath(path)) in above:
+            return
+        if rest:
+            yield from _glob(path, rest, above)
+        names, rest, above = _visible(path), pattern, (*above, real)
+    elif _has_wildcard(first) and not os.path.lexists(os.path.join(path, first)):
+        import fnmatch
+
+        names = fnmatch.filter(os.listdir(path) if first.startswith(".") else _visible(path), first)
+    else:
+        names = [first]
+    for name in names:
+        yield from _glob(os.path.join(path, name), rest, above)
 
 
-def _glob(root: str, pattern: str) -> Iterator[str]:
-    import glob
-
-    for match in glob.glob(pattern, root_dir=root or None, recursive=True):
-        path = os.path.join(root, match)
-        yield from _walk(path, ()) if os.path.isdir(path) else [path]
+def _visible(folder: str) -> list[str]:
+    return [name for name in os.listdir(folder) if not name.startswith(".")]
 
 
 def _has_wildcard(path: str) -> bool:
     return any(mark in path for mark in "*?[")
 
 
-def _split_glob(path: str, is_folder: Any) -> tuple[str, str]:
+def _split_glob(path: str, is_folder: Callable[[str], bool]) -> tuple[str, str]:
     """The leading folders, where brackets in one that exists are part of its name, and the pattern under them."""
     *folders, _ = path.split("/")
     root = ""
@@ -215,8 +220,12 @@ def _choose(place: str, names: list[str], root: str, format: str | None) -> list
     pattern = place.replace(os.sep, "/").rpartition("/")[2]
     hidden_too = pattern.startswith(".") and "*" in pattern
     chosen = sorted({name for name in names if not _is_clutter(name, hidden_too)})
+    # Among text files, license.txt is as likely to be data as any other.
+    extensions = {os.path.splitext(name)[1].lower() for name in chosen if not _is_note(name)} - {""}
+    if not all(map(_is_note, chosen)):
+        chosen = [name for name in chosen if not _is_note(name) or os.path.splitext(name)[1].lower() in extensions]
     if not chosen:
-        raise InputError(f"{place}: {'no file matches' if _has_wildcard(place) else 'holds no data files'}.")
+        raise InputError(f"{place}: {'holds no data files' if names else 'no such file, or no file matches'}.")
     examples: dict[str | None, str] = {}
     for name in chosen:
         named = formats.from_name(name)[0]
@@ -233,14 +242,18 @@ def _choose(place: str, names: list[str], root: str, format: str | None) -> list
 
 def _is_clutter(path: str, hidden_too: bool) -> bool:
     *folders, name = path.split("/")
-    stem, _, extension = name.lower().partition(".")
     return (
         any(folder in _TOOL_FOLDERS or (folder.startswith(".") and folder != "..") for folder in folders)
         or (name.startswith(".") and not hidden_too)
         or name.startswith("~$")
-        or (name.startswith("_") and formats.from_name(name)[0] is None)
-        or (stem in _NOTES and extension in _NOTE_EXTENSIONS)
+        or (name.startswith("_") and "." not in name)
+        or name.lower() in ("thumbs.db", "desktop.ini")
     )
+
+
+def _is_note(path: str) -> bool:
+    stem, _, extension = path.rpartition("/")[2].lower().partition(".")
+    return stem in ("readme", "license", "licence", "notice") and extension in ("", "md", "rst", "txt")
 
 
 def _partitioned(source: Source, relative: str) -> Source:

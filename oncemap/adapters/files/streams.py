@@ -61,6 +61,8 @@ def unpacked(source: Source) -> Iterator[bytes]:
         with source.open() as file:
             stream = pa.CompressedInputStream(file, compression) if compression else file
             while piece := stream.read(parts.BLOCK_BYTES):
+                while len(piece) < parts.BLOCK_BYTES and (more := stream.read(parts.BLOCK_BYTES - len(piece))):
+                    piece += more  # A network read may be short.
                 yield piece
     except InputError:
         raise
@@ -113,6 +115,8 @@ def _misread(error: UnicodeDecodeError, encoding: str) -> str:
     problem = f"byte 0x{data[start]:02x} is not {encoding.upper()}"
     if error.end == len(data) and error.reason in ("unexpected end of data", "truncated data"):
         problem += ", or the file is cut short"
+    if encoding.startswith(("utf-16", "utf-32")):
+        return f"{problem}. Fetch the file again, or pass another encoding=."
     before = re.split(rb"[^ -~]", data[max(0, start - 12) : start])[-1]
     sample = before + data[start : start + 24].splitlines()[0]
     # Western text has lone accented letters; other scripts have runs of high bytes.
@@ -153,5 +157,6 @@ def _whole_lines(source: Source, encoding: str | None) -> Iterator[Block]:
 def too_long(source: Source, line: int) -> InputError:
     return InputError(
         f"{source.name}, line {line}: the row is longer than the limit of {parts.MAX_ROW_BYTES >> 20} MiB. "
-        "Look for a quote or bracket that is never closed, or pass the right format=."
+        "Look for a quote or bracket that is never closed, or pass the right format=. "
+        "In JSON, field= streams the rows under a key."
     )
