@@ -102,6 +102,8 @@ def test_types(read):
         ("1,2\n3,4\n", 1, "header=0", {"header": 0}, {"1": [3], "2": [4]}),
         ("a,a\n1,2\n", 1, "column_names=", {"column_names": ["a", "b"], "header": 0}, {"a": [1], "b": [2]}),
         ("Who,,How\na,b,c\nx,y,z\n", 1, "header=1", {"header": 1}, {"a": ["x"], "b": ["y"], "c": ["z"]}),
+        ("Our staff\n\nname\nAnn\n", 1, "header=1", {"header": 1}, {"name": ["Ann"]}),
+        ("# Exported\n# today\nname\nAnn\n", 1, "header=2", {"header": 2}, {"name": ["Ann"]}),
         ("Report\na,b\nx,y\n", 2, "skiprows=", {"skiprows": 1}, {"a": ["x"], "b": ["y"]}),
         ("tags\na|b\nc|d\n", 2, "delimiter=", {"delimiter": ","}, {"tags": ["a|b", "c|d"]}),
         ('a,b\n"x\ny",1\nz\n', 4, '"pad"', {"on_bad_lines": "pad"}, {"a": ["x\ny", "z"], "b": [1, None]}),

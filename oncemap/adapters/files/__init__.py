@@ -3,8 +3,8 @@
     find -> sources.py, formats.py      which files, and whether they changed
     read -> reading.py                  options.py; widening.py keeps one schema over all files
               columnar.py               Parquet, Arrow
-              delimited.py              CSV, TSV (layout.py finds the header, cells.py the types)
-              jsonrows.py               JSON, JSON Lines (scanner.py walks a large document)
+              delimited.py              CSV, TSV: dialect.py splits rows, layout.py finds the header, cells.py the types
+              jsonrows.py               JSON, JSON Lines: scanner.py walks a document, jsoncolumns.py makes columns
               plaintext.py              text
               streams.py                under all of them: decompression, encodings, lines
     write -> writing.py, rendering.py, atomic.py

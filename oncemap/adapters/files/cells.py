@@ -79,7 +79,9 @@ class Reading(NamedTuple):
 
     def fits(self, cells: pa.ChunkedArray) -> bool:
         """Whether every cell has this spelling, and loses nothing by it."""
-        if not _all_match(cells[:20], self.pattern()) or not _all_match(cells, self.pattern()):
+        if not all(
+            _all_match(some, self.pattern()) for some in ([cells[:20], cells] if len(cells) > 2000 else [cells])
+        ):
             return False
         if self.type == pa.bool_() or (self.type == pa.int64() and pc.max(pc.binary_length(cells)).as_py() < 19):
             return True

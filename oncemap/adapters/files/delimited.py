@@ -48,12 +48,8 @@ def reader(sources: Sequence[Source], options: Options) -> Callable[[Source, Opt
     def read(source: Source, options: Options) -> Iterator[Part]:
         for table, place in kept.pop(source, None) or (part for part, _ in _text_parts(source, options)):
             names = [name for name in table.column_names if name not in padding]
-            typed = table.select([])
-            for name in names:
-                typed = typed.append_column(
-                    name, cells.convert(table[name], name, readings.get(name, cells.TEXT), place)
-                )
-            yield Part(typed, place)
+            typed = {name: cells.convert(table[name], name, readings.get(name, cells.TEXT), place) for name in names}
+            yield Part(parts.table_of(typed, table.num_rows), place)
 
     return read
 
@@ -121,16 +117,16 @@ def _parse(source: Source, block: Block, shape: Layout, options: Options) -> Par
         table = None
     if table is None or _has_blank_row(table):
         table = _cells(b"".join(row + b"\n" for _, row in fitted()), names, shape, options)
-    table = table.select([name for name in names if options.wants(name)])
-    for index, name in enumerate(table.column_names if options.na_values else ()):
-        missing = pc.is_in(table[name], pa.array(options.na_values))
-        table = table.set_column(index, name, pc.if_else(missing, None, table[name]))
+    columns = {name: column for name, column in zip(names, table.columns, strict=True) if options.wants(name)}
+    if options.na_values:
+        missing = pa.array(options.na_values)
+        columns = {name: pc.if_else(pc.is_in(column, missing), None, column) for name, column in columns.items()}
 
     def place(row: int) -> str:
         offsets = [offset for offset, _ in fitted()]
         return f"{source.name}, line {block.line_at(offsets[row])}" if offsets else source.name
 
-    return Part(table, place)
+    return Part(parts.table_of(columns, table.num_rows), place)
 
 
 def _cells(data: bytes, names: list[str], shape: Layout, options: Options) -> pa.Table:

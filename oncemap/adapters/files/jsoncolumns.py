@@ -45,10 +45,11 @@ def convert(source: Source, rows: list[Row], options: Options) -> Iterator[Part]
         yield from convert(source, rows[: len(rows) // 2], options)
         yield from convert(source, rows[len(rows) // 2 :], options)
         return
-    table = pa.table({"": pa.nulls(len(rows))}).select([])
+    columns = {}
     for name in dict.fromkeys(chain.from_iterable(objects)):
         try:
-            table = table.append_column(name, to_array([row.get(name) for row in objects]))
+            name.encode()
+            columns[name] = to_array([row.get(name) for row in objects])
         except Mismatch as error:
             row = error.row or 0
             yield from convert(source, rows[:row], options)  # The odd one out may be among these.
@@ -57,7 +58,7 @@ def convert(source: Source, rows: list[Row], options: Options) -> Iterator[Part]
             row = next(index for index, row in enumerate(objects) if name in row)
             raise InputError(f"{place(row)}: the key {name!a} holds half of a surrogate pair.") from None
     if rows:
-        yield Part(table, place)
+        yield Part(parts.table_of(columns, len(rows)), place)
 
 
 def conflict(place: str, column: str, cause: str) -> InputError:

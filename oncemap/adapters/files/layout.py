@@ -185,7 +185,7 @@ def _heads_figures(rows: list[_Row]) -> bool:
 
 
 def _check_header(place: str, rows: list[_Row], index: int, options: Options) -> None:
-    header, below = rows[index], rows[index + 1].texts if index + 1 < len(rows) else []
+    header = rows[index]
     names = [text for text in header.texts if text]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
@@ -198,9 +198,24 @@ def _check_header(place: str, rows: list[_Row], index: int, options: Options) ->
             f"{place}: the first row has only numbers, so the file may have no header. "
             "Pass column_names=[...] or header=None if the row is data, and header=0 if it names the columns."
         )
-    unnamed = not all(header.texts[1 : len(below)])  # The first may be an index, which pandas leaves unnamed.
-    if options.header == "infer" and unnamed and below and all(below) and not any(map(FIGURE.fullmatch, below)):
+    if options.header == "infer" and options.skiprows is None and (rival := _rival(rows, index)):
         raise InputError(
-            f"{place}: this row leaves columns unnamed and the next could be the header: {excerpt(below)}. "
-            f"Pass header={index} to take this row, or header={index + 1} to take the next."
+            f"{place}: the header could be this row or {excerpt(rows[rival].texts)} below it. "
+            f"Pass header={index} to take this one, or header={rival} to take that."
         )
+
+
+def _rival(rows: list[_Row], index: int) -> int | None:
+    """A later row that is as likely to be the header."""
+    header, below = rows[index], rows[index + 1 :]
+    if len(header.cells) == 1:  # With one column, a title is as wide as the table.
+        title = header.texts[0]
+        starts = [i for i, row in enumerate(below) if row.after_blank]
+        if title.startswith("# "):
+            starts = [i for i, row in enumerate(below) if not row.texts[0].startswith("#")][:1]
+        if " " in title and len(starts) == 1 and starts[0] < 5 and below[starts[0]].texts[0].isidentifier():
+            return index + 1 + starts[0]
+    elif below and all(below[0].texts) and not any(map(FIGURE.fullmatch, below[0].texts)):
+        # Names for groups of columns leave gaps. A gap at the start may be an index, which pandas leaves unnamed.
+        return None if all(header.texts[1 : len(below[0].texts)]) else index + 1
+    return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -18,6 +18,11 @@ class Part(NamedTuple):
 
     table: pa.Table
     place: Callable[[int], str]
+
+
+def table_of(columns: Mapping[str, pa.Array], rows: int) -> pa.Table:
+    """A table that keeps its number of rows even with no columns."""
+    return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)}).select([])
 
 
 def first_failure(count: int, attempt: Callable[[int], object], errors: tuple[type[Exception], ...]) -> int:

@@ -39,7 +39,7 @@ def _tables(sources: Sequence[Source], options: Options) -> Iterator[pa.Table]:
                 name for name, count in Counter(table.column_names).items() if count > 1 and options.wants(name)
             ]:
                 raise InputError(f"{source.name}: has two columns named {twice[0]!r}. Leave them out with columns=.")
-            for name in source.partitions:
+            for name in source.partitions if table.num_columns or table.num_rows else ():
                 if name not in table.column_names:
                     table = table.append_column(name, pa.repeat(partitions[name][index], table.num_rows))
             present |= dict.fromkeys(table.column_names)
@@ -76,16 +76,24 @@ def _partitions(sources: Sequence[Source], options: Options) -> dict[str, pa.Chu
 
 
 def _as_asked(part: Part, options: Options) -> Part:
+    if options.columns is None and (options.dtype is None or not part.table.num_columns):
+        return part
     table, place = part
-    for name in options.columns or ():
-        if name not in table.column_names:
-            table = table.append_column(name, pa.nulls(table.num_rows))
-    if options.columns:
-        table = table.select(options.columns)
-    for index, name in enumerate(table.column_names):
-        if (type := options.type_of(name)) is not None and table[name].type != type:
-            table = table.set_column(index, name, _cast(table[name], name, type, part))
-    return Part(table, place)
+    found = dict(zip(table.column_names, table.columns, strict=True))
+    columns = {}
+    for name in options.columns or found:
+        column = found[name] if name in found else pa.nulls(table.num_rows)
+        type = options.type_of(name)
+        columns[name] = column if type is None or column.type == type else _cast(column, name, type, part)
+    fields = {field.name: field for field in table.schema}
+    schema = pa.schema(
+        [
+            fields[name] if name in fields and fields[name].type == column.type else (name, column.type)
+            for name, column in columns.items()
+        ],
+        table.schema.metadata,
+    )
+    return Part(pa.Table.from_arrays(list(columns.values()), schema=schema), place)
 
 
 def _cast(column: pa.ChunkedArray, name: str, type: pa.DataType, part: Part) -> pa.ChunkedArray:

@@ -121,7 +121,7 @@ def _find_local(path: str, format: str | None) -> list[Source]:
     else:
         root, pattern = _split_glob(path.replace(os.sep, "/"), os.path.isdir)
         files = list(_glob(root or ".", [part for part in pattern.split("/") if part], ()))
-    chosen = _choose(path, [os.path.relpath(file, root or ".").replace(os.sep, "/") for file in files], root, format)
+    chosen = _choose(path, [os.path.relpath(file, root or ".").replace(os.sep, "/") for file in files], format)
     return [_partitioned(_local_source(os.path.join(root, name), format), name) for name in chosen]
 
 
@@ -202,7 +202,7 @@ def _find_remote(url: str, format: str | None, storage_options: Mapping[str, Any
         raise InputError(f"{shown}: no such file or folder.")
     names = [file.lstrip("/").removeprefix(root.lstrip("/")) for file in files if not file.endswith("/")]
     sources = []
-    for name in _choose(shown, names, root, format):
+    for name in _choose(shown, names, format):
         path = _sibling(url, key, root + name)
         sources.append(_partitioned(Source(path, locations.public(path), format, (system, root + name)), name))
     return sources
@@ -215,7 +215,7 @@ def _sibling(url: str, key: str, other: str) -> str:
     return (before + other + after.lstrip("/")) if key and found else f"{url.partition('://')[0]}://{other}{after}"
 
 
-def _choose(place: str, names: list[str], root: str, format: str | None) -> list[str]:
+def _choose(place: str, names: list[str], format: str | None) -> list[str]:
     """The data files among `names`. One that might be data and cannot be read is an error, never passed over."""
     pattern = place.replace(os.sep, "/").rpartition("/")[2]
     hidden_too = pattern.startswith(".") and "*" in pattern
@@ -232,10 +232,10 @@ def _choose(place: str, names: list[str], root: str, format: str | None) -> list
         examples.setdefault(_FAMILIES.get(named or "", named), name)
     if format is None and len(examples) > 1:
         known = next(name for family, name in examples.items() if family)
-        glob = f"{root.rstrip('/') or '.'}/**/*.{known.rpartition('.')[2]}"
+        glob = "**/*." + ".".join(known.split(".")[-2 if formats.from_name(known)[1] else -1 :])
         raise InputError(
             f"{place}: holds files of different kinds: {', '.join(examples.values())}. Choose with a glob such as "
-            f"{glob!r}, list the files, or pass format= to read them all in one way."
+            f"{glob!r} in that folder, list the files, or pass format= to read them all in one way."
         )
     return chosen
 
