@@ -54,13 +54,19 @@ def test_no_rows(name):
 @settings(max_examples=30)
 @given(
     st.lists(st.text('a,;\t|"\r\n #\\\ufeff', max_size=5), max_size=5),
-    st.sampled_from([["a"], ["a;b"], ["a", "b"], ["a,b", "c|d"]]),
+    st.sampled_from([["a"], ["a b"], ["a;b"], ["a", "b"], ["a,b", "c|d"]]),
     st.sampled_from(["a.csv", "a.tsv"]),
 )
 def test_any_text_survives_csv(cells, columns, name):
     table = pa.table({column: [*cells, "x"] for column in columns})
     om.dataset(table).write(name)
     assert om.read(name).to_arrow().equals(table)
+
+
+def test_a_lone_name_is_not_read_back_as_a_title():
+    table = pa.table({"is spam": [None, True]})
+    om.dataset(table).write("a.csv")
+    assert om.read("a.csv").to_arrow().equals(table)
 
 
 RICH = pa.table(

@@ -82,13 +82,17 @@ def detect(source: Source, block: Block, options: Options) -> Layout:
     return Layout(dialect, list(names), header.end, _quotes_all(dialect, rows[index:]))
 
 
+def needs_quotes(name: str, columns: int) -> bool:
+    """Whether a column's name, left bare, could be split, trimmed, or taken for a value or a title."""
+    return bool(re.search(r'^$|^[\s\ufeff]|\s$|[\t\r\n",;|]', name) or FIGURE.fullmatch(name)) or (
+        columns == 1 and " " in name
+    )
+
+
 def _quotes_all(dialect: Dialect, rows: list[_Row]) -> bool:
     """Whether the writer quotes even names that do not need it, and never leaves a cell bare and empty."""
     header = rows[0]
-    needless = any(
-        re.fullmatch(r'[^\s",;|](?:[^\t\r\n",;|]*[^\s",;|])?', name) and not FIGURE.fullmatch(name)
-        for name in header.texts
-    )
+    needless = not all(needs_quotes(name, len(header.texts)) for name in header.texts)
     return needless and all(map(dialect.is_quoted, header.cells)) and all(all(row.cells) for row in rows)
 
 
@@ -209,11 +213,17 @@ def _rival(rows: list[_Row], index: int) -> int | None:
     """A later row that is as likely to be the header."""
     header, below = rows[index], rows[index + 1 :]
     if len(header.cells) == 1:  # With one column, a title is as wide as the table.
-        title = header.texts[0]
+        title = header.cells[0].decode()
         starts = [i for i, row in enumerate(below) if row.after_blank]
         if title.startswith("# "):
             starts = [i for i, row in enumerate(below) if not row.texts[0].startswith("#")][:1]
-        if " " in title and len(starts) == 1 and starts[0] < 5 and below[starts[0]].texts[0].isidentifier():
+        if (
+            " " in title
+            and title == header.texts[0]
+            and len(starts) == 1
+            and starts[0] < 5
+            and below[starts[0]].texts[0].isidentifier()
+        ):
             return index + 1 + starts[0]
     elif below and all(below[0].texts) and not any(map(FIGURE.fullmatch, below[0].texts)):
         # Names for groups of columns leave gaps. A gap at the start may be an index, which pandas leaves unnamed.

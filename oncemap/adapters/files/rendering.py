@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncemap.adapters.files.layout import DELIMITERS, FIGURE
+from oncemap.adapters.files.layout import DELIMITERS, needs_quotes
 
 _TEXT = pa.large_string()
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
@@ -76,7 +76,9 @@ def delimited_rows(batch: pa.RecordBatch, delimiter: str, escape_formulas: bool)
 
 def delimited_header(names: list[str], delimiter: str, escape_formulas: bool) -> str:
     cells = _cells(pa.array(names, _TEXT), delimiter, escape_formulas, alone=True).to_pylist()
-    return delimiter.join(f'"{cell}"' if FIGURE.fullmatch(cell) else cell for cell in cells)
+    return delimiter.join(
+        f'"{cell}"' if needs_quotes(cell, len(cells)) and not cell.startswith('"') else cell for cell in cells
+    )
 
 
 def _cells(array: pa.Array, delimiter: str, escape_formulas: bool, alone: bool) -> pa.Array:
