@@ -1,0 +1,8 @@
+"""Memoized steps. ``step.py`` is one call from top to bottom.
+
+arguments  bound to their names, and the files that they name
+watching   which files a running step depends on      spies    how its looks at them are seen
+inputs     what can be learnt of a file, then and now
+results    the entries of one key, one for each state of its inputs
+packing    a value as bytes and objects, and back     plain, arrays, pandas, tables    each kind of value
+"""

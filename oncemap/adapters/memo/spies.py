@@ -1,0 +1,308 @@
+"""Seeing what running steps do with files, and telling the right watches.
+
+Python's audit events report opening, listing, renaming and removing. They do not report a test such as ``exists``, a
+path on its way to Arrow's or Polars' native code, or a file that ``read`` knows by its stat. For those, a few names are
+replaced while any watch is open. The ``os`` module itself is never changed, since its functions count in keys.
+"""
+
+import functools
+import os
+import sys
+import sysconfig
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from types import FrameType, ModuleType
+from typing import Any, NamedTuple
+
+from oncemap.adapters import files
+from oncemap.adapters.files.locations import as_text, is_url, public
+from oncemap.adapters.memo.inputs import Aspect
+from oncemap.adapters.memo.watching import Watch
+
+_Watches = tuple[Watch, ...]
+_HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_LIBRARIES = (_HOME, "<frozen ", *{sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
+_DIGESTS = "oncemap.fingerprint.files"
+# What these modules do with files is Python's or the cache's own business.
+_HOUSEKEEPING = (
+    *("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "zipimport", "linecache", "inspect"),
+    *("traceback", "filelock", "coverage", "oncemap.cache.cache", "oncemap.cache.store", "oncemap.cache.workers"),
+    "oncemap.fingerprint",
+)
+_CALLERS = ("oncemap.adapters.memo.step", "oncemap.adapters.snapshot", "oncemap.cache.mapping.caller")
+_USERS_OF_OS = ("genericpath", os.path.__name__, "pathlib", "pathlib._local", "fsspec.implementations.local", _DIGESTS)
+_TESTS = ("exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "glob", "iglob", "rglob")
+_MEASURES = ("stat", "lstat", "getsize", "getmtime", "getctime")
+_WRITERS = ("write", "sink", "to_", "save")
+
+_context: ContextVar[_Watches | None] = ContextVar("oncemap_watches", default=None)
+_open: list[Watch] = []
+_running: dict[Watch, int] = {}  # with the thread of each
+_started: weakref.WeakKeyDictionary[object, _Watches] = weakref.WeakKeyDictionary()  # threads that steps started
+_replaced: list[tuple[Any, str, Any, Any]] = []
+_lock = threading.RLock()
+
+
+def enclosing() -> _Watches:
+    """The watches of the steps that this code runs on behalf of."""
+    found = _context.get()
+    if found is None and _open:
+        found = _started.get(threading.current_thread())
+    return tuple(watch for watch in found or () if watch in _open)
+
+
+@contextmanager
+def reporting_to(watches: _Watches) -> Iterator[None]:
+    token = _context.set(watches)
+    try:
+        yield
+    finally:
+        _context.reset(token)
+
+
+@contextmanager
+def opened(watch: Watch) -> Iterator[None]:
+    with _lock:
+        if not _open:
+            _install()
+        _open.append(watch)
+    try:
+        yield
+    finally:
+        with _lock:
+            with suppress(ValueError):  # a forked child starts with none
+                _open.remove(watch)
+            if not _open:
+                _uninstall()
+
+
+@contextmanager
+def running(watch: Watch, outer: _Watches) -> Iterator[None]:
+    """Take the block for the work of an open watch's step."""
+    token = _context.set((*outer, watch))
+    _running[watch] = threading.get_ident()
+    try:
+        yield
+    finally:
+        _running.pop(watch, None)
+        _context.reset(token)
+
+
+def _listeners(reading: bool) -> _Watches:
+    """A thread that no step is known to own may be serving any of them. What it reads counts for them all."""
+    if _context.get() is not None or not reading:
+        return enclosing()
+    here = threading.get_ident()
+    return tuple({*enclosing(), *(watch for watch, thread in list(_running.items()) if thread != here)})
+
+
+class _Origin(NamedTuple):
+    entry: str  # the library function that the user's code called
+    modules: list[str]  # those on the way from there to here, innermost first
+
+
+def _origin() -> _Origin | None:
+    """Who is asking, or None if it is no step's doing."""
+    frame: FrameType | None = sys._getframe(1)
+    entry, modules = "", list[str]()
+    while frame:
+        module = str(frame.f_globals.get("__name__"))
+        if module != __name__:
+            if module.startswith(_CALLERS) or not _is_library(frame.f_code.co_filename):
+                break
+            if module.startswith(_HOUSEKEEPING) and _DIGESTS not in (module, *modules):
+                return None
+            entry = frame.f_code.co_qualname
+            modules.append(module)
+        frame = frame.f_back
+    return _Origin(entry, modules)
+
+
+def _is_library(path: str) -> bool:
+    return path.startswith(_LIBRARIES) or "site-packages" + os.sep in path or "dist-packages" + os.sep in path
+
+
+def _report(path: object, reading: bool, tell: Callable[[Watch, str, _Origin], None]) -> None:
+    if not isinstance(path, str | bytes | os.PathLike) or not (watches := _listeners(reading)):
+        return
+    name = os.fsdecode(path)
+    system = name.startswith(_SYSTEM) and not name.startswith("/dev/shm/")
+    if system or "\0" in name or _is_library(name + os.sep) or (origin := _origin()) is None:
+        return
+    with reporting_to(()):
+        for watch in watches:
+            try:
+                tell(watch, name, origin)
+            except Exception as error:  # the step's own operation must go ahead
+                watch.problem = f"its use of {public(name)} could not be followed ({type(error).__name__})"
+
+
+def _read(path: object, aspect: Aspect) -> None:
+    _report(path, True, lambda watch, name, origin: watch.saw(aspect, name))
+
+
+def _written(path: object, how: Callable[[Watch, str], None] = Watch.replaced) -> None:
+    _report(path, False, lambda watch, name, origin: how(watch, name))
+
+
+def _on_open(path: object, mode: object, flags: int) -> None:
+    if flags & (os.O_TRUNC | os.O_EXCL):
+        # tempfile opens its folder in name only
+        _written(path, lambda watch, name: None if os.path.isdir(name) else watch.replaced(name))
+    elif flags & os.O_WRONLY:
+        _written(path, Watch.appended)
+    else:
+        _read(path, "content")
+
+
+def _on_rename(source: object, target: object, *folders: int) -> None:
+    if max(folders) < 0:
+        _read(source, "tree")
+        _written(target)
+
+
+def _on_connect(database: object) -> None:
+    if isinstance(database, str | bytes | os.PathLike):
+        name = os.fsdecode(database)
+        name = name.removeprefix("file:").removeprefix("//").partition("?")[0] if name.startswith("file:") else name
+        if name not in ("", ":memory:"):
+            _read(name, "content")
+            _read(name + "-wal", "content")
+
+
+def _on_thread(function: object, *_: object) -> None:
+    if isinstance(thread := getattr(function, "__self__", None), threading.Thread):
+        _started[thread] = enclosing()
+
+
+_EVENTS: dict[str, Callable[..., None]] = {
+    "open": _on_open,
+    "os.listdir": lambda path: _read("." if path is None else path, "listing"),
+    "os.scandir": lambda path: _read("." if path is None else path, "listing"),
+    "os.mkdir": lambda path, mode, folder: _written(path if folder < 0 else None, Watch.made_folder),
+    "os.remove": lambda path, folder: _written(path if folder < 0 else None),
+    "os.rename": _on_rename,
+    "shutil.rmtree": lambda path, *_: _written(path),
+    "sqlite3.connect": _on_connect,
+    "_thread.start_new_thread": _on_thread,
+    "_thread.start_joinable_thread": _on_thread,
+}
+
+
+def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if _open and event in _EVENTS:
+        _EVENTS[event](*args)
+
+
+def _tested(watch: Watch, name: str, origin: _Origin) -> None:
+    called = origin.entry.rpartition(".")[2]
+    if _DIGESTS in origin.modules:
+        watch.saw("content", name)
+    else:
+        watch.saw("stat" if called in _MEASURES else "kind", name, asked=called in _TESTS + _MEASURES)
+
+
+def _stat(function: str, path: Any, **options: Any) -> Any:
+    if options.get("dir_fd") is None:
+        _report(path, True, _tested)
+    return getattr(os, function)(path, **options)
+
+
+def _getcwd() -> str:
+    _report(".", True, lambda watch, name, origin: None if "tempfile" in origin.modules else watch.saw("cwd", name))
+    return os.getcwd()
+
+
+def _handed_over(watch: Watch, name: str, origin: _Origin) -> None:
+    if origin.modules and origin.modules[0].startswith(("pyarrow", "polars")) and not is_url(name):
+        if not origin.entry.rpartition(".")[2].startswith(_WRITERS) and "Writer" not in origin.entry:
+            watch.saw("content" if os.path.isfile(name) else "tree", name)
+        elif not os.path.isdir(name):
+            watch.replaced(name)
+
+
+def _expanduser(original: Callable[..., Any], path: Any) -> Any:
+    """Arrow and Polars pass each path through this before their native code opens it."""
+    _report(expanded := original(path), True, _handed_over)
+    return expanded
+
+
+def _find(original: Callable[..., list[files.Source]], paths: Any, **options: Any) -> list[files.Source]:
+    def remote(watch: Watch, url: str, origin: _Origin) -> None:
+        if options.get("storage_options") or public(url) != url:
+            watch.problem = f"it read {public(url)} with credentials or options, which are not stored to check it with"
+        else:
+            watch.saw("url", url)
+
+    paths = list(paths) if isinstance(paths, Iterator) else paths
+    sources = original(paths, **options)
+    for path in map(as_text, [paths] if isinstance(paths, str | bytes | os.PathLike) else paths):
+        _report(path if is_url(path) else None, True, remote)
+    for source in sources:
+        _read(None if is_url(source.path) else source.name, "content")
+    return sources
+
+
+def _submit(original: Callable[..., Any], pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A pool's threads may be older than the step, and serve other steps too."""
+    if watches := enclosing():
+        return original(pool, _on_behalf, watches, functools.partial(function, *args, **kwargs))
+    return original(pool, function, *args, **kwargs)
+
+
+def _on_behalf(watches: _Watches, task: Callable[[], Any]) -> Any:
+    with reporting_to(watches):
+        return task()
+
+
+_SPIES: list[tuple[Any, str, Callable[..., Any]]] = [
+    (os.path, "expanduser", _expanduser),
+    (files, "find", _find),
+    (ThreadPoolExecutor, "submit", _submit),
+]
+
+
+@functools.cache
+def _watched_os() -> ModuleType:
+    """A stand-in for ``os``. The audit hook cannot be removed, so it is added here, once."""
+    sys.addaudithook(_audit)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_forget)
+    module = ModuleType("os")
+    stats = {name: functools.partial(_stat, name) for name in ("stat", "lstat")}
+    vars(module).update(stats, getcwd=_getcwd, __getattr__=functools.partial(getattr, os))
+    return module
+
+
+def _around(spy: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: spy(original, *args, **kwargs)
+
+
+def _install() -> None:
+    watched = _watched_os()
+    users = [module for name in _USERS_OF_OS if getattr(module := sys.modules.get(name), "os", None) is os]
+    _replaced.extend((module, "os", os, watched) for module in users)
+    for owner, name, spy in _SPIES:
+        _replaced.append((owner, name, original := getattr(owner, name), _around(spy, original)))
+    for owner, name, _, replacement in _replaced:
+        setattr(owner, name, replacement)
+
+
+def _uninstall() -> None:
+    while _replaced:
+        owner, name, original, replacement = _replaced.pop()
+        if getattr(owner, name) is replacement:
+            setattr(owner, name, original)
+
+
+def _forget() -> None:
+    global _lock
+    _lock = threading.RLock()
+    _open.clear()
+    _running.clear()
+    _uninstall()

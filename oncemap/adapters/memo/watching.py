@@ -1,0 +1,100 @@
+"""Which files a running step depends on: each as it was when first seen, less those that the step made itself."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from oncemap.adapters.memo.inputs import ABSENT, Aspect, Input, first_change, look
+
+
+class Watch:
+    """Any thread may report to it. Paths are compared in their absolute form, and kept as they were spelt."""
+
+    def __init__(self, cache_folder: str) -> None:
+        self.cache_folder = os.path.join(cache_folder, "")
+        self.problem: str | None = None  # why no list of inputs can describe this run
+        self._cwd = os.getcwd()
+        self._seen: dict[tuple[Aspect, str], Input] = {}
+        self._asked: set[str] = set()  # paths that the step tested itself, rather than a library on its way to a write
+        self._own: set[str] = set()  # files and folders that hold only what the step put there
+        self._made: set[str] = set()  # folders that it created
+        self._appended: set[str] = set()
+
+    def saw(self, aspect: Aspect, path: str, *, asked: bool = True, known: Input | None = None) -> None:
+        full = self._full(path)
+        if aspect not in ("url", "cwd"):
+            if not self._own.isdisjoint(_lineage(full)) or os.path.join(full, "").startswith(self.cache_folder):
+                return
+            path = path if os.getcwd() == self._cwd else full
+        if full in self._appended and aspect != "kind":
+            self.problem = f"it read {path} after adding to it"
+        if asked:
+            self._asked.add(full)
+        if (aspect, path) not in self._seen:
+            self._seen.setdefault((aspect, path), known or look(aspect, path))
+
+    def replaced(self, path: str) -> None:
+        """The step is about to overwrite or remove a file, or a whole folder."""
+        self._own.add(self._full(path))
+
+    def appended(self, path: str) -> None:
+        if self._made.isdisjoint(_lineage(full := self._full(path))):
+            self._appended.add(full)
+
+    def made_folder(self, path: str) -> None:
+        if not os.path.lexists(path):
+            self._made.add(self._full(path))
+
+    def knows(self, path: str) -> bool:
+        """Whether a file is one that the step wrote, or one whose content is recorded."""
+        full = self._full(path)
+        read = (self._full(seen) for aspect, seen in list(self._seen) if aspect == "content")
+        return not self._own.isdisjoint(_lineage(full)) or full in read
+
+    def add_given(self, given: Iterable[Input], folders: Iterable[str]) -> None:
+        """Count what the arguments name, which native code may have read unseen, unless it was there to be written."""
+        written = self._own | self._made | self._appended
+        for known in given:
+            if written.isdisjoint(_lineage(self._full(known.path))):
+                self._seen.setdefault((known.aspect, known.path), known)
+        for folder in folders:
+            inside = os.path.join(self._full(folder), "")
+            used = [*written, *(self._full(path) for aspect, path in list(self._seen) if aspect != "kind")]
+            if not any(os.path.join(path, "").startswith(inside) for path in (*used, self._cwd, self.cache_folder)):
+                self._seen["tree", folder] = look("tree", folder)
+
+    def add_returned(self, paths: Iterable[str]) -> None:
+        """Count what a result names, as the step left it: the result is of no use once that is gone."""
+        for path in paths:
+            if os.path.isfile(path) or self._full(path) in self._made | {os.path.dirname(own) for own in self._own}:
+                known = look("content" if os.path.isfile(path) else "kind", path)
+                self._seen.setdefault((known.aspect, path), known)
+                self._asked.add(self._full(path))
+
+    def finish(self) -> list[Input]:
+        """The inputs. If one is no longer as it was seen, that is a ``problem``."""
+        temporary = {folder for folder in self._made if not os.path.lexists(folder)}
+        written = self._own | self._made | self._appended
+        inputs = []
+        for seen in list(self._seen.values()):
+            full = self._full(seen.path)
+            on_the_way = seen.aspect == "kind" and full in written and full not in self._asked
+            if not on_the_way and temporary.isdisjoint(_lineage(full)):
+                inputs.append(seen)
+        if not self.problem and (change := first_change(inputs)):
+            self.problem = f"{change} while it ran"
+        read = {seen.path for seen in inputs if seen.aspect == "content" and seen.state != ABSENT}
+        settled = (seen.again() if seen.aspect == "content" else seen for seen in inputs)
+        return [
+            now if now.state == seen.state else seen
+            for seen, now in zip(inputs, settled, strict=True)
+            if seen.aspect != "kind" or seen.path not in read
+        ]
+
+    def _full(self, path: str) -> str:
+        return os.path.normpath(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+
+
+def _lineage(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition(os.sep)[0]
