@@ -11,6 +11,7 @@ from oncemap.cache.store.store import Record, Ref, Store
 
 def publish(store: Store, frame: Frame) -> None:
     """Make a frame loadable by its digest."""
+    store.hold_names(frame, [frame.digest])
     if store.read("manifests", frame.digest) is None:
         store.write("manifests", frame.digest, frame.manifest)
     else:
@@ -18,10 +19,14 @@ def publish(store: Store, frame: Frame) -> None:
 
 
 def stored_frame(store: Store, digest: str) -> Frame | None:
-    """The frame with this digest, if it and all its objects are there."""
+    """The frame with this digest, if it and all its objects are there. Clean-up spares them while it lives."""
     manifest = store.read("manifests", digest)
-    frame = None if manifest is None else Frame.from_manifest(store, manifest)
-    return frame if frame and store.has(frame.refs) else None
+    if manifest is None:
+        return None
+    frame = Frame.from_manifest(store, manifest)
+    refs = frame.refs
+    store.hold_names(frame, [digest, *(ref.digest for ref in refs)])
+    return frame if store.has(refs) else None
 
 
 def find_digest(store: Store, prefix: str) -> str:

@@ -1,13 +1,20 @@
-"""The few file operations that a store needs, on a local folder. Names are relative, with forward slashes."""
+"""The few file operations that a store needs, on a local folder.
 
+Names have forward slashes and lie in the versioned folder. One with a leading slash lies beside it, in the root.
+"""
+
+import builtins
 import os
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
 
 from oncemap._errors import CacheError
+from oncemap.cache.store.ledger import Ledger
 
-_ABSENT = (FileNotFoundError, NotADirectoryError)
+ABSENT = (FileNotFoundError, NotADirectoryError)
+_ATTEMPTS = 5
 
 
 class Info(NamedTuple):
@@ -25,7 +32,11 @@ class Files(Protocol):
 
     @property
     def folder(self) -> str:
-        """A folder on this machine, for locks."""
+        """A folder on this machine, for locks and holds."""
+
+    @property
+    def remote(self) -> bool:
+        """Whether each operation is a request, and ``path`` gives a copy."""
 
     def read(self, name: str) -> bytes | None: ...
 
@@ -34,15 +45,22 @@ class Files(Protocol):
 
     def size(self, name: str) -> int | None: ...
 
+    def has(self, sizes: Mapping[str, int]) -> bool:
+        """Whether these immutable files can be counted on to be there, at these sizes."""
+
     def path(self, name: str) -> str:
         """Where an immutable file can be opened on this machine, if it exists at all."""
 
     def list(self, folder: str) -> list[Info]:
         """The files directly in a folder, by their own names."""
 
-    def touch(self, name: str) -> None: ...
+    def touch(self, name: str) -> None:
+        """Mark a file as used now. Best effort."""
 
     def delete(self, name: str) -> None: ...
+
+    def reject(self, name: str, *, copy_only: bool) -> None:
+        """Set aside an immutable file that was not at its ``path``, or was damaged there. Best effort."""
 
 
 @contextmanager
@@ -59,15 +77,23 @@ def failing(action: str, place: str) -> Iterator[None]:
 
 
 class LocalFiles:
+    """Files and folders are made with the modes that the umask allows, and never changed."""
+
+    remote = False
+
     def __init__(self, folder: str) -> None:
         self.url = self.folder = folder
 
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.path("usage"))
+
     def path(self, name: str) -> str:
-        return os.path.join(self.folder, *name.split("/"))
+        return os.path.join(os.path.dirname(self.folder) if name.startswith("/") else self.folder, *name.split("/"))
 
     def read(self, name: str) -> bytes | None:
         path = self.path(name)
-        with failing("read", path), suppress(*_ABSENT), open(path, "rb") as file:
+        with failing("read", path), suppress(*ABSENT), open(path, "rb") as file:
             return file.read()
         return None
 
@@ -78,33 +104,83 @@ class LocalFiles:
                 os.makedirs(os.path.dirname(temporary), exist_ok=True)
                 with open(temporary, "xb") as file:
                     file.writelines(parts)
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                os.replace(temporary, path)
+                    size = file.tell()
+                _rename(temporary, path)
             except BaseException:
                 with suppress(OSError):
                     os.unlink(temporary)
                 raise
+        self.ledger.add(size)
 
     def size(self, name: str) -> int | None:
         path = self.path(name)
-        with failing("read", path), suppress(*_ABSENT):
+        with failing("read", path), suppress(*ABSENT):
             return os.stat(path).st_size
         return None
 
+    def has(self, sizes: Mapping[str, int]) -> bool:
+        return all(self.size(name) == size for name, size in sizes.items())
+
     def list(self, folder: str) -> list[Info]:
-        path, found = self.path(folder), []
-        with failing("list", path), suppress(*_ABSENT), os.scandir(path) as entries:
+        return self._scan(folder)[0]
+
+    def walk(self, folder: str = "") -> builtins.list[Info]:
+        """Every file, by its whole name."""
+        files, folders = self._scan(folder)
+        found = [Info(folder + name, size, modified) for name, size, modified in files]
+        return found + [info for name in folders for info in self.walk(f"{folder}{name}/")]
+
+    def _scan(self, folder: str) -> tuple[builtins.list[Info], builtins.list[str]]:
+        path, files, folders = self.path(folder), [], []
+        with failing("list", path), suppress(*ABSENT), os.scandir(path) as entries:
             for entry in entries:
-                with suppress(*_ABSENT):
+                with suppress(*ABSENT):
                     if entry.is_file():
-                        found.append(Info(entry.name, entry.stat().st_size, entry.stat().st_mtime))
-        return found
+                        files.append(Info(entry.name, entry.stat().st_size, entry.stat().st_mtime))
+                    elif entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.name)
+        return files, folders
 
     def touch(self, name: str) -> None:
         with suppress(OSError):
             os.utime(self.path(name))
 
+    def touched(self, infos: Iterable[Info]) -> set[str]:
+        """Which of these files have been used since ``walk`` saw them."""
+        names = set()
+        for name, _, modified in infos:
+            with failing("read", path := self.path(name)), suppress(*ABSENT):
+                if os.stat(path).st_mtime != modified:
+                    names.add(name)
+        return names
+
     def delete(self, name: str) -> None:
         path = self.path(name)
-        with failing("delete", path), suppress(*_ABSENT):
+        with failing("delete", path), suppress(*ABSENT):
             os.unlink(path)
+        if name.startswith("calls/"):  # each scope has a folder, which goes with its last segment
+            with suppress(OSError):
+                os.rmdir(os.path.dirname(path))
+
+    def reject(self, name: str, *, copy_only: bool) -> None:
+        if not copy_only:
+            with suppress(CacheError):
+                self.delete(name)
+
+
+def _rename(temporary: str, path: str) -> None:
+    for attempt in range(_ATTEMPTS):
+        try:
+            return os.replace(temporary, path)
+        except FileNotFoundError:  # the folder is new, or clean-up has just removed it
+            with suppress(FileExistsError):
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+        except PermissionError:  # Windows replaces no file that is mapped or open, nor a sticky folder another user's
+            import filecmp
+
+            if os.path.isfile(path) and filecmp.cmp(temporary, path, shallow=False):
+                return os.unlink(temporary)
+            if os.name != "nt":
+                raise
+            time.sleep(0.01 * 2**attempt)
+    return os.replace(temporary, path)

@@ -2,48 +2,103 @@
 
 import atexit
 import os
-import shutil
-import tempfile
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from oncemap.cache.store.files import Files, Info, LocalFiles
+from oncemap._errors import CacheError
+from oncemap.cache.store.files import Files, Info, LocalFiles, failing
 
 
 @cache
-def scratch(url: str) -> LocalFiles:
+def scratch(url: str) -> "Scratch":
     """This process's stand-in for the cache at a URL. It is made at the first write and removed at exit."""
-    folder, owner = os.path.join(tempfile.gettempdir(), f"oncemap-{os.urandom(12).hex()}"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
-    return _Private(folder)
+    files = Scratch(os.path.join(_temporary_folder(), f"oncemap-{os.urandom(12).hex()}"))
+    atexit.register(_remove, files, os.getpid())
+    return files
 
 
-class _Private(LocalFiles):
+def _temporary_folder() -> str:
+    """The usual answer, without the import of ``tempfile``, which a hit cannot afford."""
+    usual = os.environ.get("TMPDIR") or os.environ.get("TEMP") or os.environ.get("TMP") or "/tmp"
+    if os.name == "posix" and os.path.isdir(usual) and os.access(usual, os.W_OK):
+        return os.path.abspath(usual)
+    import tempfile
+
+    with failing("find", "a temporary folder"):
+        return tempfile.gettempdir()
+
+
+def _remove(files: "Scratch", owner: int) -> None:
+    if os.getpid() == owner:
+        for folder, _, names in os.walk(files.folder, topdown=False):
+            for name in names:
+                with suppress(OSError):
+                    os.unlink(os.path.join(folder, name))
+            with suppress(OSError):
+                os.rmdir(folder)
+
+
+class Scratch(LocalFiles):
+    private = True
+
     def write(self, name: str, parts: Iterable[Any]) -> None:
-        os.makedirs(self.folder, 0o700, exist_ok=True)
+        with failing("write", self.folder):
+            os.makedirs(self.folder, 0o700, exist_ok=True)
         super().write(name, parts)
 
 
 class Overlay:
-    """Reads fall through to a base that is never changed."""
+    """Reads fall through to a base that is never changed. A file deleted from it is hidden behind a note."""
 
-    def __init__(self, base: Files) -> None:
-        self.base, self.top = base, scratch(base.url)
-        self.url, self.folder = f"{base.url} (read-only)", self.top.folder
-        self.write, self.touch, self.delete = self.top.write, self.top.touch, self.top.delete
+    private = True
+
+    def __init__(self, base: Files, *, asked_for: bool = True) -> None:
+        self.base, self.top, self._asked_for = base, scratch(base.url), asked_for
+        self.url, self.folder, self.remote = f"{base.url} (read-only)", self.top.folder, base.remote
 
     def _holder(self, name: str) -> Files:
-        return self.base if self.top.size(name) is None else self.top
+        mine = self.top.size(name) is not None or self.top.size(f"gone/{name}") is not None
+        return self.top if mine else self.base
 
     def read(self, name: str) -> bytes | None:
         return self._holder(name).read(name)
 
+    def write(self, name: str, parts: Iterable[Any]) -> None:
+        if name.startswith("calls/") and not self._asked_for:
+            warnings.warn(
+                f"the cache at {self.base.url} cannot be written, so new results last only until this process ends."
+                " Get write access, choose another cache, or set ONCEMAP_MODE=readonly if that is intended.",
+                stacklevel=1,
+            )
+        self.top.write(name, parts)
+
     def size(self, name: str) -> int | None:
         return self._holder(name).size(name)
+
+    def has(self, sizes: Mapping[str, int]) -> bool:
+        mine = {name: size for name, size in sizes.items() if self._holder(name) is self.top}
+        return self.top.has(mine) and self.base.has({name: sizes[name] for name in sizes.keys() - mine.keys()})
 
     def path(self, name: str) -> str:
         return self._holder(name).path(name)
 
     def list(self, folder: str) -> list[Info]:
-        return list({info.name: info for files in (self.base, self.top) for info in files.list(folder)}.values())
+        gone = {info.name for info in self.top.list(f"gone/{folder}")}
+        below = [info for info in self.base.list(folder) if info.name not in gone]
+        return list({info.name: info for info in (*below, *self.top.list(folder))}.values())
+
+    def touch(self, name: str) -> None:
+        self.top.touch(name)
+
+    def delete(self, name: str) -> None:
+        self.top.write(f"gone/{name}", [])
+        self.top.delete(name)
+
+    def reject(self, name: str, *, copy_only: bool) -> None:
+        self.base.reject(name, copy_only=True)
+        if not copy_only:
+            with suppress(CacheError):
+                self.delete(name)

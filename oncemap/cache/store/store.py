@@ -1,6 +1,7 @@
 """Immutable objects, and small JSON records that point at them. Objects are written first and records last."""
 
 import json
+import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,11 +11,14 @@ import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import CacheError
-from oncemap.cache.store.files import Files, failing
+from oncemap.cache.store import root
+from oncemap.cache.store.files import ABSENT, Files, failing
+from oncemap.cache.store.holds import await_sweeps, leases
 from oncemap.cache.store.objects import encode, open_tables
 
 Record = dict[str, Any]
 SHARD_BYTES = 64 * 2**20
+_DIGEST = re.compile("[0-9a-f]{32}")
 
 
 class Ref(NamedTuple):
@@ -32,7 +36,7 @@ def digest_of(*parts: object) -> str:
 
 def checked(digest: str) -> str:
     """Names come from records, and a record must not be able to point outside the cache."""
-    if not isinstance(digest, str) or not re.fullmatch("[0-9a-f]{32}", digest):
+    if not isinstance(digest, str) or not _DIGEST.fullmatch(digest):
         raise CacheError(f"the cache names {digest!r}, which is not a digest. Run `oncemap verify` on it.")
     return digest
 
@@ -45,9 +49,22 @@ def _sealed(name: str, body: bytes) -> bytes:
     return b'{"digest":"%s","record":%s}\n' % (xxh3_128_hexdigest(name.encode() + body).encode(), body)
 
 
+def unsealed(name: str, data: bytes) -> Record | None:
+    """The record in a file's bytes, unless they are damaged or belong under another name."""
+    body = data.partition(b'"record":')[2][:-2]
+    return json.loads(body) if data == _sealed(name, body) else None
+
+
 class Store:
     def __init__(self, files: Files, compression: str | None = None) -> None:
         self.files, self.compression = files, compression
+        self.unmarked = False  # whether the first write must mark the root as a cache
+
+    def _mark(self) -> None:
+        if self.unmarked:
+            self.unmarked = False
+            with suppress(CacheError):  # the write that follows says what is wrong, and the next run tries again
+                root.mark(self.files)
 
     def put(self, table: pa.Table) -> Ref:
         """Store a table as one object. Nothing is written if it is there already."""
@@ -58,15 +75,22 @@ class Store:
 
     def copy(self, ref: Ref, source: "Store") -> None:
         """Bring an object from another store."""
+        if self.has([ref]):
+            self.files.touch(object_name(ref.digest))
+            await_sweeps(self.files.folder)
         if not self.has([ref]):
-            with pa.memory_map(source.path(ref)) as file:
+            source.get(ref)
+            with failing("read", path := source.files.path(object_name(ref.digest))), pa.memory_map(path) as file:
                 self._put(ref, [file.read_buffer()])
 
     def _put(self, ref: Ref, parts: list[Any]) -> None:
         name = object_name(ref.digest)
-        if self.files.size(name) is not None and self.open(name, ref.digest) is not None:
-            self.files.touch(name)  # clean-up spares what is recent
-            return
+        self._mark()
+        if not self.files.remote and self.files.size(name) is not None:
+            self.files.touch(name)  # clean-up spares what is recent, until the caller holds it
+            await_sweeps(self.files.folder)
+            if self.open(name, ref.digest) is not None:
+                return
         self.files.write(name, parts)
         with suppress(OSError):
             open_tables.trust(self.files.path(name))
@@ -81,42 +105,54 @@ class Store:
         return table
 
     def path(self, ref: Ref) -> str:
-        """A checked local file that holds the object as an Arrow IPC stream."""
+        """A checked local file that holds the object as an Arrow IPC stream, for as long as this Store lives."""
+        if self.files.remote:
+            self.hold_names(self, [f"{checked(ref.digest)}.arrow"])  # the local tier spares this copy
         self.get(ref)
         return self.files.path(object_name(ref.digest))
 
     def open(self, name: str, digest: str) -> pa.Table | None:
         """The table in an immutable file, or None if it is missing or damaged. A damaged file is removed."""
-        path = self.files.path(name)
-        try:
-            table = open_tables.open(path, digest)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError:
-            with failing("read", path):
-                raise
-        if table is None:
+        leases.resume()
+        for is_copy in (True, False) if self.files.remote else (False,):  # a bad local copy is fetched again
+            path, missing = self.files.path(name), False
+            try:
+                if (table := open_tables.open(path, digest)) is not None:
+                    return table
+            except ABSENT:
+                missing = True
+            except OSError:
+                with failing("read", path):
+                    raise
             open_tables.close(path)
-            with suppress(CacheError):
-                self.files.delete(name)
-        return table
+            if self.files.remote or not missing:
+                self.files.reject(name, copy_only=is_copy)
+        return None
 
     def has(self, refs: Iterable[Ref]) -> bool:
-        """Whether all these objects are there, at their full size. It reads no data."""
-        return all(self.files.size(object_name(ref.digest)) == ref.size for ref in refs)
+        """Whether all these objects are there, at their full size. It reads no data. Hold them first."""
+        return self.files.has({object_name(ref.digest): ref.size for ref in refs})
 
     def hold(self, owner: object, refs: Iterable[Ref]) -> None:
         """Keep clean-up away from these objects for as long as ``owner`` lives. Best effort."""
+        self.hold_names(owner, [ref.digest for ref in refs])
+
+    def hold_names(self, owner: object, names: list[str]) -> None:
+        """The same by digest, for manifests as well as objects."""
+        if names:
+            if self.files.remote and not getattr(self.files, "private", False):
+                with suppress(OSError):
+                    os.makedirs(self.files.folder, exist_ok=True)
+            leases.hold(self.files.folder, owner, names)
 
     def read(self, folder: str, digest: str) -> Record | None:
         """A record, or None if it is missing or damaged."""
         name = f"{folder}/{checked(digest)}.json"
-        data = self.files.read(name) or b""
-        body = data.partition(b'"record":')[2][:-2]
-        return json.loads(body) if data == _sealed(name, body) else None
+        return unsealed(name, self.files.read(name) or b"")
 
     def write(self, folder: str, digest: str, record: Record) -> None:
         name = f"{folder}/{checked(digest)}.json"
+        self._mark()
         self.files.write(name, [_sealed(name, json.dumps(record, separators=(",", ":")).encode())])
 
     def digests(self, folder: str) -> list[str]:

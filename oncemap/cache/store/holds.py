@@ -1,0 +1,166 @@
+"""What the live processes of a machine are using, so that clean-up spares it.
+
+    to use an object                       to delete some
+    1. add it to this process's lease      1. announce a sweep
+    2. wait for the announced sweeps       2. read all leases
+    3. see that it is there                3. delete what none holds, and end the sweep
+
+Each side writes before it reads, so either the sweep sees the hold or the user sees that the object has gone.
+"""
+
+import atexit
+import os
+import threading
+import time
+import weakref
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from oncemap.cache.store import beacons
+from oncemap.cache.store.beacons import Beacon
+
+_PATIENCE_SECONDS = 30.0  # a sweep takes a moment, unless its process has been stopped
+_SPARE_LINES = 4096
+
+
+class _Lease:
+    """This process's holds in one cache, logged in a beacon as ``+NAME`` and ``-NAME`` lines."""
+
+    def __init__(self, folder: str) -> None:
+        self.counts: Counter[str] = Counter()
+        self._folder = os.path.join(folder, "holds")
+        self._beacon: Beacon | None = None
+        self._lines = 0
+
+    def change(self, names: list[str], step: int) -> None:
+        lines = []
+        for name in names:
+            self.counts[name] += step
+            if not self.counts[name]:
+                del self.counts[name]
+                lines.append(f"-{name}\n")
+            elif self.counts[name] == step:
+                lines.append(f"+{name}\n")
+        self._lines += len(lines)
+        if self._beacon and self.counts and self._lines < 2 * len(self.counts) + _SPARE_LINES:
+            with suppress(OSError):
+                return self._beacon.append("".join(lines)) if lines else None
+        return self.rewrite()
+
+    def rewrite(self) -> None:
+        """Start a new log before dropping the old one."""
+        old, self._beacon, self._lines = self._beacon, None, len(self.counts)
+        if self.counts:
+            with suppress(OSError):
+                self._beacon = Beacon(self._folder, "".join(f"+{name}\n" for name in self.counts))
+        if old:
+            old.close()
+
+
+class _Leases:
+    def __init__(self) -> None:
+        self._leases: dict[str, _Lease] = {}
+        self._released: deque[tuple[str, list[str]]] = deque()
+        self._lock = threading.Lock()
+        self._inherited = False
+
+    def hold(self, folder: str, owner: object, names: list[str]) -> None:
+        """Best effort: where the folder cannot be written, only this process knows."""
+        self.resume()
+        weakref.finalize(owner, self._release, folder, names).atexit = False
+        with self._lock:
+            self._leases.setdefault(folder, _Lease(folder)).change(names, 1)
+        self._drain()
+        await_sweeps(folder)
+
+    def own(self, folder: str) -> set[str]:
+        with self._lock:
+            names = set(self._leases[folder].counts) if folder in self._leases else set()
+        self._drain()
+        return names
+
+    def _release(self, folder: str, names: list[str]) -> None:
+        self._released.append((folder, names))
+        self._drain()
+
+    def _drain(self) -> None:
+        """The garbage collector may release while this very thread has the lock, so this never waits for it."""
+        while self._released and self._lock.acquire(blocking=False):
+            try:
+                while self._released:
+                    folder, names = self._released.popleft()
+                    if lease := self._leases.get(folder):
+                        lease.change(names, -1)
+            finally:
+                self._lock.release()
+
+    def forked(self) -> None:
+        self._lock, self._inherited = threading.Lock(), True
+        for lease in self._leases.values():
+            lease._beacon = None
+
+    def resume(self) -> None:
+        """A forked child takes leases of its own when it first uses a cache, since it may outlive its parent."""
+        if self._inherited:
+            with self._lock:
+                self._inherited = False
+                for lease in self._leases.values():
+                    lease.rewrite()
+
+    def close(self) -> None:
+        while self._leases:
+            lease = self._leases.popitem()[1]
+            lease.counts.clear()
+            lease.rewrite()
+
+
+leases = _Leases()
+atexit.register(leases.close)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=leases.forked)
+
+
+def await_sweeps(folder: str) -> None:
+    """Wait for the deletions that were decided before now."""
+    with suppress(OSError):
+        for path in beacons.paths(os.path.join(folder, "sweeps")):
+            with suppress(OSError):
+                while beacons.is_lit(path) and abs(time.time() - os.stat(path).st_mtime) < _PATIENCE_SECONDS:
+                    time.sleep(0.002)
+
+
+def held(folder: str) -> set[str]:
+    """All that live processes hold."""
+    while True:
+        names = leases.own(folder)
+        with suppress(FileNotFoundError):  # a lease was replaced by one that the listing lacks
+            for path in beacons.paths(os.path.join(folder, "holds")):
+                with suppress(PermissionError):
+                    names |= _replay(path) if beacons.is_lit(path) else set()
+            return names
+
+
+def _replay(path: str) -> set[str]:
+    with open(path, encoding="ascii", errors="replace") as file:
+        latest = {line[1:]: line[0] for line in file.read().split()}
+    return {name for name, sign in latest.items() if sign == "+"}
+
+
+@contextmanager
+def sweeping(folder: str) -> Iterator[set[str]]:
+    """Gives what is held. Anything else may be deleted within the block, which should be brief."""
+    beacon = None
+    with suppress(OSError):  # a full disk must not stop the clean-up that it needs
+        beacon = Beacon(os.path.join(folder, "sweeps"), "\n")
+    try:
+        yield held(folder)
+    finally:
+        if beacon:
+            beacon.close()
+
+
+def clear_dead(folder: str) -> None:
+    """Remove the leases and announcements of processes that ended abruptly."""
+    for name in ("holds", "sweeps"):
+        beacons.clear_dead(os.path.join(folder, name))

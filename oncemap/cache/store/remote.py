@@ -1,0 +1,184 @@
+"""The same file operations at an fsspec URL. Records are always asked for; immutable files are copied on first use."""
+
+import builtins
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any
+
+from xxhash import xxh3_128_hexdigest
+
+from oncemap._errors import CacheError
+from oncemap.cache.store import places, root
+from oncemap.cache.store.files import ABSENT, Info
+from oncemap.cache.store.ledger import Ledger
+from oncemap.cache.store.tier import Tier
+
+# These have no folders, and show a file only once it is whole.
+_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oss", "memory"}
+_TIMES = ("LastModified", "mtime", "updated", "last_modified", "created")
+_LOST = "lost"
+_MAX_LOST = 1000
+
+
+class RemoteFiles:
+    remote = True
+
+    def __init__(self, url: str, options: Mapping[str, Any], local: str | None, local_max_size: int | None) -> None:
+        self._arguments = url, options, local, local_max_size
+        self._tier = Tier(local, local_max_size)
+        self._connection: tuple[int, Any, str] = 0, None, ""
+        self.url, self.folder = f"{places.public(url)}/{root.FOLDER}", self._tier.files.folder
+        self._notes = f"remotes/{xxh3_128_hexdigest(self.url.encode())}"
+        self.ledger = Ledger(self._tier.files.path(f"{self._notes}/usage"))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker makes its own connection, and uses the tier of its own machine."""
+        return RemoteFiles, self._arguments
+
+    @contextmanager
+    def _request(self, action: str, name: str) -> Iterator[tuple[Any, str]]:
+        """The file system and a name's path in it. Each backend has errors of its own, which may quote its options."""
+        url, options = self._arguments[:2]
+        name = name if name.startswith("/") else f"/{root.FOLDER}/{name}"
+        try:
+            if self._connection[0] != os.getpid():
+                from fsspec.core import url_to_fs
+
+                system, path = url_to_fs(url, **{**options, "use_listings_cache": False})
+                self._connection = os.getpid(), system, path
+            yield self._connection[1], (self._connection[2].rstrip("/") + name).rstrip("/")
+        except Exception as error:
+            reason = places.public(f"{type(error).__name__}: {error}").strip().rstrip(".")
+            for secret in sorted(_texts([options, re.findall(r"://[^/:]*:([^/]*)@", url)]), key=len, reverse=True):
+                reason = reason.replace(secret, "***")
+            remedy = "Check the URL, that the server is up, and the credentials in storage_options or the environment."
+            if isinstance(error, ImportError) and url.startswith("s3"):
+                remedy = "Install the extra for S3: pip install 'oncemap[s3]'."
+            elif isinstance(error, PermissionError) and action in ("write", "delete"):
+                remedy = "Get write access, or set ONCEMAP_MODE=readonly to use the cache without writing to it."
+            raise CacheError(f"cannot {action} {places.public(url)}{name}: {reason}.\n  {remedy}") from None
+
+    def read(self, name: str) -> bytes | None:
+        with self._request("read", name) as (system, path), suppress(*ABSENT):
+            return bytes(system.cat_file(path))
+        return None
+
+    def write(self, name: str, parts: Iterable[Any]) -> None:
+        data = b"".join(parts)
+        if name.startswith("objects/") and self.size(name) == len(data):
+            self.touch(name)
+        else:
+            self._upload(name, data)
+            self.ledger.add(len(data))
+        if name.endswith(".arrow"):
+            self._tier.add(name, [data])
+
+    def _upload(self, name: str, data: bytes) -> None:
+        with self._request("write", name) as (system, path):
+            if _OBJECT_STORES.intersection([system.protocol] if isinstance(system.protocol, str) else system.protocol):
+                system.pipe_file(path, data)
+                return
+            temporary = f"{self._connection[2]}/{root.FOLDER}/tmp/{os.urandom(16).hex()}"
+            for one in (temporary, path):
+                system.makedirs(one.rpartition("/")[0], exist_ok=True)
+            system.pipe_file(temporary, data)
+            system.mv(temporary, path)
+
+    def size(self, name: str) -> int | None:
+        with self._request("read", name) as (system, path), suppress(*ABSENT):
+            return int(system.info(path)["size"])
+        return None
+
+    def has(self, sizes: Mapping[str, int]) -> bool:
+        """One request, however many: of several files, only those that a reader has reported lost are looked for."""
+        if len(sizes) <= 1:
+            return all(self.size(name) == size for name, size in sizes.items())
+        lost = self._lost()
+        suspects = [name for name in lost if name in sizes]
+        if any(self.size(name) != sizes[name] for name in suspects):
+            return False
+        if suspects:  # they have been made again
+            self._report([name for name in lost if name not in sizes])
+        return True
+
+    def _lost(self) -> list[str]:
+        texts = self.read(_LOST), self._tier.files.read(f"{self._notes}/{_LOST}")
+        return list(dict.fromkeys(name for text in texts if text for name in text.decode(errors="replace").split()))
+
+    def _report(self, names: list[str]) -> None:
+        """The local note serves a reader who may not write to the cache."""
+        text = "".join(f"{name}\n" for name in names[-_MAX_LOST:]).encode()
+        with suppress(CacheError):
+            self._tier.files.write(f"{self._notes}/{_LOST}", [text])
+        with suppress(CacheError):
+            self._upload(_LOST, text)
+
+    def path(self, name: str) -> str:
+        if not self._tier.has(name) and (data := self.read(name)) is not None:
+            self._tier.add(name, [data])
+        return self._tier.files.path(name)
+
+    def list(self, folder: str) -> builtins.list[Info]:
+        with self._request("list", folder) as (system, path), suppress(*ABSENT):
+            details = [one for one in system.ls(path, detail=True) if one["type"] == "file"]
+            return [Info(one["name"].rpartition("/")[2], one["size"], _time(one)) for one in details]
+        return []
+
+    def _find(self, folder: str) -> builtins.list[Info]:
+        with self._request("list", folder) as (system, path), suppress(*ABSENT):
+            details, start = system.find(path, detail=True).items(), len(path.lstrip("/")) + 1
+            return [Info(folder + name.lstrip("/")[start:], one["size"], _time(one)) for name, one in details]
+        return []
+
+    def walk(self) -> builtins.list[Info]:
+        """Every file, by its whole name, with the time of its mark of use if that is later."""
+        infos = self._find("")
+        marks = {info.name: info.modified for info in infos if info.name.startswith("used/")}
+        return [info._replace(modified=max(info.modified, marks.get(f"used/{info.name}", 0))) for info in infos]
+
+    def touch(self, name: str) -> None:
+        """An empty file beside it: writing the file again could bring back one that has just been removed."""
+        with suppress(CacheError):
+            self._upload(f"used/{name}", b"")
+
+    def touched(self, infos: Iterable[Info]) -> set[str]:
+        marks = {info.name: info.modified for info in self._find("used/objects/")}
+        return {info.name for info in infos if marks.get(f"used/{info.name}", 0) > info.modified}
+
+    def delete(self, name: str) -> None:
+        with self._request("delete", name) as (system, path), suppress(*ABSENT):
+            system.rm_file(path)
+        if name.endswith(".arrow"):
+            self._tier.drop(name)
+
+    def reject(self, name: str, *, copy_only: bool) -> None:
+        damaged = self._tier.has(name)
+        self._tier.drop(name)
+        if copy_only:
+            return
+        with suppress(CacheError):
+            if name.startswith("objects/"):
+                self._report([*self._lost(), name])
+            if damaged:
+                self.delete(name)
+
+
+def _time(detail: Mapping[str, Any]) -> float:
+    """A file with no known time counts as new, so that clean-up spares it."""
+    when = next((detail[name] for name in _TIMES if detail.get(name)), None)
+    with suppress(ValueError, TypeError):
+        when = datetime.fromisoformat(when) if isinstance(when, str) else when
+        return when.timestamp() if isinstance(when, datetime) else float(when)  # type: ignore[arg-type]
+    return time.time()
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str) and len(value) > 3:
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(part)

@@ -1,0 +1,114 @@
+"""Deciding what goes: a file goes with the last entry that keeps it, unless it is held or newly in use."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from oncemap._errors import InputError
+from oncemap.cache.store import holds, locks
+from oncemap.cache.store.files import failing
+from oncemap.cache.store.store import digest_of
+from oncemap.cache.upkeep.reports import Entry, Removal
+from oncemap.cache.upkeep.survey import Item, Survey, digest_in, scope_of
+from oncemap.cache.upkeep.sweeping import sweep
+
+# How long a file that nothing points at is spared. Holds take over within moments, but no other machine sees them.
+_LOCAL_GRACE = 300.0
+_REMOTE_GRACE = 3600.0
+_TEMPORARY_GRACE = 24 * 3600.0  # a map on an executor keeps a file in tmp/ for as long as it runs
+_NOTE_GRACE = 7 * 24 * 3600.0  # notes are small, and explain misses or save hashing
+_NOTES = ("keys/", "stamps/", "runs/", "pins/")
+
+
+class _Plan:
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.size = survey, survey.size
+        self.entries: list[Entry] = []
+        self.doomed: set[str] = set()
+        self._keepers = Counter(name for item in survey.items for name in item.keeps)
+        self._now, self._grace = time.time(), _REMOTE_GRACE if survey.files.remote else _LOCAL_GRACE
+        self._loose = {item.entry.id: item for item in survey.items if item.entry.kind == "calls"}
+        with failing("read the holds in", survey.files.folder):
+            self._held = holds.held(survey.files.folder)
+
+    def _age(self, name: str) -> float:
+        return self._now - self.survey.infos[name].modified
+
+    def _doom(self, name: str) -> None:
+        for one in (name, f"used/{name}"):
+            if one in self.survey.infos and one not in self.doomed:
+                self.doomed.add(one)
+                self.size -= self.survey.infos[one].size
+
+    def drop_unkept(self) -> None:
+        """What no entry keeps, once it is too old to belong to work in progress."""
+        entries = [item.entry for item in self.survey.items]
+        named = {f"runs/{digest_of(name)}.json" for name in {entry.name for entry in entries}}
+        pinned = {one for entry in entries if entry.pinned for one in (entry.id, entry.digest)}
+        pins = self.survey.records("pins")
+        named |= {f"pins/{name}.json" for name in [*pinned, *(n for n in pins if pins[n].get("dataset") in pinned)]}
+        for name in self.survey.infos.keys() - self._keepers.keys() - named:
+            grace = _NOTE_GRACE if name.startswith(_NOTES) else _TEMPORARY_GRACE if name[:4] == "tmp/" else self._grace
+            marks_something = name.startswith("used/") and name.removeprefix("used/") in self.survey.infos
+            if self._age(name) > grace and not marks_something and digest_in(name) not in self._held:
+                self._doom(name)
+
+    def in_use(self, item: Item) -> bool:
+        objects = [digest_in(name) in self._held for name in item.needs if name.startswith("objects/")]
+        if item.entry.kind == "calls":  # a map may be adding to them
+            return any(objects) or (self.survey.files.remote and self._now - item.entry.used < self._grace)
+        manifests = (digest_in(name) in self._held for name in item.needs if name.startswith("manifests/"))
+        return any(manifests) or (bool(objects) and all(objects))
+
+    def drop(self, item: Item, *, forced: bool) -> None:
+        if item.entry.kind == "calls" and not self._loose.pop(item.entry.id, None):
+            return
+        self.entries.append(item.entry)
+        self._keepers.subtract(item.keeps)
+        for name in item.keeps:
+            if not self._keepers[name] and not self._spared(name, item, forced):
+                self._doom(name)
+        # Left behind, older segments would serve the very calls that these replaced.
+        for segment in (name for name in item.keeps if name.startswith("calls/") and name in self.doomed):
+            loose = self._loose.get(scope_of(segment))
+            if loose and not loose.entry.pinned:
+                older = [name for name in loose.keeps if name.startswith("calls/") and name < segment]
+                if not self.in_use(loose) and (forced or loose.entry.used <= item.entry.used):
+                    self.drop(loose, forced=forced)
+                    continue
+                for name in [name for name in loose.keeps if name.startswith("calls/")] if forced else older:
+                    self._doom(name)
+
+    def _spared(self, name: str, item: Item, forced: bool) -> bool:
+        if name.startswith("objects/"):  # one that was stored again since the entry's last use is about to be held
+            again = self.survey.infos[name].modified > item.entry.used and self._age(name) < self._grace
+            return again or digest_in(name) in self._held
+        return not forced and name.startswith("calls/") and digest_in(name) in self._held
+
+    def finish(self, dry_run: bool) -> Removal:
+        size = self.survey.size - self.size if dry_run else sweep(self.survey, self.doomed)
+        return Removal(self.entries, size)
+
+
+def collect(survey: Survey, max_size: int | None, older_than: float | None, dry_run: bool) -> Removal:
+    survey.require_cache()
+    plan, now = _Plan(survey), time.time()
+    plan.drop_unkept()
+    for item in reversed(survey.items):
+        too_old = older_than is not None and now - item.entry.used >= older_than
+        too_big = max_size is not None and plan.size > max_size
+        if (too_old or too_big) and not item.entry.pinned and not plan.in_use(item):
+            plan.drop(item, forced=False)
+    if not dry_run:
+        holds.clear_dead(survey.files.folder)
+        locks.clear_free(survey.files.folder)
+    return plan.finish(dry_run)
+
+
+def remove(survey: Survey, items: Iterable[Item], dry_run: bool) -> Removal:
+    plan = _Plan(survey)
+    for item in sorted(set(items), key=lambda item: item.entry.used):
+        if item.entry.pinned:
+            raise InputError(f"entry {item.entry.id} ({item.entry.name or item.entry.kind}) is pinned. Unpin it first.")
+        plan.drop(item, forced=True)
+    return plan.finish(dry_run)

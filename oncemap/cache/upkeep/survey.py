@@ -1,0 +1,162 @@
+"""One listing of a cache, sorted into entries and the files that each needs. It reads records, and no data."""
+
+import re
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from oncemap._errors import CacheError
+from oncemap.cache.store import root
+from oncemap.cache.store.files import LocalFiles
+from oncemap.cache.store.store import Record, Store, checked, object_name
+from oncemap.cache.upkeep.reports import Entry, Stats
+
+if TYPE_CHECKING:
+    from oncemap.cache.store.remote import RemoteFiles
+
+_HEX = "[0-9a-f]{32}"
+_OURS = re.compile(
+    rf"(used/)?(objects/[0-9a-f]{{2}}/{_HEX}\.arrow|(entries|manifests|keys|runs|stamps|pins)/{_HEX}\.json)"
+    rf"|calls/{_HEX}/[0-9a-f]{{16}}-{_HEX}-{_HEX}\.arrow|tmp/{_HEX}"
+)
+_REQUESTS_AT_ONCE = 8
+MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, CacheError)
+_Result = TypeVar("_Result")
+
+
+class Item(NamedTuple):
+    entry: Entry
+    needs: frozenset[str]  # without these it cannot be served
+    keeps: frozenset[str]  # those, and its segments, their shards and its notes, as far as they are there
+
+
+def digest_in(name: str) -> str:
+    """The digest that ends a file's name. For a segment, that is its shard's."""
+    return name.rpartition(".")[0][-32:]
+
+
+def scope_of(segment: str) -> str:
+    return segment.split("/")[1]
+
+
+def objects_of(manifest: Record) -> set[str]:
+    groups = manifest["groups"]
+    return {object_name(ref[0]) for pieces, positions in groups for ref in (*pieces, positions) if ref}
+
+
+class Survey:
+    """Files that oncemap would not have named so are left out, and so are never counted or deleted."""
+
+    def __init__(self, files: "LocalFiles | RemoteFiles") -> None:
+        self.files, self.store = files, Store(files)
+        self.marked = root.is_marked(files)
+        listed = files.walk()
+        self.infos = {info.name: info for info in listed if _OURS.fullmatch(info.name)}
+        self._foreign = any(not info.name.startswith(("holds/", "locks/", "tmp/")) for info in listed)
+        self._records: dict[str, dict[str, Record]] = {}
+
+    @property
+    def size(self) -> int:
+        return sum(info.size for info in self.infos.values())
+
+    def require_cache(self) -> None:
+        """A cache that has lost its marker is still known by its sealed records."""
+        unknown = not self.marked and (self._foreign or root.strangers(self.files))
+        if unknown and not any(map(self.records, ("entries", "runs", "manifests"))):
+            raise CacheError(
+                f"{self.files.url[: -len(root.FOLDER) - 1]} is not an oncemap cache, so nothing in it was changed."
+                "\n  Check the path, and $ONCEMAP_CACHE."
+            )
+
+    def each(self, function: Callable[[str], _Result], names: Iterable[str]) -> list[_Result]:
+        if not self.files.remote:
+            return list(map(function, names))
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(function, names))
+
+    def names(self, folder: str) -> list[str]:
+        return [name for name in self.infos if name.startswith(f"{folder}/")]
+
+    def records(self, folder: str) -> dict[str, Record]:
+        """The sound records in a folder, by their digests."""
+        if folder not in self._records:
+            self._records[folder] = self._read(folder, map(digest_in, self.names(folder)))
+        return self._records[folder]
+
+    def _read(self, folder: str, digests: Iterable[str]) -> dict[str, Record]:
+        records = self.each(lambda digest: (digest, self.store.read(folder, digest)), digests)
+        return {digest: record for digest, record in records if isinstance(record, dict)}
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """Most recently used first."""
+        items = self._made(self._recorded, self.records("entries"))
+        kept = {name for item in items for name in item.keeps}
+        unnamed = [digest_in(name) for name in self.names("manifests") if name not in kept]
+        items += self._made(self._view, self._read("manifests", unnamed))
+        scopes: dict[str, list[str]] = {}
+        for name in self.names("calls"):
+            if name not in kept and object_name(digest_in(name)) in self.infos:
+                scopes.setdefault(scope_of(name), []).append(name)
+        items += [self._calls(scope, segments) for scope, segments in scopes.items()]
+        return sorted(items, key=lambda item: (item.entry.used, item.entry.created, item.entry.id), reverse=True)
+
+    def _made(self, make: Callable[[str, Record], Item], records: dict[str, Record]) -> list[Item]:
+        self._pinned_datasets  # noqa: B018  (read here, so that a failure to read is not taken for a bad record)
+        items = []
+        for digest, record in records.items():
+            try:
+                items.append(make(digest, record))
+            except MALFORMED:
+                continue
+        return items
+
+    def _recorded(self, entry: str, record: Record) -> Item:
+        datasets = [digest for digest in (record["dataset"], *record.get("manifests", ())) if digest]
+        own = [f"entries/{entry}.json", *(f"manifests/{checked(digest)}.json" for digest in datasets)]
+        segments = [name for name in record.get("segments", ()) if name.startswith("calls/") and name in self.infos]
+        extra = [*segments, *(object_name(digest_in(name)) for name in segments), f"keys/{record.get('key')}.json"]
+        extra += [f"stamps/{digest}.json" for digest in record.get("stamps", ())]
+        about = str(record["kind"]), str(record["name"]), record["dataset"], record.get("key"), record["rows"]
+        objects = [object_name(ref[0]) for ref in record["objects"]]
+        return self._item(Entry(entry, *about, 0, float(record["created"]), 0, False), own, objects, extra)
+
+    def _view(self, digest: str, manifest: Record) -> Item:
+        name, pinned = f"manifests/{digest}.json", digest in self._pinned_datasets
+        entry = Entry(digest, "view", "", digest, None, manifest["rows"], 0, self.infos[name].modified, 0, pinned)
+        return self._item(entry, [name], objects_of(manifest), [])
+
+    def _calls(self, scope: str, segments: list[str]) -> Item:
+        name, key = self._scopes.get(scope, ("", None))
+        entry = Entry(scope, "calls", name, None, key, None, 0, min(self.infos[n].modified for n in segments), 0, False)
+        return self._item(entry, segments, [object_name(digest_in(n)) for n in segments], [f"keys/{key}.json"])
+
+    def _item(self, entry: Entry, own: list[str], objects: Iterable[str], extra: list[str]) -> Item:
+        needs = frozenset([*own, *objects])
+        keeps = frozenset(name for name in (*needs, *extra) if name in self.infos)
+        size = sum(self.infos[name].size for name in keeps)
+        used = max(self.infos[name].modified for name in own if name in self.infos)
+        pinned = entry.pinned or f"pins/{entry.id}.json" in self.infos
+        return Item(entry._replace(size=size, used=used, pinned=pinned), needs, keeps)
+
+    @cached_property
+    def _pinned_datasets(self) -> set[str | None]:
+        """A pinned dataset stays loadable even after a refresh has replaced its entry."""
+        return {pin.get("dataset") for pin in self.records("pins").values()}
+
+    @cached_property
+    def _scopes(self) -> dict[str, tuple[str, str | None]]:
+        """The name and key behind each scope that an entry or a recent run tells of."""
+        scopes = {
+            one.get("scope", ""): (one.get("name", ""), one.get("key")) for one in self.records("entries").values()
+        }
+        for history in self.records("runs").values():
+            for key, run in history.get("recent", {}).items():
+                scopes |= dict.fromkeys([run.get("scope"), run.get("whole")], (history["name"], key))
+        return scopes
+
+    def stats(self) -> Stats:
+        totals = [history.get("totals", {}) for history in self.records("runs").values()]
+        sums = [sum(one.get(name, 0) for one in totals) for name in Stats._fields[2:]]
+        return Stats(len(self.items), self.size, *sums)._replace(seconds_saved=max(0.0, sums[-1]))
