@@ -9,6 +9,7 @@ from typing import Any
 
 from oncemap._errors import CacheError, InputError
 from oncemap.adapters import files
+from oncemap.adapters.extras import library_of
 from oncemap.adapters.media import MediaCodec
 from oncemap.cache import entries
 from oncemap.cache.cache import CacheLike, as_cache
@@ -33,7 +34,8 @@ def read(paths: Paths, *, format: str | None = None, cache: CacheLike = None, **
     if _entry(store, sources, options) != entry:
         raise InputError(f"{name} changed while it was being read. Read it again once it is complete.")
     result = Dataset(home, frame, MediaCodec())
-    entries.remember(store, entry, "source", name, frame, files=[source.name for source in sources])
+    stamps = [digest_of(source.path) for source in sources]
+    entries.remember(store, entry, "source", name, frame, files=[source.name for source in sources], stamps=stamps)
     home._written()
     return result
 
@@ -65,6 +67,10 @@ def dataset(obj: Any, *, cache: CacheLike = None) -> Dataset:
         return obj if cache is None else obj._in(as_cache(cache))
     if isinstance(obj, str | os.PathLike):
         raise InputError(f"dataset takes data in memory. For files, use oncemap.read({os.fspath(obj)!r}).")
+    if "datasets" in library_of(obj):
+        from oncemap.adapters.hf import from_hf
+
+        return from_hf(obj, as_cache(cache))
     from oncemap.adapters import memory
     from oncemap.cache.ingest import ingest
 
