@@ -16,17 +16,23 @@ if TYPE_CHECKING:
 def map(data: Any, fn: Callable[..., Any], *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Any:
     """Map a function over anything tabular, and return the same kind of thing. Paths give a Dataset."""
     from oncemap._api.reading import dataset, read
+    from oncemap.adapters.extras import library_of
+    from oncemap.cache.cache import as_cache
     from oncemap.cache.dataset import Dataset
 
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
         return read(paths, cache=cache).map(fn, **options)
-    result = dataset(data, cache=cache).map(fn, **options)
     if isinstance(data, Dataset):
-        return result
+        return dataset(data, cache=cache).map(fn, **options)
+    if "datasets" in library_of(data):
+        from oncemap.adapters.hf import map_hf
+
+        return map_hf(data, fn, as_cache(cache), options)
     from oncemap.adapters import memory
 
-    return memory.like(data, result)
+    source = dataset(memory.mapped_part(data), cache=cache)
+    return memory.like(data, source, source.map(fn, **options))
 
 
 class Transform(Configured[P, R]):

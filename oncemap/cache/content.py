@@ -10,6 +10,7 @@ from oncemap.cache.store.store import digest_of
 from oncemap.cache.types import describe
 
 MEANING = b"oncemap:meaning"  # field metadata that changes what a cell is read as, such as an image
+FILES = b"oncemap:files"  # field metadata of cells that may name a file, which reading them then opens
 
 
 def signature(schema: pa.Schema, *, exact: bool) -> dict[str, str]:

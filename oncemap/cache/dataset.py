@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Unpack
@@ -19,7 +19,7 @@ from oncemap.cache.frame import Frame
 from oncemap.cache.rows import Positions
 
 if TYPE_CHECKING:
-    from oncemap.cache.options import BatchFormat, Codec, MapOptions
+    from oncemap.cache.options import BatchFormat, Codec, MapOptions, Names
     from oncemap.cache.run import Run
 
 
@@ -145,7 +145,7 @@ class Dataset:
             return self._columns(self.select_columns(item).to_arrow())[item]
         if isinstance(item, slice):
             item = range(len(self))[item]
-        if isinstance(item, Iterable) and getattr(item, "ndim", 1):
+        if isinstance(item, Iterable) and getattr(item, "shape", None) != ():
             return self._columns(self._frame.gather(self._positions(item)))
         row = operator.index(item)  # type: ignore[arg-type]
         if not -len(self) <= row < len(self):
@@ -207,20 +207,85 @@ class Dataset:
 
         return to_hf(self)
 
-    def to_torch(self, **options: Any) -> Any:
+    def to_torch(
+        self,
+        *,
+        columns: Names | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        drop_remainder: bool = False,
+        exact_dtypes: bool = False,
+    ) -> Any:
         """A map-style ``torch.utils.data.Dataset``."""
         from oncemap.adapters.torch import to_torch
 
-        return to_torch(self, **options)
+        return to_torch(
+            self,
+            columns=columns,
+            rank=rank,
+            world_size=world_size,
+            drop_remainder=drop_remainder,
+            exact_dtypes=exact_dtypes,
+        )
 
-    def to_tf(self, **options: Any) -> Any:
+    def to_tf(
+        self,
+        *,
+        batch_size: int | None = None,
+        columns: Names | None = None,
+        label_cols: Names | None = None,
+        shuffle: bool = False,
+        seed: int | None = None,
+        collate_fn: Callable[..., Any] | None = None,
+        collate_fn_args: Mapping[str, Any] | None = None,
+        drop_remainder: bool = False,
+        num_workers: int = 0,
+        prefetch: bool = True,
+        output_signature: Mapping[str, Any] | None = None,
+        exact_dtypes: bool = False,
+    ) -> Any:
         """A ``tf.data.Dataset``."""
         from oncemap.adapters.tensorflow import to_tf
 
-        return to_tf(self, **options)
+        return to_tf(
+            self,
+            batch_size=batch_size,
+            columns=columns,
+            label_cols=label_cols,
+            shuffle=shuffle,
+            seed=seed,
+            collate_fn=collate_fn,
+            collate_fn_args=collate_fn_args,
+            drop_remainder=drop_remainder,
+            num_workers=num_workers,
+            prefetch=prefetch,
+            output_signature=output_signature,
+            exact_dtypes=exact_dtypes,
+        )
 
-    def to_mindspore(self, **options: Any) -> Any:
+    def to_mindspore(
+        self,
+        *,
+        columns: Names | None = None,
+        shuffle: bool = False,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        drop_remainder: bool = False,
+        num_parallel_workers: int = 1,
+        python_multiprocessing: bool = True,
+        exact_dtypes: bool = False,
+    ) -> Any:
         """A ``mindspore.dataset.GeneratorDataset``."""
         from oncemap.adapters.mindspore import to_mindspore
 
-        return to_mindspore(self, **options)
+        return to_mindspore(
+            self,
+            columns=columns,
+            shuffle=shuffle,
+            num_shards=num_shards,
+            shard_id=shard_id,
+            drop_remainder=drop_remainder,
+            num_parallel_workers=num_parallel_workers,
+            python_multiprocessing=python_multiprocessing,
+            exact_dtypes=exact_dtypes,
+        )

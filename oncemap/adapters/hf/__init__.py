@@ -1,0 +1,7 @@
+"""Hugging Face ``datasets``: in (``reading``), out (``view``), and ``map`` in place of its own (``mapping``)."""
+
+from oncemap.adapters.hf.mapping import map_hf
+from oncemap.adapters.hf.reading import from_hf
+from oncemap.adapters.hf.view import to_hf
+
+__all__ = ["from_hf", "map_hf", "to_hf"]

@@ -1,0 +1,80 @@
+"""A Dataset as a ``datasets.Dataset`` over the same files."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap._errors import InputError
+from oncemap.adapters import features
+from oncemap.adapters.extras import require
+from oncemap.adapters.hf.blocks import to_block
+from oncemap.cache import entries
+from oncemap.cache.dataset import Dataset
+from oncemap.cache.frame import Column, Frame
+from oncemap.cache.ingest import ingest
+from oncemap.cache.rows import Rows, get_positions
+from oncemap.cache.store.store import Store, digest_of
+from oncemap.cache.types import conform_table
+
+
+def to_hf(dataset: Dataset, info: Any = None, split: Any = None) -> Any:
+    datasets = require("datasets", "to_hf")
+    info = datasets.DatasetInfo() if info is None else info.copy()
+    info.features = datasets.Features({field.name: _feature(field) for field in dataset.schema})
+    schema, indices = info.features.arrow_schema, None
+    if len(dataset) and schema.names:
+        shown = _showable(dataset, schema)
+        groups: dict[Rows, dict[str, str]] = {}
+        for name, column in shown._frame.columns.items():
+            groups.setdefault(column.rows, {})[name] = column.stored
+        concat = datasets.table.concat_tables
+        sides = [concat([to_block(shown, piece, stored) for piece in rows.pieces]) for rows, stored in groups.items()]
+        table = concat(sides, axis=1)
+        if positions := next(iter(groups)).positions:
+            indices = pa.table({"indices": get_positions(shown._frame.store, positions).astype(np.uint64)})
+        if table.column_names != schema.names:
+            table = table.select(schema.names)
+    else:
+        table = pa.Table.from_batches([], schema)
+    return datasets.Dataset(table, info, split, indices, fingerprint=dataset._frame.digest)
+
+
+def _feature(field: pa.Field) -> Any:
+    try:
+        return features.to_feature(field.type, features.described(field))
+    except ValueError:
+        raise InputError(
+            f"column {field.name!r} is of type {field.type}, for which datasets has no feature. Convert or remove it."
+        ) from None
+
+
+def _showable(dataset: Dataset, schema: pa.Schema) -> Dataset:
+    """The dataset with a copy of each column that ``datasets`` cannot read in place.
+
+    It needs every object to have the column's exact type, and it has one list of row numbers for all columns.
+    """
+    frame, store = dataset._frame, dataset._frame.store
+    columns = frame.columns.values()
+    copied = [column.field.name for column in columns if not _exact(store, column, schema)]
+    orders = {(rows.positions, sum(stop - start for _, start, stop in rows.pieces)) for _, _, rows in columns}
+    if copied or len(orders) > 1:
+        copied = [field.name for field, _, rows in columns if rows.positions or field.name in copied]
+    if not copied:
+        return dataset
+    source, wanted = frame.only(copied), pa.schema(schema.field(name) for name in copied)
+    record = entries.recall(store, entry := digest_of("hf view", source.digest))
+    copy = record and entries.stored_frame(store, record["dataset"])
+    if not copy:
+        copy = ingest(store, (conform_table(table, wanted) for table in source.tables()), "to_hf")
+        entries.remember(store, entry, "source", "columns copied for datasets", copy)
+    shown = dataset._with(Frame(store, (frame.columns | copy.columns).values(), frame.length))
+    if not record:
+        dataset._cache._written()
+    return shown
+
+
+def _exact(store: Store, column: Column, schema: pa.Schema) -> bool:
+    kind = schema.field(column.field.name).type
+    stored = (store.get(ref).schema for ref in column.rows.refs)
+    return all(column.stored in one.names and one.field(column.stored).type == kind for one in stored)

@@ -1,0 +1,73 @@
+"""pandas frames. Arrow cannot hold all that a frame does, so what a map leaves alone is taken from the frame itself."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap._errors import InputError
+from oncemap.adapters.columns import from_columns, no_columns
+from oncemap.adapters.extras import require
+from oncemap.adapters.passed import passed
+from oncemap.cache import formats
+from oncemap.cache.dataset import Dataset
+
+
+def without_index(frame: Any) -> Any:
+    _check(frame)
+    return frame.reset_index(drop=True)
+
+
+def to_table(frame: Any) -> pa.Table:
+    """The named levels of the index, unless a column has that name, and then the columns."""
+    _check(frame)
+    levels = {
+        name: frame.index.get_level_values(number).to_series()
+        for number, name in enumerate(frame.index.names)
+        if name is not None and name not in frame.columns
+    }
+    columns = levels | dict(frame.items())
+    return from_columns(columns, "Convert it, as with .astype(str)") if columns else no_columns(len(frame))
+
+
+def _check(frame: Any) -> None:
+    if getattr(frame, "ndim", 0) != 2 or not hasattr(frame, "columns"):
+        raise InputError(f"a pandas {type(frame).__name__} is not a table. Give a DataFrame, as from .to_frame().")
+    if odd := [name for name in frame.columns if not isinstance(name, str)]:
+        raise InputError(f"the column name {odd[0]!r} is not text. Use frame.set_axis(map(str, frame), axis=1).")
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"the frame has more than one column named {repeated!r}. Rename or drop one of them.")
+
+
+def to_pandas(dataset: Dataset, *, lists: bool = False) -> Any:
+    """With ``lists``, cells are what a function would be given, except that arrays of one shape stay arrays."""
+    pandas = require("pandas", "to_pandas")
+    table = dataset.to_arrow()
+    apart = {
+        field.name
+        for field in table.schema
+        if dataset._codec.decoder(field) or (field.type.num_fields and (lists or _is_array(field.type)))
+    }
+    frame = formats.to_pandas(table.drop_columns(list(apart))) if len(apart) < table.num_columns else None
+    frame = pandas.DataFrame(index=range(len(table))) if frame is None else frame
+    for place, field in enumerate(table.schema):
+        if field.name in apart:
+            cells = formats.to_numpy(table[field.name]) if _is_array(field.type) else dataset[field.name]
+            frame.insert(place, field.name, pandas.Series(np.fromiter(cells, object, len(table)), dtype=object))
+    return frame
+
+
+def _is_array(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_fixed_size_list(kind))
+
+
+def like(data: Any, source: Dataset, result: Dataset) -> Any:
+    kept = passed(source, result)
+    if kept is None:
+        return to_pandas(result, lists=True)
+    frame = (data if len(result) == len(data) else data.take(kept.rows)).reindex(columns=result.column_names)
+    frame.columns.name = data.columns.name
+    for name, column in to_pandas(result.remove_columns(list(kept.columns)), lists=True).items():
+        frame[name] = column.set_axis(frame.index)
+    return frame

@@ -1,0 +1,34 @@
+"""Polars frames, eager and lazy."""
+
+from typing import Any
+
+from oncemap._errors import InputError
+from oncemap.adapters.extras import require
+from oncemap.adapters.passed import passed
+from oncemap.cache.dataset import Dataset
+
+
+def collected(data: Any) -> Any:
+    polars = require("polars", "a Polars frame")
+    if not isinstance(data, polars.DataFrame | polars.LazyFrame):
+        raise InputError(f"a Polars {type(data).__name__} is not a table. Give a DataFrame, as from .to_frame().")
+    frame = data.collect() if isinstance(data, polars.LazyFrame) else data
+    for name, kind in frame.schema.items():
+        if kind == polars.Object:  # Arrow would be given their addresses
+            raise InputError(f"column {name!r} holds Python objects, which cannot be stored. Convert it, or drop it.")
+    return frame
+
+
+def to_polars(dataset: Dataset) -> Any:
+    return require("polars", "to_polars").from_arrow(dataset.to_arrow(), rechunk=False)
+
+
+def like(data: Any, source: Dataset, result: Dataset) -> Any:
+    if hasattr(data, "collect"):  # its query is not run again: it may give other rows, or the same in another order
+        return to_polars(result).lazy()
+    kept = passed(source, result)
+    if kept is None or not kept.columns:
+        return to_polars(result)
+    same = data[list(kept.columns)]
+    made = to_polars(result.remove_columns(list(kept.columns))).get_columns()
+    return (same if len(result) == len(data) else same[kept.rows]).hstack(made)[result.column_names]

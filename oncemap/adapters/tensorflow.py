@@ -1,0 +1,167 @@
+"""A Dataset as a ``tf.data.Dataset``, with the options of ``to_tf_dataset`` in ``datasets``."""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oncemap._errors import InputError, TransformError
+from oncemap.adapters.extras import require
+from oncemap.adapters.tf_batches import Batcher, Element
+from oncemap.cache.dataset import Dataset
+from oncemap.cache.options import as_tuple
+from oncemap.cache.rows import Positions
+from oncemap.cache.types import family
+
+tf = require("tensorflow", "to_tf")
+
+_LABELS = ("label", "label_ids", "labels")  # the collators of transformers rename the first two to the third
+_PROBES = 16
+_TASK_ROWS = 256  # small batches are read, and sent between processes, several at a time
+
+
+def to_tf(
+    dataset: Dataset,
+    *,
+    batch_size: int | None,
+    columns: str | Sequence[str] | None,
+    label_cols: str | Sequence[str] | None,
+    shuffle: bool,
+    seed: int | None,
+    collate_fn: Callable[..., Any] | None,
+    collate_fn_args: Mapping[str, Any] | None,
+    drop_remainder: bool,
+    num_workers: int,
+    prefetch: bool,
+    output_signature: Mapping[str, Any] | None,
+    exact_dtypes: bool,
+) -> Any:
+    if batch_size is not None and operator.index(batch_size) < 1:
+        raise InputError(f"to_tf: batch_size is {batch_size}, but must be 1 or more, or None for single rows.")
+    if operator.index(num_workers) < 0:
+        raise InputError(f"to_tf: num_workers is {num_workers}, but must be 0 or more.")
+    if not len(dataset):
+        raise InputError("to_tf: the dataset has no rows, so the shapes of its tensors are unknown.")
+    inputs, labels = as_tuple(columns or ()), as_tuple(label_cols or ())
+    wanted = frozenset((*inputs, *labels, *(_LABELS if collate_fn else ()))) if inputs else None
+    if collate_fn is None:
+        dataset._frame.require((*inputs, *labels), "to_tf")
+    if wanted and set(inputs) & set(dataset.column_names):
+        dataset = dataset.select_columns([name for name in dataset.column_names if name in wanted])
+    collate = partial(collate_fn, **collate_fn_args) if collate_fn and collate_fn_args else collate_fn
+    batcher = Batcher(dataset, batch_size, collate, exact_dtypes, wanted)
+
+    specs = _signature(batcher, drop_remainder) | dict(output_signature or {})
+    labels = _outputs(labels, specs)
+    inputs = _outputs(inputs, specs) or tuple(name for name in specs if name not in labels)
+    specs = {name: specs[name] for name in (*inputs, *labels)}
+    epochs = _Epochs(batcher, specs, shuffle, seed, drop_remainder, num_workers)
+    result = tf.data.Dataset.from_generator(epochs.next, output_signature=specs)
+    result = result.apply(tf.data.experimental.assert_cardinality(epochs.length))
+    if columns or labels:
+        result = result.map(tf.autograph.experimental.do_not_convert(lambda element: _split(element, inputs, labels)))
+    return result.prefetch(tf.data.AUTOTUNE) if prefetch else result
+
+
+def _outputs(names: tuple[str, ...], specs: Mapping[str, Any]) -> tuple[str, ...]:
+    names = tuple("labels" if name in _LABELS and name not in specs and "labels" in specs else name for name in names)
+    if missing := [name for name in names if name not in specs]:
+        raise InputError(f"to_tf: collate_fn returns no {missing[0]!r}. Return it, or name only what it does return.")
+    return tuple(dict.fromkeys(names))
+
+
+def _split(element: dict[str, Any], inputs: tuple[str, ...], labels: tuple[str, ...]) -> Any:
+    x, y = (element[names[0]] if len(names) == 1 else {n: element[n] for n in names} for names in (inputs, labels))
+    return (x, y) if labels else x
+
+
+def _signature(batcher: Batcher, drop_remainder: bool) -> dict[str, Any]:
+    """Types and shapes from trial elements. A size is fixed if it is the same in all, since Keras needs it so."""
+    length, size = len(batcher.dataset), batcher.batch_size
+    rows = {*np.linspace(0, length - 1, _PROBES).astype(int).tolist(), *_extremes(batcher.dataset)}
+    trials = [np.array([row]) for row in sorted(rows)]
+    if size:  # each leads a whole batch too, for a function that needs more than a row
+        trials = [np.full(min(size, 2), row) for row in sorted(rows)] + [np.arange(min(size, length))]
+    elements = [element for trial in trials for element in batcher.elements(trial)]
+    specs = {}
+    for name in elements[0]:
+        found = [element[name] for element in elements if name in element]
+        if len({array.ndim for array in found}) > 1:
+            raise TransformError(f"to_tf: {name!r} does not always have the same number of axes. Reshape it.")
+        shape = [
+            sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(one.shape for one in found), strict=True)
+        ]
+        if size and shape and all(len(one) == len(trial) for one, trial in zip(found, trials, strict=False)):
+            shape[0] = size if drop_remainder else None
+        kind = np.result_type(*[one.dtype for one in found if one.size] or [found[0].dtype])
+        kind = kind if batcher.exact or kind != np.float64 else np.dtype(np.float32)
+        specs[name] = tf.TensorSpec(shape, tf.string if kind.kind == "O" else tf.as_dtype(kind))
+    return specs
+
+
+def _extremes(dataset: Dataset) -> Iterator[int]:
+    """The rows with the shortest and the longest list or text in each column, which a sample would miss."""
+    for field in dataset.schema:
+        if family(field.type) in ("list", "text") and not pa.types.is_fixed_size_list(field.type):
+            measure = pc.binary_length if family(field.type) == "text" else pc.list_value_length
+            tables = dataset._frame.only([field.name]).tables()
+            lengths = np.concatenate([measure(table.column(0)).fill_null(0).to_numpy() for table in tables])
+            yield from (int(lengths.argmin()), int(lengths.argmax()))
+
+
+class _Epochs:
+    def __init__(
+        self,
+        batcher: Batcher,
+        specs: dict[str, Any],
+        shuffle: bool,
+        seed: int | None,
+        drop_remainder: bool,
+        num_workers: int,
+    ) -> None:
+        self._batcher, self._shuffle, self._numbers = batcher, shuffle, itertools.count()
+        self._seed = np.random.SeedSequence(seed).entropy
+        self._specs = {name: (tuple(spec.shape), np.dtype(spec.dtype.as_numpy_dtype)) for name, spec in specs.items()}
+        dataset, size = batcher.dataset, batcher.batch_size or 1
+        self._rows = len(dataset) - (len(dataset) % size if drop_remainder else 0)
+        self.length = -(-self._rows // size)
+        decoded = any(map(dataset._codec.decoder, dataset.schema))
+        self._step = size * max(1, min(1 if decoded else _TASK_ROWS, dataset._frame.block) // size)
+        self._collators = None
+        if num_workers:
+            from oncemap.adapters.tf_workers import Collators
+
+            self._collators = Collators(batcher, num_workers)
+
+    def next(self) -> Iterator[Element]:
+        order = self._order()[: self._rows]
+        tasks = (order[at : at + self._step] for at in range(0, len(order), self._step))
+        for elements in self._collators.map(tasks) if self._collators else map(self._batcher.elements, tasks):
+            yield from map(self._checked, elements)
+
+    def _order(self) -> Positions:
+        length = len(self._batcher.dataset)
+        if not self._shuffle:
+            return np.arange(length)
+        seed = np.random.SeedSequence(self._seed, spawn_key=[next(self._numbers)])
+        return np.random.default_rng(seed).permutation(length)
+
+    def _checked(self, element: Element) -> Element:
+        """TensorFlow would cut floats to integers without a word, and not say how to fix a shape."""
+        checked = {}
+        for name, (shape, kind) in self._specs.items():
+            if (array := element.get(name)) is None:
+                raise TransformError(f"to_tf: collate_fn returned no {name!r} for a batch. Return it for every one.")
+            fits = array.ndim == len(shape) and all(a in (None, b) for a, b in zip(shape, array.shape, strict=True))
+            if not fits or (array.size and not np.can_cast(array.dtype, kind, "same_kind")):
+                raise TransformError(
+                    f"to_tf: {name!r} is {array.dtype} of shape {array.shape}, where {kind} of shape {shape} was"
+                    f" expected. Declare it: output_signature={{{name!r}: tf.TensorSpec(shape, dtype)}}."
+                )
+            checked[name] = array.astype(kind, copy=False)
+        return checked

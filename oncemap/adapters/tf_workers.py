@@ -1,0 +1,106 @@
+"""The processes that make batches for ``to_tf``.
+
+A worker is a fresh interpreter that has GPUs hidden in its environment from its first instruction and never imports
+``__main__``. So whatever starts TensorFlow in it, such as unpickling a Keras layer, finds no device to claim or hide.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from typing import Any
+
+import loky
+from loky.backend import get_context
+
+from oncemap._errors import TransformError
+from oncemap.adapters.tf_batches import Batcher, Element
+from oncemap.cache.options import Workers
+from oncemap.cache.rows import Positions
+from oncemap.cache.workers import boot
+from oncemap.cache.workers.pickling import Unsendable, dumps, path_to
+from oncemap.cache.workers.processes import environment
+
+_NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+_AHEAD = 3  # tasks in flight for each worker
+_batcher: bytes | Batcher
+
+
+class Collators:
+    """They start at the first epoch, and last until this object or this process ends."""
+
+    def __init__(self, batcher: Batcher, count: int) -> None:
+        try:
+            self._package = dumps(batcher)
+        except Unsendable as error:
+            path, kind = path_to(error.culprit, "collate_fn", batcher.collate), type(error.culprit).__qualname__
+            raise TransformError(
+                f"to_tf: cannot send collate_fn to a worker process: {path} is a {kind} ({error}).\n"
+                "  Use num_workers=0, or make it inside the function or at the top of an imported module."
+            ) from error.__cause__
+        self._count, self._lock = count, threading.Lock()
+        self._executor: Any = None
+
+    def map(self, tasks: Iterable[Positions]) -> Iterator[list[Element]]:
+        """The elements of each task, in order."""
+        executor = self._started()
+        pending: deque[Future[list[Element]]] = deque()
+        try:
+            for task in tasks:
+                pending.append(_submit(executor, task))
+                if len(pending) >= _AHEAD * self._count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        except loky.BrokenProcessPool as error:
+            self._executor = None
+            raise TransformError(f"to_tf: a worker died, and the next epoch will start new ones. {error}") from None
+
+    def _started(self) -> Any:
+        with self._lock:
+            if self._executor is None:
+                self._executor = loky.ProcessPoolExecutor(
+                    max_workers=self._count,
+                    context=get_context("loky"),
+                    initializer=_start,
+                    initargs=(os.getpid(), self._package),
+                    env=environment(Workers(self._count, env=_NO_GPUS), 0),
+                )
+                weakref.finalize(self, self._executor.shutdown, wait=False, kill_workers=True)
+            return self._executor
+
+
+def _submit(executor: Any, task: Positions) -> Future[list[Element]]:
+    method = multiprocessing.get_start_method(allow_none=True)
+    future: Future[list[Element]] = executor.submit(_serve, task)
+    if method is None:  # starting a process settles it, and the user could then not choose one
+        multiprocessing.set_start_method(None, force=True)
+    return future
+
+
+def _start(parent: int, package: bytes) -> None:
+    global _batcher
+    _batcher = package
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C in a notebook ends the epoch, and the workers serve the next
+    boot.follow(parent)
+    # loky would take TensorFlow for a memory leak, and restart the worker.
+    sys.modules["loky.process_executor"]._USE_PSUTIL = False  # type: ignore[attr-defined]
+
+
+def _serve(task: Positions) -> list[Element]:
+    global _batcher
+    if isinstance(_batcher, bytes):  # not in _start, whose errors reach nobody
+        try:
+            batcher: Batcher = pickle.loads(_batcher)
+        except Exception as error:
+            raise TransformError(f"to_tf: a worker cannot load collate_fn: {error!r}. Use num_workers=0.") from error
+        _batcher = batcher
+    return _batcher.elements(task)
