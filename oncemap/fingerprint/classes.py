@@ -6,7 +6,7 @@ from typing import Any
 
 from oncemap.fingerprint import functions, modules, values
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.origins import ONCEMAP, PYTHON, class_package
+from oncemap.fingerprint.origins import ONCEMAP, PYTHON, class_package, named_package
 from oncemap.fingerprint.reducers import class_members
 from oncemap.fingerprint.walk import Walk
 
@@ -37,9 +37,12 @@ def _class(walk: Walk, node: Node, cls: type) -> None:
         walk.package(node, package)
         if package is not ONCEMAP:
             for base in cls.__mro__[:-1]:
-                modules.link_patches(walk, node, vars(base), str(base.__module__))
+                modules.link_patches(walk, node, vars(base))
         return
     node.say("class", cls.__name__, len(cls.__bases__), text=f"class {cls.__name__}")
+    maker = named_package(str(cls.__module__))
+    if maker and maker is not PYTHON:
+        walk.package(node, maker)
     for base in cls.__bases__:
         link(walk, node, f"base {base.__name__}", base)
     if type(cls) is not type:
@@ -48,7 +51,8 @@ def _class(walk: Walk, node: Node, cls: type) -> None:
     members = class_members(cls, members)
     for name, value in sorted(members.items()):
         if type(value) not in (GetSetDescriptorType, MemberDescriptorType):
-            walk.reach(cls, name)
+            if maker is None:
+                walk.reach(cls, name)
             if walk.link(node, f".{name}", _member, value, name=name):
                 node.facts.append(name)
     values.link_members(walk, node, {"__annotations__": _hints(cls) or None})
@@ -91,7 +95,7 @@ def _describe(walk: Walk, node: Node, cls: type, methods: bool = True) -> None:
     generated = type(doc) is str and doc.startswith(cls.__name__ + "(")  # a dataclass's signature, with addresses
     values.link_members(walk, node, {"__doc__": doc if type(doc) is str and not generated else None})
     for name, member in sorted(vars(cls).items(), key=lambda item: str(item[0])) if methods else ():
-        if type(member) is FunctionType and name not in _INCIDENTAL and member.__code__.co_filename != "<string>":
+        if type(member) is FunctionType and name not in _INCIDENTAL:
             walk.link(node, f"description of {name}", functions.describe, member)
 
 

@@ -5,7 +5,7 @@ from types import FunctionType
 from typing import Any
 
 from oncemap.fingerprint import functions
-from oncemap.fingerprint.lookup import Frame
+from oncemap.fingerprint.lookup import MISSING, Frame
 from oncemap.fingerprint.origins import function_package
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.uses import Symbol
@@ -23,19 +23,26 @@ def columns_read(function: object, kwargs: Mapping[str, Any] | None = None) -> f
     bound = functions.default_values(target) | keywords | dict(kwargs or {}) | dict(zip(names, args, strict=False))
     bound.pop(names[len(args)], None)
     frame = Frame(target, bound)
-    keys = _keys(frame.analysis.parameters[names[len(args)]])
-    if keys is None or not all(type(frame.value(key)) is str for key in keys):
+    keys = _keys(frame.analysis.parameters[names[len(args)]], frame)
+    if keys is None:
         return None
-    if captured := [step for key in keys for step in _steps(key) if step.kind != "const"]:
+    found = [_names(key, frame, set()) for key in keys]
+    if not all(type(name) is str for names, _ in found for name in names):
+        return None
+    if captured := [step for _, roots in found for root in roots for step in _steps(root) if step.kind != "const"]:
         walk = Walk(survey=True)
         walk.run(functions.recipe, Recipe(function, {"fn_kwargs": dict(kwargs or {})}), "root")
         if not all(_is_fixed(step, frame, walk) for step in captured):
             return None
-    return frozenset(frame.value(key) for key in keys)
+    return frozenset(name for names, _ in found for name in names)
 
 
-def _keys(row: Symbol) -> list[Symbol] | None:
+def _keys(row: Symbol, frame: Frame) -> list[Symbol] | None:
+    """The keys by which the row is read, or None if it has any other use."""
     if not row.hows() <= {"contains", "return"} or not row.attrs.keys() <= {"get"}:
+        return None
+    # Assigning through a slice or a mask of a frame changes columns that it does not name.
+    if not all(_is_text(item.args[0], frame) for item in row.items.values() if not item.loaded):
         return None
     keys = [item.args[0] for item in row.items.values() if item.loaded]
     keys += [key for how, key in row.uses if how == "contains"]
@@ -43,17 +50,27 @@ def _keys(row: Symbol) -> list[Symbol] | None:
         if not get.only_called() or not all(call.args for call in get.calls()):
             return None
         keys += [call.args[0] for call in get.calls()]
-    # Assigning to a slice or a mask of a frame changes columns that it does not name.
-    stored = [item.args[0] for item in row.items.values() if not item.loaded]
-    return (
-        keys + [key for key in stored if key.kind == "const" and type(key.name) is not str] if _named(stored) else None
-    )
+    return keys
 
 
-def _named(stored: list[Symbol]) -> bool:
-    return all(
-        key.kind in ("const", "global", "closure", "parameter", "attr") or key.name == "concat" for key in stored
-    )
+def _is_text(key: Symbol, frame: Frame) -> bool:
+    if key.kind == "op" and key.name in ("+", "concat"):
+        return any(_is_text(operand, frame) for operand in key.args)
+    return all(type(name) is str for name in _names(key, frame, set())[0])
+
+
+def _names(key: Symbol, frame: Frame, seen: set[Symbol]) -> tuple[list[Any], list[Symbol]]:
+    """Every value that a key can have, and the expressions that those come from."""
+    if key.kind == "saved" or key in seen:
+        return [], []
+    seen.add(key)
+    if key.kind == "local":
+        found = [_names(source, frame, seen) for source in key.sources]
+        return [name for names, _ in found for name in names], [root for _, roots in found for root in roots]
+    if key.kind == "element" and key.base:
+        names = frame.value(key.base)
+        return list(names) if type(names) in (list, tuple, set, frozenset) else [MISSING], [key.base]
+    return [frame.value(key)], [key]
 
 
 def _steps(symbol: Symbol) -> list[Symbol]:
@@ -63,9 +80,9 @@ def _steps(symbol: Symbol) -> list[Symbol]:
 
 def _is_fixed(step: Symbol, frame: Frame, walk: Walk) -> bool:
     """Whether nothing that the function reaches can change what one step of an expression gives."""
-    if step.kind == "item":
-        container = frame.value(step.base)
-        return type(container) is tuple or id(container) not in walk.changed
-    if step.kind == "attr" and id(frame.value(step.base)) in walk.changed:
+    value = frame.value(step)
+    if type(value) not in (str, int, tuple, frozenset) and walk.may_change(value):
         return False
-    return step.kind in ("parameter", "op") or (step.kind != "call" and walk.assigned.isdisjoint((step.name, "*")))
+    if step.kind in ("parameter", "op", "item"):
+        return True
+    return step.kind != "call" and walk.assigned.isdisjoint((step.name, "*"))

@@ -1,6 +1,7 @@
 """Functions, and everything else that code calls."""
 
 import functools
+import os
 import sys
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal
@@ -8,24 +9,25 @@ from typing import Any, Literal
 from oncemap.fingerprint import classes, modules, narrowing, values
 from oncemap.fingerprint.files import dependency_digest, public_name
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import MISSING, Frame, attribute, is_followed
+from oncemap.fingerprint.lookup import Frame, attribute, is_followed, is_path, is_users
 from oncemap.fingerprint.origins import ONCEMAP, class_package, function_package
-from oncemap.fingerprint.paths import link_file, link_files
+from oncemap.fingerprint.paths import link_file, link_files, names_opened
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find, wrapper_parts
 from oncemap.fingerprint.scope import parse
 from oncemap.fingerprint.uses import Symbol
-from oncemap.fingerprint.walk import Walk
+from oncemap.fingerprint.walk import Rule, Walk
 
 # How a function is called, which settles whether the names of its parameters count. The root is given a row by
 # position and the rest by name, and is the one function whose defaults are known to be what it receives.
 Style = Literal["positional", "keywords", "root"]
 _Given = dict[str, tuple[str, Any]]  # arguments by name, each with the option that it came from
 _ARGUMENTS = ("fn_kwargs", "arguments")
+_REFLECTION = ("__", "getdoc", "get_type_hints", "signature")
 _SETTERS = {"setattr", "delattr", "vars", "__dict__", "__setattr__", "__globals__"}
 
 
-def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style) -> None:
+def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style, outer: _Given | None = None) -> None:
     if recipe.ignore and not walk.survey:
         entries = {parse(entry): (entry, node) for entry in recipe.ignore}
         walk.entries |= entries
@@ -34,7 +36,7 @@ def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style) -> None:
     given = {
         name: (option, value) for option in _ARGUMENTS for name, value in (recipe.options.get(option) or {}).items()
     }
-    link_call(walk, node, "", recipe.function, style, given)
+    link_call(walk, node, "", recipe.function, style, given | (outer or {}))
     for option in sorted(recipe.options.keys() - _ARGUMENTS):
         node.facts.append(option)
         values.link(walk, node, f"option {option}", recipe.options[option])
@@ -67,7 +69,7 @@ def unwrap(obj: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any], bool]:
     receiver = False
     while True:
         cls = type(obj)
-        if cls is MethodType and (type(obj.__func__) is not FunctionType or is_followed(obj.__func__)):
+        if cls is MethodType and (type(obj.__func__) is not FunctionType or is_users(obj.__func__)):
             obj, args, receiver = obj.__func__, (obj.__self__, *args), True
         elif cls is functools.partial:
             obj, args, keywords, receiver = obj.func, (*obj.args, *args), obj.keywords | keywords, False
@@ -91,8 +93,8 @@ def link_call(walk: Walk, node: Node, label: str, obj: Any, style: Style, given:
     """Count something that is only called."""
     target, args, keywords, receiver = unwrap(obj)
     named = {name: ("", value) for name, value in keywords.items()} | (given or {})
-    if type(target) is Recipe and not named:
-        walk.link(node, label, recipe, target, style)
+    if type(target) is Recipe and not args:
+        walk.link(node, label, recipe, target, style, named)
     elif is_followed(target):
         same = (id(target), style, *map(id, args), *((name, id(value)) for name, (_, value) in named.items()))
         walk.link(node, label, _function, target, style, args, named, receiver, same=same)
@@ -128,11 +130,13 @@ def _loose(walk: Walk, node: Node, value: object) -> None:
         link_file(walk, node, value)
 
 
-def _link_argument(walk: Walk, node: Node, name: str, option: str, *rule: Any) -> None:
+def _link_argument(walk: Walk, node: Node, name: str, option: str, rule: Rule, value: Any, *args: Any) -> None:
     label = f"fn_kwargs.{name}" if option == "fn_kwargs" else f"argument {name}"
     outside, node.scope = node.scope, node.scope.through(option)
-    if walk.link(node, label, *rule, name=name, variable=True):
+    if walk.link(node, label, rule, value, *args, name=name, variable=True):
         node.facts.append(name)
+        if option and (type(value) is str or is_path(value)):  # a call that is given another path is another call
+            node.facts.append(os.fspath(value))
     node.scope = outside
 
 
@@ -152,14 +156,15 @@ def _function(
     node.scope = node.scope.through(function.__name__)
     package = function_package(function)
     if package:
-        node.facts += [function.__globals__.get("__name__"), code.co_qualname]
+        node.facts += [function.__globals__.get("__name__"), code.co_qualname, code.co_firstlineno]
         walk.package(node, package)
         if (parts := wrapper_parts(function)) is not NotImplemented:
             values.link(walk, node, "wraps", parts)
             _link_loose(walk, node, dict(enumerate(args)), named)
             return
     else:
-        unnamed = len(args) + (style == "root" and not named) if named or style != "positional" else len(names)
+        unnamed = len(args) if named or style != "positional" else len(names)
+        unnamed += style == "root" and named.keys().isdisjoint(names[unnamed : unnamed + 1])
         signature = (
             *names[max(unnamed, code.co_posonlyargcount) :],
             *parameters[len(names) - code.co_posonlyargcount :],
@@ -206,16 +211,22 @@ def _parameter(walk: Walk, node: Node, value: object, symbol: Symbol, frame: Fra
 
 
 def _note(walk: Walk, frame: Frame) -> None:
+    """Record what a function may do to values that it is handed, which the walk cannot tie to particular objects."""
     found = frame.analysis
     walk.assigned |= found.assigned
     for symbol in found.attributes:
-        if (symbol.base and symbol.base.kind != "global") or symbol.name.startswith(("__", "getdoc", "get_type_hints")):
+        base = symbol.base or symbol
+        if base.kind != "global" or symbol.name.startswith(_REFLECTION):
             walk.mentions.add(symbol.name)
-    walk.mentions.update(found.globals.keys() & {"getdoc", "get_type_hints", "signature"})
+            if base.kind != "parameter" or base.name not in ("self", "cls"):
+                walk.foreign_mentions.add(symbol.name)
+    walk.mentions.update(name for name in found.globals if name.startswith(_REFLECTION))
     if found.globals.keys() & {"getattr", "attrgetter", "methodcaller"}:
-        walk.mentions.update(map(str, found.literals))
+        walk.mentions.update(found.literals)
+        walk.foreign_mentions.update(found.literals)
     if found.sees_globals or _SETTERS & {*found.globals, *(symbol.name for symbol in found.attributes)}:
         walk.assigned.add("*")
+    walk.opened.update(names_opened(frame))
 
 
 def _link_captured(walk: Walk, node: Node, frame: Frame, own: bool) -> None:
@@ -228,7 +239,7 @@ def _link_captured(walk: Walk, node: Node, frame: Frame, own: bool) -> None:
         name, value = symbol.name, frame.variable(symbol)
         if symbol.kind == "global" and own and home:
             walk.reach(home, name)
-        if symbol.kind == "global" and name not in names and value is not MISSING and modules.is_builtin(value, name):
+        if symbol.kind == "global" and modules.is_builtin(value, name):
             node.facts.append(name if own else None)
         elif own or symbol.kind == "closure":
             label = f"{symbol.kind} {name}"
@@ -241,8 +252,21 @@ def _link_captured(walk: Walk, node: Node, frame: Frame, own: bool) -> None:
             node.facts.append(linked)
         for text, symbol in frame.analysis.literals.items():
             link_files(walk, node, text, symbol, frame, literal=True)
-        if frame.analysis.sees_globals:
-            walk.link(node, "globals", modules.namespace, names, home, same=("globals", id(names)))
+        walk.later(lambda: _link_frame(walk, node, frame, home))
+
+
+def _link_frame(walk: Walk, node: Node, frame: Frame, home: ModuleType | None) -> bool:
+    """Count all of a function's globals if it can look them up by name, or if any code looks into callers' frames."""
+    spied = not walk.mentions.isdisjoint(("f_globals", "f_locals"))
+    if not spied and not frame.analysis.sees_globals:
+        return False
+    names = frame.function.__globals__
+    walk.link(node, "globals", modules.namespace, names, home, same=("globals", id(names)))
+    if "f_locals" in walk.mentions:
+        cells = {name: frame.variable(symbol) for name, symbol in frame.analysis.closure.items()}
+        node.facts.append(frame.function.__code__.co_varnames)
+        values.link_members(walk, node, default_values(frame.function) | frame.bound | cells, variables=True)
+    return True
 
 
 def whole(walk: Walk, node: Node, function: FunctionType) -> None:

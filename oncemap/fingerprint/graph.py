@@ -12,7 +12,10 @@ from oncemap.fingerprint.scope import Scope
 class Node:
     """One thing in a key. Its `kind`, its `facts` and its children in order make its digest. The rest is for show."""
 
-    __slots__ = ("digest", "edges", "facts", "kind", "label", "low", "name", "notes", "own", "parent", "scope", "text")
+    __slots__ = (
+        *("digest", "edges", "facts", "kind", "label", "low", "name", "notes", "own", "parent", "reductions"),
+        *("scope", "text"),
+    )
 
     def __init__(self, parent: "Node | None", label: str, name: str | None, scope: Scope) -> None:
         self.parent, self.label, self.name, self.scope = parent, label, name, scope
@@ -22,6 +25,7 @@ class Node:
         self.notes: list[tuple[str, Any]] = []  # labelled scalars that are shown, and are in `facts` if they count
         self.own = self.digest = b""
         self.low = 0
+        self.reductions: int = parent.reductions if parent else 0  # how many of the user's reducers led here
 
     def say(self, kind: str, *facts: object, text: str | None = None) -> None:
         self.kind, self.text = kind, kind if text is None else text

@@ -15,7 +15,7 @@ from types import (
 from typing import Any
 
 from oncemap.fingerprint.code import analyse
-from oncemap.fingerprint.origins import PYTHON, function_package, is_exported, module_package
+from oncemap.fingerprint.origins import PYTHON, function_package, is_exported, module_package, named_package
 from oncemap.fingerprint.uses import Symbol
 
 MISSING: Any = type("Missing", (), {})()
@@ -56,23 +56,21 @@ def is_path(obj: object) -> bool:
     return type(obj).__module__.startswith("pathlib") and isinstance(obj, os.PathLike)
 
 
+def is_users(function: object) -> bool:
+    """Whether this is a function of the user's, perhaps under a library's decorators."""
+    while type(function) is FunctionType:
+        if function_package(function) is None:
+            return True
+        function = function.__dict__.get("__wrapped__")
+    return False
+
+
 def is_followed(function: object) -> bool:
     """Whether a function counts by what it holds: the user's, or one that a library made, as a decorator does."""
     if type(function) is not FunctionType:
         return False
-    if function_package(function) is None:
-        return True
-    inner = function.__dict__.get("__wrapped__")
-    if inner is not None and is_followed(inner):
-        return True
-    return not is_exported(function, function.__module__, function.__qualname__) or (
-        function.__code__.co_qualname != function.__qualname__ and _is_users(function.__module__)
-    )
-
-
-def _is_users(name: str) -> bool:
-    module = sys.modules.get(name)
-    return isinstance(module, ModuleType) and module_package(module) is None
+    home = function.__module__
+    return is_users(function) or not (is_exported(function, home, function.__qualname__) and named_package(home))
 
 
 def attribute(obj: Any, name: str) -> Any:
@@ -91,13 +89,13 @@ def attribute(obj: Any, name: str) -> Any:
                 return member.__get__(obj, cls)
             except AttributeError:
                 return absent
-        return Getter(member.fget, obj) if kind is property and is_followed(member.fget) else OPAQUE
+        return Getter(member.fget, obj) if kind is property and is_users(member.fget) else OPAQUE
     if issubclass(cls, type):
         if (found := on_class(obj, name)) is not MISSING:
             return _bind(found, MISSING, obj)
     elif name in (own := own_attributes(obj)):
         # A library's cached property is part of the object: it must not matter whether it has been filled.
-        return OPAQUE if kind is functools.cached_property and not is_followed(member.func) else own[name]
+        return OPAQUE if kind is functools.cached_property and not is_users(member.func) else own[name]
     elif issubclass(cls, ModuleType) and "__getattr__" in own:
         return OPAQUE
     return absent if member is MISSING else _bind(member, obj, cls)
@@ -106,12 +104,12 @@ def attribute(obj: Any, name: str) -> Any:
 def _bind(member: Any, obj: Any, cls: type) -> Any:
     kind = type(member)
     if kind is FunctionType:
-        return member if obj is MISSING else MethodType(member, obj) if is_followed(member) else OPAQUE
+        return member if obj is MISSING else MethodType(member, obj) if is_users(member) else OPAQUE
     if kind is staticmethod:
         return member.__func__
     if kind is classmethod:
-        return MethodType(member.__func__, cls) if is_followed(member.__func__) else OPAQUE
-    if kind is functools.cached_property and obj is not MISSING and is_followed(member.func):
+        return MethodType(member.__func__, cls) if is_users(member.__func__) else OPAQUE
+    if kind is functools.cached_property and obj is not MISSING and is_users(member.func):
         return Getter(member.func, obj)
     if not hasattr(kind, "__get__"):
         return member
@@ -132,6 +130,8 @@ class Frame:
         function: Any = self.function
         if symbol.kind == "global":
             found = function.__globals__.get(symbol.name, MISSING)
+            if type(found) is FunctionType and found.__globals__.get("__name__") == "IPython.core.interactiveshell":
+                found = found.__dict__.get("__wrapped__", found)  # a notebook's `open`
             return function.__builtins__.get(symbol.name, MISSING) if found is MISSING else found
         if symbol.kind == "closure":
             with contextlib.suppress(ValueError):

@@ -27,6 +27,7 @@ from oncemap.fingerprint.walk import Walk
 
 _NOTEBOOK = ("In", "Out", "exit", "get_ipython", "open", "quit", "_dh", "_ih", "_oh")
 _DATA = (dict, list, tuple, set, frozenset, FunctionType, functools.partial, functools._lru_cache_wrapper)
+_PATCHES = {FunctionType, MethodType, staticmethod, classmethod, property, functools.partial}
 # Debuggers, notebooks and test runners put their own functions in these.
 _HOOKED = ("builtins", "sys", "threading", "warnings")
 
@@ -60,36 +61,29 @@ def installed(walk: Walk, node: Node, obj: object, home: object, name: str) -> N
     """Something that a library defines: its name, the version, and the user's patches to its module."""
     home = home if isinstance(home, str) else ""
     kind = "module" if not name else "function" if callable(obj) else "value"
-    node.say(kind, home, name, text=f"{kind} {home}.{name}".rstrip("."))
     package = (function_package(obj) if type(obj) is FunctionType else None) or named_package(home)
+    node.say(kind, home if package else None, name, text=f"{kind} {home}.{name}".rstrip("."))
     module = sys.modules.get(home)
     if package:
         walk.package(node, package)
         if package is not ONCEMAP and home not in _HOOKED and isinstance(module, ModuleType):
-            walk.link(node, "", _patches, own_attributes(module), home, same=("patches", home))
-    elif os.path.isfile(file := own_attributes(module).get("__file__") or ""):  # an extension that the user built
+            walk.link(node, "", _patches, own_attributes(module), same=("patches", home))
+    elif (file := own_attributes(module).get("__file__") or "").endswith((".so", ".pyd")):  # the user's extension
         node.facts.append(file_digest(file))
     if type(obj) is FunctionType and "dispatch" in vars(obj):  # functools.singledispatch
         added = [(cls, branch) for cls, branch in vars(obj).get("registry", {}).items() if _is_patch(branch)]
         values.link(walk, node, "registry", added)
 
 
-def _patches(walk: Walk, node: Node, names: dict[str, Any], home: str) -> None:
-    # The code that is loaded may be older than what is now installed.
-    version = own_attributes(sys.modules.get(home.partition(".")[0])).get("__version__")
-    package = named_package(home)
-    stale = package and type(version) is str and not package.version.startswith(version)
-    node.say("patches", version if stale and not node.scope.entries else None, text="")
-    link_patches(walk, node, names, home)
+def _patches(walk: Walk, node: Node, names: dict[str, Any]) -> None:
+    node.say("patches", text="")
+    link_patches(walk, node, names)
 
 
-def link_patches(walk: Walk, node: Node, names: Mapping[str, Any], home: str) -> None:
+def link_patches(walk: Walk, node: Node, names: Mapping[str, Any]) -> None:
     """Count the functions that the user has put in a library's module or class."""
     patches = {name: value for name, value in list(names.items()) if type(value) in _PATCHES and _is_patch(value)}
     values.link_members(walk, node, dict(sorted(patches.items())))
-
-
-_PATCHES = {FunctionType, MethodType, staticmethod, classmethod, property, functools.partial}
 
 
 def _is_patch(value: Any) -> bool:
@@ -101,10 +95,9 @@ def _is_patch(value: Any) -> bool:
     return value.__globals__.get("__name__") in sys.modules  # else a library generated it from text
 
 
-def is_builtin(value: object, name: str) -> bool:
-    if name == "__import__":
-        return False
-    return issubclass(type(value), type | BuiltinFunctionType) and getattr(value, "__name__", None) == name
+def is_builtin(value: Any, name: str) -> bool:
+    plain = type(value) in (type, BuiltinFunctionType) and value.__module__ in ("builtins", "io", "_io")
+    return plain and value.__name__ == name and name != "__import__"
 
 
 def library_attribute(walk: Walk, node: Node, owner: Any, name: str, symbol: Symbol, frame: Frame) -> None:
@@ -113,7 +106,7 @@ def library_attribute(walk: Walk, node: Node, owner: Any, name: str, symbol: Sym
     if issubclass(type(owner), ModuleType) and (value is OPAQUE or value is MISSING):
         value = _load(owner, name)
     node.scope = node.scope._replace(lenient=node.scope.lenient or type(value) in (dict, list, set))
-    if value is OPAQUE or value is MISSING or value is sys.path:
+    if value is OPAQUE or value is MISSING or (owner is sys and name in ("path", "stdout", "stderr")):
         node.say("library value")
     elif _is_data(value):
         narrowing.used(walk, node, value, symbol, frame)
@@ -164,7 +157,7 @@ def _link_module(walk: Walk, node: Node, name: str, bound: str, symbol: Symbol, 
         package = next(filter(None, packages), None)
     if package and package is not PYTHON:
         node.say("module", name)
-        walk.package(node, package)
+        walk.package(node, package, loaded=False)
         _link_loaded_patches(walk, node, sys.modules.get(bound), symbol)
     elif _import(name) is MISSING:
         node.say("missing module")

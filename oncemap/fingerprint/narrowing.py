@@ -3,15 +3,17 @@
 import io
 import os
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Hashable
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from oncemap.fingerprint import environment, functions, modules, values
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import MISSING, OPAQUE, Frame, Getter, attribute, is_path, on_class, owner_of
-from oncemap.fingerprint.origins import class_package, module_package
+from oncemap.fingerprint.origins import module_package, named_package
 from oncemap.fingerprint.paths import link_files
 from oncemap.fingerprint.reducers import find
+from oncemap.fingerprint.scope import Scope
 from oncemap.fingerprint.uses import Symbol
 from oncemap.fingerprint.walk import Walk, type_name
 
@@ -51,17 +53,21 @@ def used(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, receive
 
 
 def written(walk: Walk, node: Node, obj: object) -> None:
-    """A value that is only written to counts for nothing, unless something else in the key reads the same object."""
     node.say("only written")
-    walk.changed.add(id(obj))
+    walk.written.add(id(obj))
+    if type(obj) is not tuple and type(obj) not in values.SCALARS:
+        _link_readers(walk, node, id(obj))
 
-    def alias() -> bool:
-        if reader := walk.readers.get(id(obj)):
-            node.edges.append(("also read", reader))
-        return reader is not None
 
-    if type(obj) is not tuple:
-        walk.later(alias)
+def _link_readers(walk: Walk, node: Node, *identities: Hashable) -> None:
+    """A write counts for nothing, unless something else in the key reads the same object under another name."""
+
+    def attempt() -> bool:
+        readers = [walk.readers[identity] for identity in identities if identity in walk.readers]
+        node.edges += [("also read", reader) for reader in readers[:1]]
+        return bool(readers)
+
+    walk.later(attempt)
 
 
 def writers(obj: object) -> tuple[str, ...]:
@@ -118,7 +124,10 @@ def _items(walk: Walk, node: Node, obj: Any, keys: list[tuple[Any, Symbol | None
     walk.readers.setdefault(id(obj), node)
     for number, (key, use) in enumerate(keys):
         if use and use.stored:
-            walk.changed.add(id(obj))
+            walk.written.add(id(obj))
+            _link_readers(walk, node, (id(obj), key))
+        else:
+            walk.readers.setdefault((id(obj), key), node)
         present = key in obj if mapping else -len(obj) <= key < len(obj)
         label = f"[{key!r}]" if type(key) is int or key.isidentifier() else f"[key {number}]"
         scope = None if use and not use.loaded else walk.enter(node, label, str(key))
@@ -132,51 +141,64 @@ def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, rece
     library = issubclass(type(obj), ModuleType) and module_package(obj)
     reducer, custom = find(type(obj))
     if hows - {"call"} or symbol.items or not (hows or symbol.attrs):
-        values.link(walk, node, "", obj)
+        looked_at = type(obj) in (list, set) and hows <= {"compare", "contains", "iterate"} and not symbol.items
+        values.link(walk, node, "", obj, asked="__iter__" if looked_at else None)
         if "iterate" in hows:
             walk.asked.setdefault(id(obj), set()).add("__iter__")
     elif "call" in hows:
         functions.link_call(walk, node, "", obj, "keywords" if symbol.by_keyword() else "positional")
     elif library or (reducer and custom):
         values.link(walk, node, "", obj, asked="")
+    followed = {}
+    for name, member in symbol.attrs.items():
+        if library or not _is_opaque(obj, name, member):
+            followed[name] = member
+        elif walk.enter(node, f".{name}", name, receiver):
+            values.link(walk, node, "", obj, asked=name)
     if reducer and custom:
         if receiver:  # the reducer answers for what the object's own methods read
             return
         node.scope = node.scope._replace(lenient=True)
     if not node.edges:
         node.say("attributes", text=type(obj).__name__)
-    for name, member in symbol.attrs.items():
+    for name, member in followed.items():
         rule = modules.library_attribute if library else _attribute
-        walk.link(node, f".{name}", rule, obj, name, member, frame, name=name, variable=receiver)
+        if walk.link(node, f".{name}", rule, obj, name, member, frame, name=name, variable=receiver):
+            node.facts.append(name)
+
+
+def _is_opaque(obj: object, name: str, symbol: Symbol) -> bool:
+    """Whether reading or assigning an attribute runs code that is not followed, and may see all of the object."""
+    if symbol.stored:
+        member = on_class(type(obj), name)
+        described = hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType
+        if described or type(on_class(type(obj), "__setattr__")) is FunctionType:
+            return True
+    return attribute(obj, name) is OPAQUE
 
 
 def _attribute(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, frame: Frame) -> None:
     found = attribute(obj, name)
     cls = obj if issubclass(type(obj), type) else type(obj)
-    if issubclass(cls, ModuleType) and cls is not obj:
+    if issubclass(type(obj), ModuleType):
         found = modules.submodule(obj, name) if found is MISSING else found
         walk.reach(obj, name)
-    elif (owner := owner_of(cls, name)) and class_package(owner) is None:
+    elif (owner := owner_of(cls, name)) and named_package(str(owner.__module__)) is None:
         walk.reach(owner, name)
-    if found is OPAQUE or (symbol.stored and _intercepts(type(obj), name)):
-        values.link(walk, node, "", obj, asked=name)
-    elif type(found) is Getter:
+    if symbol.stored:
+        _link_readers(walk, node, (id(obj), name))
+    else:
+        walk.readers.setdefault((id(obj), name), node)
+    if type(found) is Getter:
         node.scope = _beyond(node)
         functions.link_call(walk, node, "", found.method, "positional")
-    else:
-        if type(found) is MethodType and found.__self__ is obj:
-            node.scope = _beyond(node)
-        used(walk, node, found, symbol, frame)
+        return
+    if type(found) is MethodType and found.__self__ is obj:
+        node.scope = _beyond(node)
+    used(walk, node, found, symbol, frame)
 
 
-def _beyond(node: Node) -> Any:
+def _beyond(node: Node) -> Scope:
     """The scope within a method, where `step.client` still means the attribute that the method reads from `self`."""
     assert node.parent
     return node.scope._replace(begun=node.scope.begun | node.parent.scope.begun)
-
-
-def _intercepts(cls: type, name: str) -> bool:
-    """Whether assigning to an attribute runs code."""
-    member = on_class(cls, name)
-    described = hasattr(type(member), "__set__") and type(member) is not MemberDescriptorType
-    return described or type(on_class(cls, "__setattr__")) is FunctionType

@@ -48,6 +48,8 @@ def is_exported(obj: object, module: object, qualname: str) -> bool:
     for name in qualname.split("."):
         found = getattr(found, "__dict__", {}).get(name)
         found = found.__func__ if type(found) in (staticmethod, classmethod) else found
+    if type(found) is FunctionType and type(obj) is FunctionType and not obj.__closure__:
+        return found.__code__ == obj.__code__  # cloudpickle copies a function that it cannot find by name
     return found is obj
 
 

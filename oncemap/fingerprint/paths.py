@@ -25,6 +25,7 @@ _NOT_READERS = (
     *("print", "remove", "replace", "save", "split", "startswith", "to_", "unlink", "write"),
 )
 _FOLDER_READERS = ("from_pretrained", "load", "read_", "scan_", *_LISTINGS)
+_READERS = ("Path", "from_file", "imread", "load", "open", "read_", "scan_")
 _DEPTH = 6
 
 
@@ -45,6 +46,34 @@ def link_file(walk: Walk, node: Node, name: str, how: str = "file", shown: str |
         walk.link(node, f"file {shown or 'content'}", _content, name, how, name=shown, variable=True)
         return True
     return False
+
+
+def names_opened(frame: Frame) -> Iterator[str]:
+    """The attributes and keys that code reads as file names from values that it is handed; "*" for list elements."""
+    for call in frame.analysis.calls:
+        called = call.base.name if call.base and isinstance(call.base.name, str) else ""
+        if not call.args or not called.startswith(_READERS) or (called == "open" and _writes(call, 1, frame)):
+            continue
+        for arg in (call.args[0], *call.args[0].sources):
+            key = arg.args[0] if arg.kind == "item" else None
+            if frame.value(arg) is not MISSING or (called == "Path" and set(call.attrs) <= set(_WRITING_METHODS)):
+                continue
+            if arg.kind == "attr" or (key and key.kind == "const"):
+                yield str((key or arg).name)
+            elif arg.kind in ("element", "parameter"):
+                yield "*"
+
+
+def link_if_opened(walk: Walk, node: Node, name: str, text: object) -> None:
+    """Count the file that a string in a whole value names, if some code opens what it finds under that name."""
+
+    def attempt() -> bool:
+        if opened := name in walk.opened:
+            node.facts += [name] if link_file(walk, node, str(text)) else []
+        return opened
+
+    if type(text) is str and looks_like_file(text):
+        walk.later(attempt)
 
 
 def looks_like_file(text: str) -> bool:

@@ -1,6 +1,6 @@
 """A key, with the bounded and secret-free tree that explains it."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -110,9 +110,11 @@ class Key:
                     pending.append(([*path, (label, other._rows[after[label]][2])], before[label], after[label]))
             moved = [(label, "added") for label in after if label not in before]
             moved += [(label, "removed") for label in before if label not in after]
+            if not before or not after:  # one of the trees may have been cut short here
+                moved = moved if own != new_own else []
             if "code" not in differing:  # new code names new things, and they are no news
                 yield from (Change(path_text([*path, (label, "")]), what) for label, what in moved)
-            if not differing and not moved and (own != new_own or not after):
+            if not differing and not moved and (own != new_own or not after or not before):
                 yield Change(path_text(path), "changed")
 
 
@@ -175,10 +177,13 @@ def _flatten(top: Node) -> tuple[str, bytes, dict[str, Any]]:
     children: dict[str, Any] = {}
     for node in nodes:
         text = text or node.text
+        seen: Counter[str] = Counter()
         for label, child in (*node.notes[:_MAX_CHILDREN], *node.edges[:_MAX_CHILDREN]):
+            seen[label] += 1
             if not label and child not in nodes and len(nodes) < _MAX_CHILDREN:
                 nodes.append(child)
             elif label and len(children) < _MAX_CHILDREN:
-                children.setdefault(label[:_MAX_TEXT], child)
+                mark = f" {child.digest[:3].hex()}" if node.kind == "set" else f" {seen[label]}" * (seen[label] > 1)
+                children.setdefault(label[:_MAX_TEXT] + mark, child)
     hidden = [child.digest for node in nodes for _, child in node.edges[_MAX_CHILDREN:]]
     return text, digest_of([node.own for node in nodes] + hidden), children

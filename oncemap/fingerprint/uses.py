@@ -14,7 +14,7 @@ from oncemap.fingerprint.bytecode import Op, read
 _NESTED_STORES = ("STORE_DEREF", "DELETE_DEREF")
 _STORES = ("STORE_FAST", "DELETE_FAST", *_NESTED_STORES)
 # Names through which code can reach variables that it does not load.
-_SEES_ALL = {"eval", "exec", "_getframe", "currentframe", "f_globals", "f_locals", "f_back"}
+_SEES_ALL = {"eval", "exec", "f_globals", "f_locals"}
 _ENDS = {"JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "JUMP_FORWARD", "RAISE_VARARGS", "RERAISE", "RETURN_VALUE"}
 # Instructions that take operands only from the top of the stack, by how many results they leave.
 _NO_RESULT = (
@@ -23,15 +23,15 @@ _NO_RESULT = (
 )
 _ONE_RESULT = (
     *("BINARY_SLICE", "BUILD_", "CALL_INTRINSIC_", "COMPARE_OP", "CONVERT_VALUE", "FORMAT_", "GET_AWAITABLE", "IS_OP"),
-    *("LIST_TO_TUPLE", "LOAD_BUILTIN", "LOAD_CELLS", "TO_BOOL", "UNARY_", "YIELD_VALUE"),
+    *("LIST_TO_TUPLE", "LOAD_BUILTIN", "LOAD_CELLS", "TO_BOOL", "END_SEND", "UNARY_", "YIELD_VALUE"),
 )
-_ONE_OPERAND = ("FOR_ITER", "JUMP_IF_", "UNPACK_")
+_ONE_OPERAND = ("JUMP_IF_", "SEND", "UNPACK_")
 
 
 class Symbol:
     """A value in the code: a variable, a constant, or the result of an attribute, item, call or operator."""
 
-    __slots__ = ("args", "attrs", "base", "items", "keywords", "kind", "loaded", "name", "stored", "uses")
+    __slots__ = ("args", "attrs", "base", "items", "keywords", "kind", "loaded", "name", "sources", "stored", "uses")
 
     def __init__(self, kind: str, name: Any = None, base: "Symbol | None" = None, args: "list[Symbol] | None" = None):
         self.kind, self.name, self.base, self.args = kind, name, base, args or []
@@ -39,9 +39,11 @@ class Symbol:
         self.attrs: dict[str, Symbol] = {}
         self.items: dict[object, Symbol] = {}
         self.uses: list[tuple[str, Symbol]] = []  # how, and the call, operator, key or target concerned
+        self.sources: list[Symbol] = []  # what is assigned to a variable
         self.loaded = self.stored = False
 
     def escape(self) -> None:
+        self.loaded = True
         self.uses.append(("escape", self))
 
     def attr(self, name: str) -> "Symbol":
@@ -58,6 +60,9 @@ class Symbol:
 
     def only_stored_in(self, target: "Symbol") -> bool:
         return not self.attrs and not self.items and all(use == ("store", target) for use in self.uses)
+
+    def passed_to(self) -> "list[Symbol]":
+        return [call for how, call in self.uses if how == "pass"]
 
     def calls(self) -> "list[Symbol]":
         return [call for how, call in self.uses if how == "call"]
@@ -77,8 +82,9 @@ class Analysis:
         self.numbers: dict[Symbol, int] = {}
         self.globals: dict[str, Symbol] = {}
         self.imports: list[Symbol] = []
-        self.literals: dict[object, Symbol] = {}
+        self.literals: dict[str, Symbol] = {}
         self.attributes: list[Symbol] = []
+        self.subscripts: list[Symbol] = []
         self.calls: list[Symbol] = []
         self.nested: list[Symbol] = []
         self.assigned: set[str] = set()  # the globals, closure variables and attributes that it may rebind
@@ -102,14 +108,13 @@ class Analysis:
         self.sees_locals = bool(named & {"locals", *_SEES_ALL} or bare & {"vars", "dir"})
         for name in self._queried():
             self.numbers.setdefault(self.variable(name), len(self.numbers))
-            self.variable(name).loaded = self.sees_locals = True
+            self.sees_locals = True
             self.variable(name).escape()
         if self.sees_locals:
             for symbol in [*self.closure.values(), *self.numbers]:
                 self.numbers.setdefault(symbol, len(self.numbers))
                 if symbol.kind != "global":
                     for each in (symbol, *symbol.args):
-                        each.loaded = True
                         each.escape()
 
     def _queried(self) -> Iterator[str]:
@@ -121,7 +126,7 @@ class Analysis:
                     if piece.kind == "const" and isinstance(piece.name, str):
                         words = "".join(c if c.isalnum() or c in "_@" else " " for c in piece.name).split()
                         marked = [word[1:] for word in words if word[0] == "@"]
-                        yield from filter(str.isidentifier, words if method in ("evaluate", "sql") else marked)
+                        yield from filter(str.isidentifier, marked if method == "query" else words + marked)
 
 
 _NULL = Symbol("null")
@@ -135,6 +140,8 @@ class _Run:
         count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & 4) + bool(code.co_flags & 8)
         self.parameters = {name: Symbol("parameter", name) for name in code.co_varnames[:count]}
         self.variables = {name: outer[name] for name in code.co_freevars} | self.parameters
+        if ".0" in outer and ".0" in self.parameters:  # a comprehension's first iterable is evaluated outside it
+            self.parameters[".0"].args = [outer[".0"]]
         for symbol in self.parameters.values():
             found.numbers[symbol] = len(found.numbers)
         ops, handlers = read(code)
@@ -148,21 +155,29 @@ class _Run:
         if "super" in code.co_names and self.parameters:
             next(iter(self.parameters.values())).escape()
         for symbol in self.nested:
-            _Run(found, symbol.name, {name: self._local(name) for name in symbol.name.co_freevars})
+            given = {arg for call in symbol.calls() for arg in call.args}
+            iterator = {".0": given.pop()} if len(given) == 1 and symbol.only_called() else {}
+            _Run(found, symbol.name, {name: self._local(name) for name in symbol.name.co_freevars} | iterator)
         found.nested += self.nested
 
     def _run(self, ops: list[Op], handlers: list[tuple[int, int, int, int]]) -> None:
         arriving = {target: [Symbol("unknown") for _ in range(depth)] for _, _, target, depth in handlers}
-        covered = {place: (target, depth) for start, end, target, depth in handlers for place in range(start, end)}
+        covered = {place: target for start, end, target, _ in handlers for place in range(start, end)}
         places = [0]  # positions as they are without PUSH_NULL, which comes and goes with the way a name was bound
         for op in ops:
             places.append(places[-1] + (op.name != "PUSH_NULL"))
+        targets = {op.target for op in ops}
         falls = True
         for place, op in enumerate(ops):
             if place in arriving:
                 self.stack = _merge(self.stack, arriving[place]) if falls else arriving[place]
             elif not falls:
                 self.stack = []
+            if place in targets:  # what a later jump back brings, and was not here, escapes
+                arriving[place] = list(self.stack)
+            if handler := covered.get(place):  # a comprehension's handler puts back the variables that it saved
+                for slot, symbol in enumerate(self.stack[: len(arriving[handler]) - 1]):
+                    arriving[handler][slot] = symbol if symbol.kind == "saved" else arriving[handler][slot]
             token = getattr(self, op.name, self._other)(op)
             if op.target is not None:
                 extra = op.jump_effect - op.effect
@@ -170,8 +185,7 @@ class _Run:
                 arriving[op.target] = _merge(arriving.get(op.target, leaving), leaving)
                 token = places[op.target]
             if op.name != "PUSH_NULL":
-                handler = covered.get(place)
-                self.found.tokens.append((op.name, token, handler and places[handler[0]]))
+                self.found.tokens.append((op.name, token, handler and places[handler]))
             falls = op.name not in _ENDS
 
     def _pop(self, count: int = 1) -> list[Symbol]:
@@ -212,6 +226,7 @@ class _Run:
 
     def _store(self, target: Symbol, op: Op) -> None:
         for value in self._pop(op.name.startswith("STORE")):
+            target.sources.append(value)
             if target.kind == "local" and not target.stored and not target.loaded:
                 target.args = [value]  # the only assignment, so the local is another name for the value
                 return
@@ -230,7 +245,7 @@ class _Run:
         return self._number(self._local(op.arg))
 
     def LOAD_FAST_AND_CLEAR(self, op: Op) -> int:
-        self._push(Symbol("unknown"))  # put back in the same variable after a comprehension
+        self._push(Symbol("saved"))  # put back in the same variable after a comprehension
         return self._number(self._local(op.arg))
 
     def LOAD_CLASSDEREF(self, op: Op) -> object:
@@ -299,6 +314,7 @@ class _Run:
     def BINARY_SUBSCR(self, op: Op) -> None:
         base, key = self._pop(2)
         self._push(base.item(key))
+        self.found.subscripts.append(self.stack[-1])
 
     def STORE_SUBSCR(self, op: Op) -> None:
         base, key = self._pop(2)
@@ -336,8 +352,14 @@ class _Run:
     def GET_ITER(self, op: Op) -> object:
         (base,) = self._pop()
         base.uses.append(("iterate", base))
-        self.stack += [Symbol("unknown") for _ in range(1 + op.effect)]
+        self.stack += [base if base.kind == "iterator" else Symbol("iterator", None, base)] * (1 + op.effect)
         return op.arg
+
+    def FOR_ITER(self, op: Op) -> None:
+        (iterator,) = self._pop()
+        iterator.escape()
+        self.stack.append(iterator)
+        self._push(Symbol("element", None, iterator.base) if iterator.kind == "iterator" else Symbol("unknown"))
 
     def KW_NAMES(self, op: Op) -> object:
         self.names = op.arg

@@ -4,7 +4,7 @@ import copyreg
 import marshal
 import os
 from collections.abc import Callable, Iterable
-from itertools import chain
+from itertools import chain, islice, zip_longest
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,17 +15,20 @@ from oncemap.fingerprint import classes, environment, functions, modules
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import is_path, on_class, own_attributes
 from oncemap.fingerprint.origins import class_package
-from oncemap.fingerprint.paths import link_file
+from oncemap.fingerprint.paths import link_file, link_if_opened
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find
-from oncemap.fingerprint.reducers.parts import Content, Live, Parts
+from oncemap.fingerprint.reducers.parts import Content, Live, Parts, hide
 from oncemap.fingerprint.tree import scalar_text
 from oncemap.fingerprint.walk import Walk, type_name
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _TEXTS = frozenset({str, bytes})
+_PLAIN = SCALARS | {list, tuple, dict}
 _LONG = 4096  # longer text gets a node of its own, so that it is hashed once however often it is shared
 _SHOWN = 20
+_REDUCTIONS = 10_000
+_FILES = 100  # how many entries of a container may be the names of files that count
 
 
 def link(
@@ -48,6 +51,7 @@ def link_members(walk: Walk, node: Node, members: dict[str, Any], variables: boo
         elif walk.enter(node, label, name, variables):
             node.facts.append((name, value))
             node.notes.append((label, value))
+            link_if_opened(walk, node, name, value)
 
 
 def whole(walk: Walk, node: Node, obj: Any) -> None:
@@ -56,7 +60,6 @@ def whole(walk: Walk, node: Node, obj: Any) -> None:
         node.say("scalar", obj, text=scalar_text(obj))
         return
     walk.readers.setdefault(id(obj), node)
-    walk.changed.add(id(obj))
     if rule := _RULES.get(cls):
         rule(walk, node, obj)
     elif issubclass(cls, type):
@@ -79,52 +82,72 @@ def _all_short(items: Any) -> bool:
         return False
     if kinds.isdisjoint(_TEXTS):
         return True
-    return max(map(len, items)) <= _LONG if kinds <= _TEXTS else all(map(_is_short, items))
+    return max(map(len, items if kinds <= _TEXTS else (item for item in items if type(item) in _TEXTS))) <= _LONG
 
 
-def _elements(walk: Walk, node: Node, items: Any, label: str, names: Iterable[object] = ()) -> None:
-    """Count a list or tuple: its scalars in one piece, the rest as children. A label has a place for the position."""
-    if not _all_short(items) and not _is_table(items):
-        items, named = list(items), chain(names, iter(lambda: None, 0))
-        for place, (item, name) in enumerate(zip(items, named, strict=False)):
+def _elements(walk: Walk, node: Node, items: list[Any], label: str, names: Iterable[object] = ()) -> None:
+    """Count some values in order: the scalars in one piece, the rest as children. A label takes the position."""
+    if not _all_short(items) and (node.scope.begun or not _is_table(items)):
+        for place, (item, name) in enumerate(zip_longest(items, names)):
             if not _is_short(item):
                 shown = label.format(place)
                 scope = walk.enter(node, shown, name) if type(name) is str else node.scope
-                items[place] = ... if scope else StopIteration
-                if scope:
-                    link(walk, node, shown, item, scope=scope)
-    node.facts.append(xxh3_128_digest(marshal.dumps(list(items), 2)) if len(items) > _SHOWN else list(items))
-    if len(items) <= _SHOWN:
-        node.notes += [(label.format(place), item) for place, item in enumerate(items) if type(item) in SCALARS]
+                items[place] = ...
+                link(walk, node, shown, item, scope=scope)
+    if len(items) > _SHOWN:
+        node.facts.append(xxh3_128_digest(marshal.dumps(items, 2)))
+    else:
+        node.facts.append(items)
+        node.notes += [(label.format(place), item) for place, item in enumerate(items) if item is not ...]
 
 
-def _is_table(items: Any) -> bool:
-    """Whether these are many short tuples of scalars, as in a vocabulary, which need no node each."""
-    if len(items) < 1000 or set(map(type, items)) != {tuple} or max(map(len, items)) > 8:
-        return False
-    return _all_short(list(chain.from_iterable(items)))
+def _is_table(items: list[Any]) -> bool:
+    """Whether these are many small containers of scalars, as in a vocabulary, which need no node each.
+
+    Shared parts are written out each time, so their total size is bounded by the number of items.
+    """
+    room = 200 * len(items)
+    for _ in range(4 if len(items) >= 200 else 0):
+        kinds = set(map(type, items))
+        if not kinds <= _PLAIN:
+            return False
+        inner = items if kinds.isdisjoint(SCALARS) else [item for item in items if type(item) not in SCALARS]
+        room -= sum(map(len, inner))
+        if room < 0 or (inner is not items and not _all_short([item for item in items if type(item) in SCALARS])):
+            return False
+        mappings = [item.values() for item in inner if type(item) is dict] if dict in kinds else []
+        items = list(chain.from_iterable(chain(inner, mappings)))
+        if _all_short(items):
+            return True
+    return False
 
 
 def _sequence(walk: Walk, node: Node, items: list[Any] | tuple[Any, ...]) -> None:
     node.say(type(items).__name__, text=f"{type(items).__name__} of {len(items)}")
-    _elements(walk, node, items, "[{}]")
+    _elements(walk, node, list(items), "[{}]")
+    for item in items[:_FILES]:
+        link_if_opened(walk, node, "*", item)
 
 
 def _dict(walk: Walk, node: Node, mapping: dict[Any, Any]) -> None:
     # Entries are shown by position, since a key may be a secret. `ignore` can still name one.
     node.say("dict", text=f"dict of {len(mapping)}")
+    mapping = mapping.copy()
     if node.scope.begun:
-        kept = [key for key in mapping if type(key) is not str or walk.enter(node, "[entry]", key)]
-        mapping = {key: mapping[key] for key in kept}
-    keys = list(mapping)
-    _elements(walk, node, keys, "[key {}]")
-    node.notes = [note for note in node.notes if type(note[1]) is not str]
-    _elements(walk, node, list(mapping.values()), "[value {}]", keys if node.scope.begun else ())
+        mapping = {
+            key: item for key, item in mapping.items() if type(key) is not str or walk.enter(node, "[entry]", key)
+        }
+    _elements(walk, node, list(mapping), "[key {}]")
+    _elements(walk, node, list(mapping.values()), "[value {}]", mapping if node.scope.begun else ())
+    for key, item in islice(mapping.items(), _FILES):
+        if type(key) is str:
+            link_if_opened(walk, node, key, item)
 
 
 def _set(walk: Walk, node: Node, items: Any) -> None:
     node.say("set", type(items) is frozenset, text=f"set of {len(items)}")
-    if set(map(type, items)) == {str}:
+    items = list(items)
+    if set(map(type, items)) == {str} and _all_short(items):
         node.facts.append(xxh3_128_digest(marshal.dumps(sorted(items), 2)))
         return
     node.facts.append(xxh3_128_digest(b"".join(sorted(marshal.dumps(item, 2) for item in items if _is_short(item)))))
@@ -165,6 +188,10 @@ def _object(walk: Walk, node: Node, obj: Any) -> None:
         node.say("path", os.fspath(obj))
         link_file(walk, node, os.fspath(obj))
         return
+    node.reductions += custom
+    if node.reductions > _REDUCTIONS:
+        walk.refuse(node, obj, f"is a {type_name(cls)}, whose reducer makes new objects to reduce with no end")
+        return
     try:
         found = reducer(obj) if reducer else NotImplemented
         if found is NotImplemented or type(found) is cls:  # a reducer may return a copy without what does not count
@@ -182,24 +209,28 @@ def _object(walk: Walk, node: Node, obj: Any) -> None:
         modules.installed(walk, node, obj, getattr(obj, "__module__", cls.__module__), found)
         if class_package(cls) is None:
             classes.link(walk, node, "class", cls)
+            link_members(walk, node, own_attributes(obj))
     elif type(found) is Recipe and class_package(cls):
         functions.recipe(walk, node, found, "keywords")
+    elif custom:  # the reducer answers for what the object's own methods read, but not for other code
+        _reduced(walk, node, obj, Parts({"(reduced)": found}, hide(obj, own_attributes(obj))), walk.foreign_mentions)
     else:
-        _reduced(walk, node, obj, found)
+        _reduced(walk, node, obj, found if type(found) is Parts else Parts({"(reduced)": found}), walk.mentions)
 
 
-def _reduced(walk: Walk, node: Node, obj: object, found: object) -> None:
-    parts = found if type(found) is Parts else Parts({"reduced": found})
+def _reduced(walk: Walk, node: Node, obj: object, parts: Parts, mentions: set[str]) -> None:
     node.say("object", text=type(obj).__name__ if parts.typed else "nothing that counts")
     if parts.typed:
         classes.link(walk, node, "class", type(obj))
     link_members(walk, node, parts.members)
     hidden = dict(parts.hidden)
+    if hidden and class_package(type(obj)) is None:
+        walk.escaped.add(id(obj))  # to its own methods
 
     def reveal() -> bool:
         """What a reducer leaves out counts after all, if the user's code may read it."""
-        read = walk.asked.get(id(obj), set()) | (walk.mentions if id(obj) in walk.escaped else set())
-        for name in sorted(hidden.keys() & read):
+        read = walk.asked.get(id(obj), set())
+        for name in sorted(name for name in hidden if name in read or (id(obj) in walk.escaped and name in mentions)):
             lenient = node.scope._replace(lenient=True)
             if walk.enter(node, f".{name}", name):
                 node.facts.append(name)
@@ -242,7 +273,7 @@ def _pickled(obj: Any) -> Parts | str:
         members |= {"(made by)": Recipe(make), "(arguments)": args}
     members |= {} if items is None else {"(items)": list(items)}
     members |= {} if entries is None else {"(entries)": dict(entries)}
-    own = own_attributes(obj)
+    own = own_attributes(obj).copy()
     slotted = type(state) is tuple and len(state) == 2 and on_class(cls, "__getstate__") is object.__getstate__
     state = {**(state[0] or {}), **state[1]} if slotted else state
     if type(state) is not dict or not all(type(name) is str and (slotted or name in own) for name in state):

@@ -3,6 +3,7 @@
 A rule is a function `(walk, node, ...)` that fills in one node and links its children, which other rules fill later.
 """
 
+import sys
 from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -24,13 +25,16 @@ class Walk:
         self.root = Node(None, "", None, Scope(lenient=survey))
         self.entries: dict[Entry, tuple[str, Node]] = {}  # each `ignore` entry, as given and where
         self.matched: set[Entry] = set()
-        self.mentions: set[str] = set()  # attributes that the user's code reads from values it was handed
+        # Attributes that the user's code reads from values it was handed, and those of them not read from `self`.
+        self.mentions: set[str] = set()
+        self.foreign_mentions: set[str] = set()
+        self.opened: set[str] = set()  # attributes and keys of such values that it reads as file names; "*" for any
         self.assigned: set[str] = set()  # names that it may rebind; "*" for any
         self.module_values: dict[tuple[int, str], tuple[object, str]] = {}
-        self.readers: dict[int, Node] = {}  # by the identity of the object whose content each holds
+        self.readers: dict[Hashable, Node] = {}  # by the identity of the object read, alone or with an attribute
         self.asked: dict[int, set[str]] = {}  # attributes read from an object, if that is all that befalls it
         self.escaped: set[int] = set()
-        self.changed: set[int] = set()  # objects that the code may change, other than by assigning an attribute
+        self.written: set[int] = set()
         self.facts_of_types: dict[type, Any] = {}
         self.sentinels = 0
         self._queue: deque[tuple[Rule, Node, tuple[Any, ...]]] = deque()
@@ -45,7 +49,12 @@ class Walk:
                 rule, node, args = self._queue.popleft()
                 rule(self, node, *args)
             self._later = [attempt for attempt in self._later if not attempt()]
+        self._later, self._alive, self._known = [], [], {}
         return self.root
+
+    def may_change(self, obj: object) -> bool:
+        """Whether the code that was walked could change an object, other than by assigning an attribute by name."""
+        return id(obj) in self.escaped or id(obj) in self.written or bool(self.asked.get(id(obj), set()) - {"__iter__"})
 
     def later(self, attempt: Callable[[], bool]) -> None:
         """Try something whenever the queue runs dry, until it returns True."""
@@ -89,18 +98,23 @@ class Walk:
         parent.edges.append((label, node))
         return True
 
-    def package(self, parent: Node, package: Package) -> None:
-        """Count a package's version."""
+    def package(self, parent: Node, package: Package, loaded: bool = True) -> None:
+        """Count a package's version. If its code is loaded, that may be older than what is now installed."""
         if package is ONCEMAP:
             return
-        ignored = parent.scope.entries and parent.scope.entries & {(package_entry(name),) for name in package[::2]}
-        if ignored:
+        entries = parent.scope.entries
+        if ignored := entries and entries & {(package_entry(name),) for name in (package.name, package.top)}:
             self.matched |= ignored
-        else:
-            self.link(parent, f"package {package.name}", _version, package, same=package, scope=Scope())
+            return
+        running = getattr(sys.modules.get(package.top), "__dict__", {}).get("__version__") if loaded else None
+        if type(running) is str and not package.version.startswith(running):
+            package = package._replace(version=f"{package.version} ({running})")
+        name = f"package:{package.name}"
+        self.link(parent, f"package {package.name}", _version, package, name=name, same=package, scope=Scope())
 
     def reach(self, owner: object, name: str) -> None:
-        self.module_values[id(owner), name] = (owner, name)
+        if self.survey:
+            self.module_values[id(owner), name] = (owner, name)
 
     def refuse(self, node: Node, obj: object, problem: str, cause: Exception | None = None) -> None:
         """Raise for a value that has no key, with the path to it and the ways out."""
@@ -112,7 +126,7 @@ class Walk:
         path = path_text(steps if len(steps) < 24 else [*steps[:12], ("(and so on)", ""), *steps[-8:]])
         named = [step for step in lineage[1:] if step.name]
         start = max((place for place, step in enumerate(named) if not step.label.startswith((".", "["))), default=0)
-        name = ".".join(str(step.name) for step in named[start : start + 2])
+        name = ".".join(str(step.name) for step in named[start : start + 6]).partition(".(")[0]
         lines = [f"cannot make a key for {self.root.label}: {path} {problem}."]
         if name:
             lines.append(f'  If it cannot change the result:  ignore=["{name}"]')
@@ -127,4 +141,3 @@ def type_name(cls: type) -> str:
 
 def _version(walk: Walk, node: Node, package: Package) -> None:
     node.say("package", package.name, package.version, text=f"= {package.version}")
-    node.name = f"package:{package.name}"

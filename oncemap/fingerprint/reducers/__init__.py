@@ -17,7 +17,8 @@ Reducer = Callable[[Any], object]
 REGISTERED: dict[type | str, Reducer] = {}
 _FILES = {
     **{name: name for name in ("datasets", "keras", "numpy", "pandas", "polars", "pydantic", "sklearn", "tensorflow")},
-    **{name: name for name in ("tokenizers", "torch", "tqdm", "transformers")},
+    **{name: name for name in ("tokenizers", "torch", "transformers")},
+    **dict.fromkeys(("filelock", "loguru", "rich", "structlog", "tqdm"), "reporting"),
     **dict.fromkeys(("aiohttp", "botocore", "httpx", "httpx2", "requests", "sdk", "urllib3"), "clients"),
     **dict.fromkeys(("_regex", "regex", "sentencepiece", "tiktoken"), "text"),
     "PIL": "pil",

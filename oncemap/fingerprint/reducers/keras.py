@@ -72,6 +72,7 @@ def _initializer(initializer: Any) -> Any:
 
 
 REDUCERS = {
+    "keras.Layer": _operation,
     "keras.Operation": _operation,
     "keras.Variable": _variable,
     "keras.KerasTensor": lambda tensor: [tensor.shape, tensor.dtype],

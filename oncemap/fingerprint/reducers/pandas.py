@@ -6,7 +6,7 @@ import numpy as np
 
 from oncemap.fingerprint.reducers.parts import Parts, hide, without
 
-_INTERNAL = ("_mgr", "_item_cache", "_flags", "_is_copy", "_cache", "_cacher", "_references")
+_INTERNAL = ("_mgr", "_item_cache", "_flags", "_is_copy", "_cache", "_cacher", "_references", "_typ", "_metadata")
 _ACCESSORS = ("str", "dt", "cat", "plot", "sparse", "list", "struct")
 
 

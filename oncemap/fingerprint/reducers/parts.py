@@ -36,7 +36,12 @@ def nothing(obj: object) -> Parts:
 
 
 def hide(obj: object, names: Iterable[str]) -> dict[str, Any]:
-    return {name: partial(getattr, obj, name, None) for name in names}
+    return {name: partial(_read, obj, name) for name in names}
+
+
+def _read(obj: object, name: str) -> object:
+    own = getattr(obj, "__dict__", {})
+    return own[name] if name in own else getattr(obj, name, None)
 
 
 def without(obj: object, dropped: Iterable[str], **more: Any) -> Parts:

@@ -37,6 +37,7 @@ def _instance(model: Any) -> Parts:
 
 REDUCERS = {
     "pydantic.BaseModel": _instance,
+    "pydantic.ModelPrivateAttr": lambda private: [private.default, private.default_factory],
     "pydantic.Decorator": _decorator,
     "pydantic.TypeAdapter": lambda adapter: Parts({"type": adapter._type, "config": adapter._config}),
     "subclass of pydantic.BaseModel": _model_class,

@@ -52,8 +52,7 @@ def _model(model: Any) -> Parts:
 
 
 def _config(config: Any) -> Parts:
-    dropped = ("_name_or_path", "name_or_path", "_commit_hash", "transformers_version", "_original_object_hash")
-    return without(config, (*dropped, "architectures", "_from_model_config"))
+    return without(config, ("_name_or_path", "_commit_hash", "transformers_version", "_original_object_hash"))
 
 
 REDUCERS = {
