@@ -1,0 +1,155 @@
+"""What the command line needs beyond the public API. Looking at an entry does not count as using it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oncemap._errors import CacheError, InputError
+from oncemap.cache.wrapper import configuration, recipe
+from oncemap.fingerprint import Change, Key, recipe_key
+
+if TYPE_CHECKING:
+    from oncemap.cache.cache import Cache
+    from oncemap.cache.dataset import Dataset
+    from oncemap.cache.mapping.executor import Forecast
+    from oncemap.cache.store.store import Record, Store
+    from oncemap.cache.upkeep.reports import Entry
+
+
+class Step(NamedTuple):
+    """A link in a lineage. The last has no entry if its rows were a view of others, or have been removed."""
+
+    digest: str | None
+    entry: Entry | None
+    reads: list[str]  # columns
+    files: list[str]
+
+
+def with_attached(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Map options whose ``fn_kwargs`` add to those of the function's decorator, rather than replace them."""
+    if "fn_kwargs" not in options:
+        return options
+    return options | {"fn_kwargs": {**(configuration(function)[1].fn_kwargs or {}), **options["fn_kwargs"]}}
+
+
+def map_key(function: Callable[..., Any], options: dict[str, Any]) -> Key:
+    """The key that a map with these options stores."""
+    plain, attached = configuration(function)
+    return recipe_key(recipe(plain, attached.updated(options)))
+
+
+def forecast(data: Dataset, function: Callable[..., Any], options: Any) -> Forecast:
+    from oncemap.cache.mapping import executor
+
+    return executor.forecast(data._frame, "map", function, options, data._codec)
+
+
+def check_format(path: str, format: str | None) -> None:
+    """Raise if neither the extension nor ``format`` says how to write a file."""
+    from oncemap.adapters.files import formats, locations
+
+    formats.resolve(locations.inner_name(path), format)
+
+
+def _store(cache: Cache) -> Store:
+    from oncemap.cache.cache import mode
+    from oncemap.cache.store.store import Store
+
+    return Store(cache._files()) if mode() == "off" else cache._open()
+
+
+def stored_key(cache: Cache, digest: str | None) -> Key | None:
+    from oncemap.cache import history
+
+    return history.stored_key(_store(cache), digest) if digest else None
+
+
+def find_key(cache: Cache, ref: str) -> Key:
+    """The key of a name's last run, of an entry, or that starts with some digits."""
+    found = {record["last"]["key"] for record in _histories(cache) if record["name"] == ref}
+    if not found:
+        found = {digest for digest in _store(cache).digests("keys") if ref and digest.startswith(ref.lower())}
+        try:
+            entry = cache.find(ref)
+        except InputError:
+            if not found:
+                raise
+        else:
+            if not entry.key and not found:
+                raise InputError(f"{ref} is a {entry.kind}, which has no key. Give an entry that a function made.")
+            found |= {entry.key} - {None}
+    if len(found) > 1:
+        raise InputError(f"{ref!r} could mean {len(found)} keys: {', '.join(sorted(found)[:5])}. Give more digits.")
+    if (key := stored_key(cache, digest := found.pop())) is None:
+        raise CacheError(f"the cache at {cache.url} no longer has the tree of key {digest}. Give FILE.py:FUNCTION.")
+    return key
+
+
+def _histories(cache: Cache) -> list[Record]:
+    """Latest first."""
+    store = _store(cache)
+    records = (store.read("runs", digest) for digest in store.digests("runs"))
+    return sorted((one for one in records if one and one["last"]), key=lambda one: -one["last"]["time"])
+
+
+def find_history(cache: Cache, ref: str | None) -> Record:
+    """The runs of a name, of an entry's name, or of whatever ran last."""
+    records = {record["name"]: record for record in _histories(cache)}
+    if not records:
+        raise InputError(f"nothing has run with the cache at {cache.url}. Check --cache and $ONCEMAP_CACHE.")
+    if ref is None or ref in records:
+        return records[next(iter(records)) if ref is None else ref]
+    try:
+        return records[cache.find(ref).name]
+    except (InputError, KeyError):
+        names = ", ".join(list(records)[:10])
+        raise InputError(f"{ref!r} names no one run in the cache at {cache.url}. The latest are: {names}.") from None
+
+
+def key_changes(cache: Cache, history: Record) -> tuple[Key | None, list[Change]]:
+    """If a new key caused the last miss, the earlier key and all the changes. The reason quotes only the first few."""
+    miss = history["last_miss"]
+    if miss and (key := stored_key(cache, miss["key"])):
+        earlier = filter(None, (stored_key(cache, digest) for digest in reversed(history["recent"])))
+        pairs = [(one, one.diff(key)) for one in earlier if one != key]
+        before, changes = min(pairs, key=lambda pair: len(pair[1]), default=(None, []))
+        if changes and miss["reason"].startswith(str(changes[0])):
+            return before, changes
+    return None, []
+
+
+def dataset_of(cache: Cache, entry: Entry) -> Dataset:
+    from oncemap.adapters.media import MediaCodec
+    from oncemap.cache.dataset import Dataset
+    from oncemap.cache.entries import stored_frame
+
+    if entry.digest is None:
+        raise InputError(f"entry {entry.id} ({entry.kind} {entry.name}) holds no table. Choose one that has rows.")
+    if (frame := stored_frame(_store(cache), entry.digest)) is None:
+        raise CacheError(f"entry {entry.id} in {cache.url} has lost some of its data. Run what made it again.")
+    return Dataset(cache, frame, MediaCodec())
+
+
+def first_rows(data: Dataset, count: int) -> list[dict[str, Any]]:
+    """As a JSON file would spell them."""
+    from oncemap.adapters.files.rendering import json_rows
+
+    batches = filter(len, data._frame.slice(0, min(count, len(data))).to_batches())
+    return [json.loads(row) for batch in batches for row in json_rows(batch, "null")]
+
+
+def lineage(cache: Cache, entry: Entry) -> list[Step]:
+    """An entry, the entry that made its input, and so on."""
+    store, steps = _store(cache), list[Step]()
+    others = sorted(cache.entries(), key=lambda one: one.created)  # a step that changed nothing shares its digest
+    while True:
+        record = store.read("entries", entry.id) or {}
+        steps.append(Step(entry.digest, entry, record.get("reads", []), record.get("files", [])))
+        if not (source := record.get("input")):
+            return steps
+        others = [one for one in others if one.id != entry.id]
+        if (maker := next((one for one in others if one.digest == source), None)) is None:
+            return [*steps, Step(source, None, [], [])]
+        entry = maker

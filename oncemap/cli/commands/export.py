@@ -1,0 +1,33 @@
+"""oncemap export"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import oncemap
+from oncemap.cli import completion, flags, layout
+from oncemap.cli.command import command
+from oncemap.cli.output import Output, say
+
+
+@command("export clean out.parquet", "export 3f2a out.csv --escape-formulas")
+@click.argument("ref", metavar="ID", shell_complete=completion.entries)
+@click.argument("file", type=click.Path(readable=False), callback=flags.not_stdout)
+@flags.writing
+def export(
+    cache: oncemap.Cache, out: Output, ref: str, file: str, write: dict[str, Any], escape_formulas: bool
+) -> None:
+    """Write an entry's rows to a file.
+
+    The extension chooses Parquet, Arrow, CSV, TSV, JSON or JSON Lines. The file appears whole or not at all.
+    """
+    from oncemap._api import inspecting
+
+    entry = cache.find(ref)
+    data = inspecting.dataset_of(cache, entry)
+    with flags.options_from("--write"):
+        data.write(file, **flags.writer_options(write, escape_formulas))
+    out.result(entry._asdict(), [])
+    say(f"wrote {layout.counted(len(data), 'row')} of {entry.name or entry.kind} ({entry.id[: layout.ID_DIGITS]})")

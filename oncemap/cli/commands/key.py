@@ -1,0 +1,39 @@
+"""oncemap key"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import oncemap
+from oncemap.cli import completion, flags, targets
+from oncemap.cli.command import command
+from oncemap.cli.output import Output
+
+
+@command("key clean.py:clean", "key clean.py:clean --tree", "key package.module:function --batched")
+@click.argument("target", shell_complete=completion.keys)
+@click.option("--tree", is_flag=True, help="Also print what is in the key.")
+@flags.keyed
+@click.option("--for-diff", is_flag=True, hidden=True)
+def key(cache: oncemap.Cache, out: Output, target: str, tree: bool, for_diff: bool, **options: Any) -> None:
+    """Print a function's key and what is in it.
+
+    TARGET is FILE.py:FUNCTION or module:function, and its key is the one that a map with the same flags stores. It
+    may also be stored: a name, an ID or the start of a key.
+    """
+    from oncemap._api import inspecting
+
+    options = flags.given(options)
+    if targets.is_target(target):
+        out.reserve()
+        function = targets.load(target)
+        found = inspecting.map_key(function, inspecting.with_attached(function, options))
+    elif options:
+        raise click.UsageError(f"{target!r} is not FILE.py:FUNCTION, and flags cannot change a stored key.")
+    else:
+        found = inspecting.find_key(cache, target)
+    lines = found.explain().split("\n") if tree else []
+    value = {"key": str(found), "tree": lines} if tree else {"key": str(found)}
+    out.result(found.to_json() if for_diff else value, [str(found), *lines])

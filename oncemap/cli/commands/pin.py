@@ -1,0 +1,39 @@
+"""oncemap pin, and unpin"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import click
+
+import oncemap
+from oncemap.cli import completion, layout
+from oncemap.cli.command import command
+from oncemap.cli.output import Output
+
+_refs = click.argument("refs", metavar="ID...", nargs=-1, required=True, shell_complete=completion.entries)
+
+
+@command("pin clean", "pin 3f2a 9c41")
+@_refs
+def pin(cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
+    """Keep entries, whatever their age.
+
+    Neither gc nor rm removes a pinned entry. A name means its last used entry.
+    """
+    _change(cache.pin, cache, out, refs)
+
+
+@command("unpin clean")
+@_refs
+def unpin(cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
+    """Let pinned entries be removed again."""
+    _change(cache.unpin, cache, out, refs)
+
+
+def _change(action: Callable[[str], None], cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
+    ids = [cache.find(ref).id for ref in refs]  # all of them first, so that one bad ID changes nothing
+    for one in ids:
+        action(one)
+    entries = [entry for entry in cache.entries() if entry.id in ids]
+    out.result([entry._asdict() for entry in entries], layout.entry_table(entries, out.width))

@@ -1,0 +1,28 @@
+"""oncemap rm"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import click
+
+import oncemap
+from oncemap.cli import completion, flags, layout, removing
+from oncemap.cli.command import command
+from oncemap.cli.output import Output, escaped, say
+
+
+@command("rm 3f2a 9c41", "rm clean --yes")
+@click.argument("refs", metavar="ID...", nargs=-1, required=True, shell_complete=completion.entries)
+@flags.dry_run
+@flags.yes
+def rm(cache: oncemap.Cache, out: Output, refs: tuple[str, ...], dry_run: bool, yes: bool) -> None:
+    """Remove entries.
+
+    Their calls and data go too, unless another entry has them. A name means its last used entry.
+    """
+    ids = [cache.find(ref).id for ref in refs]  # now, since a name may mean another entry by the time of the answer
+    removing.carry_out(partial(cache.remove, *ids), out, dry_run=dry_run, yes=yes)
+    others = [entry.name for entry in cache.entries() if entry.id not in ids]
+    for name in sorted(set(refs) & set(others)):
+        say(escaped(f"{name} has {layout.counted(others.count(name), 'older entry', 'older entries')} besides"))

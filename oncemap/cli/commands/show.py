@@ -1,0 +1,87 @@
+"""oncemap show"""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import oncemap
+from oncemap.cli import completion, layout
+from oncemap.cli.command import command
+from oncemap.cli.output import Heading, Output
+
+if TYPE_CHECKING:
+    from oncemap._api.inspecting import Step
+
+_WIDEST_CELL = 80
+_FILES_SHOWN = 3
+_TREE_LINES = 25
+
+
+@command("show clean", "show 3f2a --rows 20")
+@click.argument("ref", metavar="ID", shell_complete=completion.entries)
+@click.option("--rows", type=click.IntRange(min=0), default=5, metavar="N", help="Rows to print. Default: 5.")
+def show(cache: oncemap.Cache, out: Output, ref: str, rows: int) -> None:
+    """Print an entry's schema, lineage, key and rows.
+
+    ID is an entry's id or digest, the start of either, or a name, which means its last used entry.
+    """
+    from oncemap._api import inspecting
+
+    entry = cache.find(ref)
+    data = inspecting.dataset_of(cache, entry) if entry.digest else None
+    schema = {} if data is None else {field.name: str(field.type) for field in data.schema}
+    head = [] if data is None else inspecting.first_rows(data, rows)
+    steps, key = inspecting.lineage(cache, entry), inspecting.stored_key(cache, entry.key)
+    tree = key.explain().split("\n") if key else []
+    whole = f"oncemap key {entry.id[: layout.ID_DIGITS]} --tree"
+    about = {
+        "id": entry.id,
+        "digest": entry.digest,
+        "key": entry.key,
+        "rows": None if entry.rows is None else f"{entry.rows:,}",
+        "size": layout.size(entry.size),
+        "created": layout.ago(entry.created),
+        "used": layout.ago(entry.used),
+        "pinned": "yes" if entry.pinned else None,
+    }
+    sections = {
+        f"{entry.kind} {entry.name}".strip(): layout.fields({name: text for name, text in about.items() if text}),
+        "Schema": layout.fields(schema),
+        "Lineage": list(map(_step_text, steps)) if len(steps) > 1 or steps[0].files else [],
+        "Key": tree if len(tree) <= _TREE_LINES else [*tree[:_TREE_LINES], f"... all {len(tree):,} lines: {whole}"],
+        "First rows": _rows(head, out.width and out.width - 2),
+    }
+    parts = [("", Heading(title), *(line and f"  {line}" for line in body)) for title, body in sections.items() if body]
+    details = {"schema": schema, "lineage": list(map(_step_json, steps)), "tree": tree, "first_rows": head}
+    out.result(entry._asdict() | details, [line for part in parts for line in part][1:])
+
+
+def _step_json(step: Step) -> dict[str, Any]:
+    about = {name: getattr(step.entry, name, None) for name in ("id", "kind", "name")}
+    return about | {"digest": step.digest, "reads": step.reads, "files": step.files}
+
+
+def _step_text(step: Step) -> str:
+    if step.entry is None:
+        return f"{(step.digest or '')[: layout.ID_DIGITS]}  a view of other rows, or an entry since removed"
+    more = f" and {len(step.files) - _FILES_SHOWN:,} more" if len(step.files) > _FILES_SHOWN else ""
+    name = ", ".join(step.files[:_FILES_SHOWN]) + more or step.entry.name
+    reads = f", which reads {', '.join(step.reads)}" if step.reads else ""
+    return f"{step.entry.id[: layout.ID_DIGITS]}  {step.entry.kind} {name}{reads}"
+
+
+def _rows(rows: list[dict[str, Any]], width: int | None) -> list[str]:
+    """A table, or a block for each row where the columns are too many for one."""
+    cells = [{name: _cell(value) for name, value in row.items()} for row in rows]
+    names = list(rows[0]) if rows else []
+    lines = layout.table({name: [row[name] for row in cells] for name in names}, width)
+    if width is None or layout.fits(lines, width):
+        return lines
+    return [layout.cut(line, width) for row in cells for line in ("", *layout.fields(row))][1:]
+
+
+def _cell(value: object) -> str:
+    return layout.cut(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), _WIDEST_CELL)

@@ -1,0 +1,66 @@
+"""oncemap why"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import oncemap
+from oncemap.cli import completion, layout, targets
+from oncemap.cli.command import command
+from oncemap.cli.output import Heading, Output
+
+_FIELDS = (
+    "time",
+    "key",
+    "finished",
+    "reason",
+    "rows",
+    "rows_computed",
+    "rows_reused",
+    "rows_failed",
+    "calls",
+    "seconds",
+)
+
+
+@command("why", "why clean")
+@click.argument("name", required=False, shell_complete=completion.entries)
+def why(cache: oncemap.Cache, out: Output, name: str | None) -> None:
+    """Say why the last run computed anything.
+
+    With NAME, that transform's last run. If the run computed nothing, the last one that did is explained too.
+    """
+    from oncemap._api import inspecting
+
+    history = inspecting.find_history(cache, name.rpartition(":")[2] if name and targets.is_target(name) else name)
+    last, miss = history["last"], history["last_miss"]
+    before, changes = inspecting.key_changes(cache, history)
+    lines: list[str] = [Heading(f"{history['name']}, {_outcome(last)}")]
+    if miss and not last["reason"]:
+        lines.append(Heading(f"before that, {_outcome(miss)}"))
+    if miss:
+        lines += [f"  {reason}" for reason in changes or [miss["reason"]]]
+    if before:
+        lines.append(f"  key {str(before)[: layout.ID_DIGITS]} -> {miss['key'][: layout.ID_DIGITS]}")
+    listed = [{"path": change.path, "what": change.what} for change in changes]
+    explained = miss and _fields(miss) | {"previous_key": before and str(before), "changes": listed}
+    out.result({"name": history["name"], "last": _fields(last), "last_miss": explained}, lines)
+
+
+def _fields(run: dict[str, Any]) -> dict[str, Any]:
+    return {name: run.get(name) for name in _FIELDS}
+
+
+def _outcome(run: dict[str, Any]) -> str:
+    if not run["finished"]:
+        what = "started computing and has not finished"
+    elif run.get("rows") is None:
+        what = "computed" if run["reason"] else "reused its result"
+    elif run["reason"]:
+        failed = f", {run['rows_failed']:,} failed" if run.get("rows_failed") else ""
+        what = f"computed {run.get('rows_computed', 0):,} of {layout.counted(run['rows'], 'row')}{failed}"
+    else:
+        what = f"computed nothing, and reused {layout.counted(run['rows'], 'row')}"
+    return f"{layout.ago(run['time'])}: {what}{', since' if run['reason'] else ''}"
