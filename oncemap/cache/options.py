@@ -31,7 +31,7 @@ class Codec(Protocol):
         """What turns a stored cell into the one to hand over, or None if they are the same."""
 
     def encode(self, name: str, cells: Any, declared: pa.Field | None) -> tuple[pa.Field, pa.Array] | None:
-        """A returned column in its stored form, or None for ordinary values. ``declared`` is its field in ``schema``."""
+        """A returned column in its stored form, or None for ordinary values. ``declared`` is from ``schema``."""
 
 
 class Workers:
@@ -163,7 +163,7 @@ class Options(NamedTuple):
 
     def keyed(self) -> dict[str, object]:
         """The options that can change a result, less those at their defaults or without effect."""
-        shaping = {
+        shaping: dict[str, object] = {
             "batched": bool(self.batched),
             "batch_size": self.batch_size if self.batched or self.unit == "batch" else 1000,
             "input_columns": self.input_columns,
@@ -179,7 +179,7 @@ class Options(NamedTuple):
             keyed["fn_kwargs"] = dict(self.fn_kwargs)
         if self.schema is not None:
             keyed["schema"] = self.schema
-        return dict(keyed)
+        return keyed
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from oncemap.cache.store.store import Ref, Store
 from oncemap.cache.types import conform_table
 
-Positions = np.ndarray[Any, np.dtype[np.int64]]
+Positions = np.ndarray[Any, np.dtype[np.signedinteger[Any]]]
 _INLINE_PIECES = 128  # more runs than this, beyond one an object, are stored as positions
 
 
@@ -48,7 +48,8 @@ def expand(starts: Positions, counts: Positions) -> Positions:
     """The ranges of ``counts[i]`` numbers from ``starts[i]``, one after another."""
     if (counts == 1).all():
         return starts
-    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    shifts: Positions = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return shifts + np.arange(len(shifts))
 
 
 class Rows:

@@ -243,7 +243,14 @@ def _cast_list(array: pa.Array, kind: pa.DataType) -> pa.Array:
     import pyarrow.compute as pc
 
     lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-    return lists(_cast(array.flatten(), kind.value_type), lengths, array.is_null()).cast(kind)
+    values = _cast(array.flatten(), kind.value_type)
+    # Arrow's cast can break values that have null-typed parts, so it is given only their positions.
+    size = getattr(kind, "list_size", -1)
+    outline = pa.large_list(pa.int64()) if types.is_large_list(kind) else pa.list_(pa.int64(), size)
+    shape = lists(pa.array(np.arange(len(values))), lengths, array.is_null()).cast(outline)
+    if size >= 0 and array.null_count:
+        values = values.take(shape.values)
+    return pa.Array.from_buffers(kind, len(array), shape.buffers()[: kind.num_buffers], children=[values])
 
 
 def lists(values: pa.Array, lengths: Any, missing: pa.Array | None = None) -> pa.Array:

@@ -113,7 +113,7 @@ def _converter(kind: type) -> _Converter:
     if hasattr(kind, "__array__"):
         return _tensors
     if kind.__module__.partition(".")[0] in ("datetime", "decimal", "uuid", "pyarrow"):
-        return pa.array
+        return lambda values: pa.array(values)
     raise Mismatch(f"a {kind.__name__} cannot be stored; use numbers, text, bytes, dates, arrays, lists and dicts")
 
 
@@ -174,7 +174,7 @@ def _times(values: Sequence[Any]) -> pa.Array:
     return pa.array(values, pa.time64("us"))
 
 
-def _as_numpy(value: Any) -> NDArray[Any]:
+def _as_numpy(value: Any) -> Any:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
@@ -186,7 +186,7 @@ def _as_numpy(value: Any) -> NDArray[Any]:
 
 def _tensors(values: Sequence[Any]) -> pa.Array:
     arrays = [None if value is None else _as_numpy(value) for value in values]
-    return _in_groups(arrays, lambda array: (array.dtype, array.ndim, type(array)), _like_arrays)
+    return _in_groups(arrays, lambda array: (array.dtype, array.ndim, array.__class__), _like_arrays)
 
 
 def _like_arrays(arrays: Sequence[NDArray[Any]]) -> pa.Array:

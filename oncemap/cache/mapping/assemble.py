@@ -37,7 +37,7 @@ class Assembly:
     def _places(self) -> tuple[Positions, Positions]:
         """The shard of each output row, and its row there."""
         counts, shard, row = self._counts.astype(np.int64), self._found.shard[self._calls], self._found.row[self._calls]
-        return shard if self._job.span == 1 else np.repeat(shard, counts), expand(row.astype(np.int64), counts)
+        return shard if (counts == 1).all() else np.repeat(shard, counts), expand(row.astype(np.int64), counts)
 
     @cached_property
     def _rows(self) -> Rows:
@@ -75,15 +75,23 @@ class Assembly:
             firsts[name] = int(np.argmax(flags != ABSENT)) if flags is not None and len(flags) else 0
             partial += [name] if ABSENT in states else []
             shows_through = ABSENT in states and name in self._whole.columns and name not in job.options.remove_columns
-            if flags is not None and states != {SAME} and (SAME in states or shows_through):
+            if states == {SAME} and not self._resized:
+                continue
+            if SAME in states or shows_through:
+                flags = self._flags(name)
                 columns.append(self._patched(name, (flags == SAME) | ((flags == ABSENT) & shows_through)))
-            elif states != {SAME}:
+            else:
                 columns.append(Column(self._field(name), name, self._rows))
-        length, complete = int(self._counts.sum()), len(self._calls) == job.count
+        length, complete = int(self._counts.sum()), len(self._calls) == job.calls
         kept = None if complete or self._resized else put_positions(job.store, self._sources)
         in_place = any(outputs.IN_PLACE in schema.names for schema in schemas)
         returned = sorted(firsts, key=firsts.__getitem__)
         return Made(Frame(job.store, columns, length), returned, partial, in_place, kept, self._resized)
+
+    def types(self) -> pa.Schema:
+        """The types of the stored columns, judged only by the rows in use."""
+        names = {name for shard in self._shards.values() for name in outputs.returned(shard.schema)}
+        return pa.schema(self._field(name, exact=True) for name in names)
 
     def made(self) -> Made:
         made = self.columns()
@@ -104,10 +112,10 @@ class Assembly:
                 flags[mine] = state
         return flags
 
-    def _field(self, name: str) -> pa.Field:
+    def _field(self, name: str, exact: bool = False) -> pa.Field:
         fields = {n: shard.schema.field(name) for n, shard in self._shards.items() if name in shard.schema.names}
         typed = {number: field for number, field in fields.items() if not pa.types.is_null(field.type)}
-        if len({field.type for field in typed.values()}) <= 1:
+        if not exact and len({field.type for field in typed.values()}) <= 1:
             return next(iter(typed.values()), pa.field(name, pa.null()))
         # Types are widened when read, which must not fail then. A shard whose rows here are all null has no say.
         schema, number = pa.schema([]), 0
@@ -135,6 +143,7 @@ class Assembly:
         new, old = Frame.over(self._job.store, pa.schema([self._field(name)]), self._rows), self._whole.only([name])
 
         def tables(field: pa.Field) -> Iterator[pa.Table]:
+            yield pa.schema([field]).empty_table()
             step = min(new.block, old.block)
             for start in range(0, new.length, step):
                 stop = min(start + step, new.length)

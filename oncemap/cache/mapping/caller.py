@@ -1,5 +1,6 @@
 """Calling the user's function. This is the only place that does, whichever process or thread it is in."""
 
+import copy
 import random
 import time
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from oncemap.cache.types import Mismatch
 from oncemap.fingerprint import Change
 
 _STEP_ROWS = 4096  # rows are Python objects only this many at a time
+_MEDIA_ROWS = 16  # a decoded image may be a million times the size of the path that is stored
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 
 
@@ -51,10 +53,20 @@ class Caller:
         self._by_row = not job.options.batched and job.options.batch_format in ("python", "numpy")
         self._deadline, self._halted = 0.0, False
         self._outcome = Outcome()
+        self._step: tuple[Given, Positions, list[Any], list[Any], dict[int, Exception]] | None = None
 
     def halt(self) -> None:
         """Start no further call. Any thread may ask."""
         self._halted, self._deadline = True, 0.0
+
+    def salvage(self) -> Outcome:
+        """The calls finished so far. It is for another thread to ask, while this one is stuck in a call."""
+        twin = copy.copy(self)
+        twin._outcome = Outcome(outputs=self._outcome.outputs[:])
+        if twin._step:
+            given, calls, rows, results, failed = twin._step
+            twin._convert(given, calls, rows, results[:], dict(failed))
+        return twin._outcome
 
     def run(self, calls: Positions, seconds: float) -> Outcome:
         """Make calls in order until they run out, ``seconds`` pass, a shard's worth is ready or one fails for good."""
@@ -62,6 +74,8 @@ class Caller:
         self._outcome = outcome = Outcome()
         self._deadline = started + seconds
         step = min(_STEP_ROWS, job.input.block) if self._by_row else job.pack
+        if self._by_row and any(map(job.codec.decoder, job.input.schema)):
+            step = min(step, _MEDIA_ROWS)
         try:
             while outcome.taken < len(calls) and not self._halted:
                 part = calls[outcome.taken : outcome.taken + step]
@@ -137,7 +151,7 @@ class Caller:
         rows = to_rows(given.batch, len(calls))
         results: list[Any] = []
         failed: dict[int, Exception] = {}
-        attempt, retried = 0, -1
+        self._step, attempt, retried = (given, calls, rows, results, failed), 0, -1
         try:
             while len(results) < len(rows) and not self._halted:
                 try:
@@ -156,6 +170,7 @@ class Caller:
                         break
         except BaseException as stop:
             self._outcome.stop = stop
+        self._step = None
         self._outcome.invocations += len(results) - len(failed)
         self._convert(given, calls, rows, results, failed)
         return len(results)
@@ -164,7 +179,7 @@ class Caller:
         """The hot loop. A returned dict is copied, since a function may fill the same one at each call."""
         append, clock, start = results.append, time.monotonic, len(results)
         indices = iter(() if self._plain else calls[start:].tolist())
-        function = self._function if self._plain else lambda row: self._invoke(row, next(indices))
+        function: Callable[[Any], Any] = self._function if self._plain else lambda row: self._invoke(row, next(indices))
         with self._interrupts.allowed():
             for row in rows[start:]:
                 result = function(row)

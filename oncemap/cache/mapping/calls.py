@@ -24,11 +24,11 @@ class Calls:
         self.files = files
         self.columns = signature(job.input.schema, exact=_sees_arrow(job))
         self.scope = digest_of(job.kind, str(job.key), self.columns)
-        self.high, self.low = np.empty(job.count, np.uint64), np.empty(job.count, np.uint64)
+        self.high, self.low = np.empty(job.calls, np.uint64), np.empty(job.calls, np.uint64)
         start, whole = 0, xxh3_128()
         for digests in _of_rows(job, files) if job.options.unit == "row" else _of_batches(job, files):
             self.high[start : start + len(digests)], self.low[start : start + len(digests)] = digests.T
-            whole.update(digests)
+            whole.update(digests.data)
             start += len(digests)
         # The scope of calls whose results hold only for this very input, because they depend on each other.
         self.whole = digest_of(self.scope, whole.hexdigest())

@@ -4,12 +4,12 @@ import re
 import time
 
 import numpy as np
-import pyarrow as pa
 
 from oncemap._errors import TransformError
 from oncemap.cache.mapping import index
 from oncemap.cache.mapping.caller import Outcome
 from oncemap.cache.mapping.calls import Calls
+from oncemap.cache.mapping.conflicts import RunningTypes
 from oncemap.cache.mapping.failures import Failed, as_error
 from oncemap.cache.mapping.index import Found
 from oncemap.cache.mapping.job import Job
@@ -18,7 +18,6 @@ from oncemap.cache.mapping.paths import file_digests
 from oncemap.cache.mapping.report import Report
 from oncemap.cache.rows import Positions
 from oncemap.cache.store.store import SHARD_BYTES
-from oncemap.cache.types import Mismatch, common_schema
 from oncemap.fingerprint import Change
 
 _FLUSH_SECONDS = 3.0
@@ -31,48 +30,33 @@ class Collector:
         self.failures: list[Failed] = []
         self.changes: list[Change] = []  # once there are any, no call is published alone
         self.invocations = 0
-        self.computed = np.zeros(job.count, bool)
+        self.computed = np.zeros(job.calls, bool)
         self._report = report
         self._pending: list[Output] = []
         self._size = 0
         self._flushed, self._key_seconds, self._unchecked = time.monotonic(), 0.0, False
-        self._schema = pa.schema([])
+        self._types = RunningTypes(job, found)
 
     def add(self, outcome: Outcome) -> BaseException | None:
         """Take in a unit's outcome, and give back what ends the run, if anything does."""
         self.invocations += outcome.invocations
         self.changes = self.changes or outcome.changes
-        self._pending += outcome.outputs
-        self._size += outcome.size if outcome.outputs else 0
         self._unchecked |= bool(outcome.outputs or outcome.failures)
-        for stored in outcome.stored:
-            self._place(stored)
-        failures = outcome.failures + self._conflicts(outcome)
+        failures = list(outcome.failures)
+        parts: list[Output | Stored] = [*outcome.outputs, *outcome.stored]
+        for part in parts:
+            if conflict := self._types.admit(part):
+                failures.append(conflict)
+            elif isinstance(part, Stored):
+                self._place(part)
+            else:
+                self._pending.append(part)
+                self._size += part.table.get_total_buffer_size()
         self.failures += failures
-        done = [part.calls for part in (*outcome.outputs, *outcome.stored, *outcome.failures)]
+        done = [part.calls for part in parts] + [failed.calls for failed in outcome.failures]
         self._report.advance(sum(map(self.job.count_rows, done)))
         fatal = [failed for failed in failures if failed.fatal or self.job.options.on_error == "raise"]
-        return outcome.stop or (as_error(self.job, fatal[0]) if fatal else None)
-
-    def _conflicts(self, outcome: Outcome) -> list[Failed]:
-        """Types that cannot share a column end the run now, rather than after the last call."""
-        for calls, counts, table, _ in outcome.outputs:
-            try:
-                self._schema = common_schema(self._schema, table.schema)
-            except Mismatch as error:
-                row = np.argmax(table[error.column].is_valid().to_numpy())
-                return [self._conflict(calls, counts, int(row), error)]
-        for calls, counts, shard in outcome.stored:
-            try:
-                self._schema = common_schema(self._schema, shard.schema)
-            except Mismatch as error:
-                row = np.argmax(self.job.store.get(shard.ref)[error.column].is_valid().to_numpy())
-                return [self._conflict(calls, counts, int(row), error)]
-        return []
-
-    def _conflict(self, calls: Positions, counts: Positions, row: int, error: Mismatch) -> Failed:
-        place = int(np.searchsorted(np.cumsum(counts), row, "right"))
-        return Failed(calls[place : place + 1], error, fatal=True)
+        return outcome.stop or (as_error(self.job, min(fatal, key=lambda one: one.calls[0])) if fatal else None)
 
     def tick(self) -> None:
         patience = max(_FLUSH_SECONDS, KEY_SHARE * self._key_seconds)
@@ -88,7 +72,7 @@ class Collector:
             self._key_seconds = time.monotonic() - started
         return bool(self.changes)
 
-    def moved_inputs(self) -> list[Change]:
+    def moved_files(self) -> list[Change]:
         """Changes to files: the calls saw some mixture of old and new, which no key describes."""
         changes = self.job.changes() if self.changes or self.job.options.unit == "dataset" else []
         return [change for change in changes if re.search(r"-> (file|depends_on) ", change.path)]

@@ -19,7 +19,7 @@ _TRIFLE = 2**20
 
 
 def compact(store: Store, calls: Calls, found: Found, publishing: bool) -> None:
-    """A shard is rewritten only with at least as much again, or while it is a trifle, so the cost stays in proportion."""
+    """A shard is rewritten only with as much again, or while it is a trifle, which keeps the cost in proportion."""
     uses = found.uses()
     sizes = {n: shard.ref.size for n, shard in enumerate(found.shards) if uses[n] and shard.ref.size < _SMALL}
     chosen, total = sorted(sizes, key=sizes.__getitem__), sum(sizes.values())

@@ -1,8 +1,8 @@
 """Making the missing calls, so that the result is that of one loop even if the function keeps state."""
 
-import os
 import time
-import warnings
+from collections import deque
+from random import Random
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from oncemap._errors import TransformError
 from oncemap.cache.mapping.collector import Collector
 from oncemap.cache.mapping.interrupts import Interrupts
 from oncemap.cache.mapping.job import Job
-from oncemap.cache.mapping.report import Report
+from oncemap.cache.mapping.report import Report, warn
 from oncemap.cache.mapping.schedule import Scheduler
 from oncemap.cache.rows import Positions
 from oncemap.cache.workers.lanes import open_lanes
@@ -74,39 +74,31 @@ def _in_order(scheduler: Scheduler, collector: Collector, report: Report, todo: 
         if changed and job.pack > 1:  # its rows were declared independent
             return scheduler.run(todo[end:]) if end < len(todo) else None
         if changed and last - todo[start] >= end - start:
-            raise TransformError(
-                f"{job.name} changed its own state between reused calls: {collector.changes[0]}.\n{_ways_out(collector)}"
-            )
+            raise TransformError(f"{job.name} changed its own state between reused calls: {_advice(collector)}")
         if changed:
             found.shard[last + 1 :] = -1
-            check_budget(job, np.concatenate([todo[:end], rest := np.arange(last + 1, job.count)]), "it keeps state")
+            check_budget(job, np.concatenate([todo[:end], rest := np.arange(last + 1, job.calls)]), "it keeps state")
             report.expect(job.count_rows(rest))
             return scheduler.run(rest) if len(rest) else None
         start = end
     return None
 
 
-def _ways_out(collector: Collector) -> str:
-    path = collector.changes[0].path.rpartition(" -> ")[2]
-    name = next((part for part in path.split()[1:2]), path)
+def _advice(collector: Collector) -> str:
+    change = collector.changes[0]
+    name = change.path.rpartition(" -> ")[2].removeprefix("global ").removeprefix("closure ").partition("[")[0]
+    owner, _, last = name.rpartition(".")
+    name = owner if owner and any(hasattr(kind, last) for kind in (dict, list, set, deque, Random)) else name
     return (
-        f'  If that cannot change the result:  ignore=["{name}"]\n  If rows depend on earlier rows:     reuse="dataset"'
+        f'{change}.\n  If that cannot change the result:  ignore=["{name}"]'
+        '\n  If rows depend on earlier rows:    reuse="dataset"'
     )
 
 
 def _warn(collector: Collector, concurrent: bool) -> None:
-    job = collector.job
-    order = " Its calls overlapped, so the result may not be that of one loop." if concurrent else ""
-    text = f"{job.name} changed its own state while it ran, so only its whole result is kept:"
-    message = f"{text} {collector.changes[0]}.{order}\n{_ways_out(collector)}"
-    warnings.warn(message, stacklevel=_outside())
-
-
-def _outside() -> int:
-    """The stack level of the user's own call."""
-    import inspect
-
-    package, frame, level = os.path.dirname(inspect.getfile(__import__("oncemap"))), inspect.currentframe(), 0
-    while frame and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    return level
+    name = collector.job.name
+    if moved := collector.moved_files():
+        warn(f"a file changed while {name} ran, so the result is not kept: {moved[0]}.")
+    else:
+        overlap = ", which may not be that of one loop as its calls overlapped" if concurrent else ""
+        warn(f"{name} changed its own state, so only its whole result is kept{overlap}: {_advice(collector)}")

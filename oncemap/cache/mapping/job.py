@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import InputError
+from oncemap.cache.content import FILES
 from oncemap.cache.frame import Frame
 from oncemap.cache.options import Codec, MapOptions, Options
 from oncemap.cache.rows import Positions
@@ -52,7 +53,7 @@ class Job(NamedTuple):
         return self.batch_size if self.options.batched and self.options.unit == "row" else 1
 
     @property
-    def count(self) -> int:
+    def calls(self) -> int:
         """Calls in the whole map."""
         return -(-self.input.length // self.span)
 
@@ -63,11 +64,11 @@ class Job(NamedTuple):
         if self.span == 1:
             return calls
         rows = (calls[:, None] * self.span + np.arange(min(self.span, self.input.length))).ravel()
-        return rows[rows < self.input.length]  # type: ignore[no-any-return]
+        return rows[rows < self.input.length]
 
     def count_rows(self, calls: Positions) -> int:
-        short = self.count * self.span - self.input.length
-        return len(calls) * self.span - (short if short and self.count - 1 in calls else 0)
+        short = self.calls * self.span - self.input.length
+        return len(calls) * self.span - (short if short and self.calls - 1 in calls else 0)
 
     @property
     def is_async(self) -> bool:
@@ -89,12 +90,14 @@ def make_job(frame: Frame, kind: str, function: Callable[..., Any], given: MapOp
     options, name = options.updated(given), name_of(function)
     for option in ("input_columns", "file_columns", "remove_columns"):
         frame.require(getattr(options, option) or (), f"{option} of {name}")
-    key = recipe_key(recipe(function, options))
     read = options.input_columns
     if read is None and (named := columns_read(function, options.fn_kwargs or {})) is not None:
         read = tuple(named)
     # A function that is given whole rows can see the order of their columns. No other can.
     names = frame.columns if read is None else sorted({*read, *options.file_columns} & set(frame.columns))
+    linked = [name for name in names if FILES in (frame.columns[name].field.metadata or {})]
+    options = options._replace(file_columns=tuple(dict.fromkeys([*options.file_columns, *linked])))
+    key = recipe_key(recipe(function, options))
     schema = pa.schema([]) if options.schema is None else codec.schema(options.schema)
     return Job(kind, name, function, options, key, frame.only(names), tuple(frame.columns), schema, codec)
 

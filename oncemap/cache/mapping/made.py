@@ -28,7 +28,10 @@ class Made(NamedTuple):
 
     @classmethod
     def from_json(cls, store: Store, data: Record) -> "Made":
-        parts = {"frame": Frame.from_manifest(store, data["frame"]), "kept": data["kept"] and Ref(*data["kept"])}
+        parts: Record = {
+            "frame": Frame.from_manifest(store, data["frame"]),
+            "kept": data["kept"] and Ref(*data["kept"]),
+        }
         return cls(**data | parts)
 
 

@@ -34,13 +34,13 @@ def resolve(job: Job, whole: Frame, calls: Calls, entry: str, report: Report) ->
             check_budget(job, found.missing(), reason)
             if not expected:
                 report.say(f"recomputing, since {reason}")
-            history.begin(reason, columns=calls.columns, whole=calls.whole)
+            history.begin(reason, columns=calls.columns, whole=calls.whole, scope=calls.scope)
             if saving and (job.options.refresh or mode() == "refresh"):
                 results.forget(job)
             concurrent = compute(collector, report) and bool(collector.changes)
         if mode() == "verify":
             verify.compare(job, whole, stored_calls(job, calls), found)
-        saving &= not collector.failures and not collector.moved_inputs()
+        saving &= not collector.failures and not collector.moved_files()
         together = bool(collector.changes) or job.options.unit == "dataset"
         if reason:
             compact(job.store, calls, found, collector.publishing and not together)
@@ -49,7 +49,9 @@ def resolve(job: Job, whole: Frame, calls: Calls, entry: str, report: Report) ->
         made = Assembly(job, whole, found).made()
         result = Result(merge(job, whole, made), found.seconds())
         if saving and not concurrent and not any(overlapped(calls) in name for name, _ in found.segments.values()):
-            results.remember(job, whole, entry, made, result, calls.scope)
+            uses = found.uses()
+            segments = [name for number, (name, _) in found.segments.items() if uses[number]]
+            results.remember(job, whole, entry, made, result, calls.scope, segments)
     computed = np.flatnonzero(collector.computed & (found.shard >= 0))
     saved = found.seconds() - float(np.array([shard.seconds for shard in found.shards])[found.shard[computed]].sum())
     return result._replace(

@@ -34,16 +34,16 @@ def stored_calls(job: Job, calls: Calls) -> Found:
     for scope in wholes:
         if not len((found := index.look_up(job.store, scope, calls)).missing()):
             return found
-    return Found(job.count) if job.options.unit == "dataset" else index.look_up(job.store, calls.scope, calls)
+    return Found(job.calls) if job.options.unit == "dataset" else index.look_up(job.store, calls.scope, calls)
 
 
 def make_plan(job: Job, whole: Frame, calls: Calls, history: History) -> Plan:
-    if not job.count:
+    if not job.calls:
         return Plan(Found(0), None)
     if mode() == "off":
-        return Plan(Found(job.count), "ONCEMAP_MODE is off")
+        return Plan(Found(job.calls), "ONCEMAP_MODE is off")
     if job.options.refresh is True or mode() in ("refresh", "verify"):
-        found = Found(job.count)
+        found = Found(job.calls)
         found.newest = max((int(one["time"], 16) for one in index.segments(job.store, calls.scope)), default=0)
         return Plan(found, "refresh was asked for" if job.options.refresh is True else f"ONCEMAP_MODE is {mode()}")
     found = stored_calls(job, calls)

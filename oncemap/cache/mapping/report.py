@@ -1,12 +1,36 @@
 """What a run tells the user, on stderr: a bar for long work, why it recomputes, and one line at the end."""
 
+import os
 import sys
+import threading
 import time
 import warnings
 from contextlib import suppress
 from typing import Any
 
 _BAR_AFTER = 0.5
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's own code."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def _has_screen() -> bool:
+    notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    return notebook or bool(sys.stderr and sys.stderr.isatty())
+
+
+def _bar(**options: Any) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # without ipywidgets it says so, and draws with text
+        from tqdm.auto import tqdm
+
+    # tqdm's own lock would settle the process's start method, and its monitor is a thread that never ends.
+    return type("Bar", (tqdm,), {"_lock": threading.RLock(), "monitor_interval": 0})(**options)
 
 
 class Report:
@@ -14,6 +38,7 @@ class Report:
         self.started = time.monotonic()
         self._label, self._shown = label, shown
         self._bar: Any = None
+        self._drawn = shown and _has_screen()
         self._total = self._done = 0
 
     def say(self, text: str) -> None:
@@ -30,14 +55,8 @@ class Report:
         self._done += rows
         if self._bar is not None:
             self._bar.update(rows)
-        elif self._shown and self._done < self._total and time.monotonic() - self.started > _BAR_AFTER:
-            with warnings.catch_warnings(action="ignore"):  # without ipywidgets it says so, and draws with text
-                from tqdm.auto import tqdm
-
-            hidden = "ipykernel" not in sys.modules and not (sys.stderr and sys.stderr.isatty())
-            self._bar = tqdm(
-                desc=self._label, total=self._total, initial=self._done, unit=" rows", leave=False, disable=hidden
-            )
+        elif self._drawn and self._done < self._total and time.monotonic() - self.started > _BAR_AFTER:
+            self._bar = _bar(desc=self._label, total=self._total, initial=self._done, unit=" rows", leave=False)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -40,7 +40,7 @@ def recall(job: Job, whole: Frame, name: str) -> Result | None:
     return None
 
 
-def remember(job: Job, whole: Frame, name: str, made: Made, result: Result, scope: str) -> None:
+def remember(job: Job, whole: Frame, name: str, made: Made, result: Result, scope: str, segments: list[str]) -> None:
     entries.remember(
         job.store,
         name,
@@ -50,9 +50,10 @@ def remember(job: Job, whole: Frame, name: str, made: Made, result: Result, scop
         made.refs,
         key=str(job.key),
         scope=scope,
+        segments=segments,
         input=whole.digest,
         reads=list(job.input.columns),
-        calls=job.count,
+        calls=job.calls,
         seconds=result.seconds,
         identity=identity(job, whole),
         basis=basis(job, whole, made.partial),
@@ -62,7 +63,7 @@ def remember(job: Job, whole: Frame, name: str, made: Made, result: Result, scop
 
 def forget(job: Job) -> None:
     """Drop the function's whole results, on any input: they would go on serving calls that are being refreshed."""
+    key = str(job.key)
     for name in job.store.digests("entries"):
-        if name.endswith(str(job.key)[:_KEY_DIGITS]):
-            if (job.store.read("entries", name) or {}).get("key") == str(job.key):
-                job.store.files.delete(f"entries/{name}.json")
+        if name.endswith(key[:_KEY_DIGITS]) and (job.store.read("entries", name) or {}).get("key") == key:
+            job.store.files.delete(f"entries/{name}.json")

@@ -131,4 +131,7 @@ class Scheduler:
         deadline = time.monotonic() + _GRACE
         while any(len(unit.calls) for _, unit in self._busy.values()) and time.monotonic() < deadline:
             self._receive()
+        for lane, unit in self._busy.values():
+            if len(unit.calls):
+                self._collector.add(lane.salvage())
         self._stop = stop

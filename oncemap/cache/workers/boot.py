@@ -53,6 +53,8 @@ def boot(parent: int, assignment: Assignment) -> None:
     global _assignment, _job
     _assignment, _job = assignment, None
     signal.signal(signal.SIGINT, _interrupts.handle)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     follow(parent)
     if sys.platform == "linux":  # this works even while a call holds the GIL
         with suppress(ImportError, OSError, AttributeError):
@@ -73,10 +75,11 @@ def serve(calls: bytes, seconds: float) -> "Outcome":
         failure = error
     import numpy as np
 
+    from oncemap.cache.mapping.caller import Outcome
     from oncemap.cache.workers import worker
 
     if failure or not _job:
-        return worker.portable(worker.Outcome(stop=worker.start_failure(_assignment.name, failure or SystemExit())))
+        return worker.portable(Outcome(stop=worker.start_failure(_assignment.name, failure or SystemExit())))
     unit = np.frombuffer(calls, np.int64)
     return worker.portable(worker.work(_job, unit, seconds, _assignment.rank, _interrupts, _assignment.timeout))
 

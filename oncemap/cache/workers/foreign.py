@@ -106,7 +106,8 @@ class ForeignLane(Lane):
             self._sent = self._executor.submit(_serve, task, self._parcel.argument() if self._asked else None)
         except Exception as error:
             raise TransformError(
-                f"{self._name}: the executor takes no more work: {error}\n  Finished calls are kept. Run again with a new one."
+                f"{self._name}: the executor takes no more work: {error}\n"
+                "  Finished calls are kept. Run again with a new one."
             ) from error
         future: Future[Outcome] = Future()
         self._sent.add_done_callback(lambda sent: self._relay(sent, future))

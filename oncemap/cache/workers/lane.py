@@ -27,5 +27,9 @@ class Lane(ABC):
     def halt(self) -> None:
         """Ask for the current unit to end early, with what it has."""
 
+    def salvage(self) -> Outcome:
+        """What a halted unit had finished before the call in which it is stuck, if that can be reached."""
+        return Outcome()
+
     def close(self) -> None:
         self.halt()

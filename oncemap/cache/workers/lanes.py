@@ -17,11 +17,20 @@ _ASYNC_CALLS = 16  # how many calls of an async function overlap, unless `worker
 def open_lanes(job: Job, invocations: int, interrupts: Interrupts, alone: bool) -> Iterator[list[Lane]]:
     """No more lanes than invocations. With ``alone``, one lane in this process, whatever ``workers`` says."""
     with ExitStack() as stack:
-        lanes = []
-        for lane in _lanes(job, invocations, interrupts, alone, stack):
-            stack.callback(lane.close)
-            lanes.append(lane)
+        lanes: list[Lane] = []
+        stack.callback(_close, lanes)
+        lanes.extend(_lanes(job, invocations, interrupts, alone, stack))
         yield lanes
+
+
+def _close(lanes: list[Lane]) -> None:
+    """All at once, since a process takes a while to end."""
+    if all(lane.shares_state for lane in lanes):
+        for lane in lanes:
+            lane.close()
+    else:
+        with ThreadPoolExecutor(len(lanes)) as pool:
+            list(pool.map(lambda lane: lane.close(), lanes))
 
 
 def _lanes(job: Job, most: int, interrupts: Interrupts, alone: bool, stack: ExitStack) -> Iterator[Lane]:

@@ -102,10 +102,13 @@ class ThreadLane(Lane):
 
     def halt(self) -> None:
         self._caller.halt()
-        if self._job.is_async:
-            self._watched.function.cancel()  # type: ignore[attr-defined]
+
+    def salvage(self) -> Outcome:
+        return self._caller.salvage()
 
     def close(self) -> None:
         self.halt()
+        if self._job.is_async:
+            self._watched.function.cancel()  # type: ignore[attr-defined]
         if self._executor is not self._pool:
             self._executor.shutdown()

@@ -1,11 +1,13 @@
 """Pickling for other processes: cloudpickle, with dill for the objects that it cannot take."""
 
 import io
+import marshal
 import pickle
 import random
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -35,6 +37,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.last = obj
         if id(obj) in self.shared:
             return _attribute, self.shared[id(obj)]
+        if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs
+            return marshal.loads, (marshal.dumps(obj),)
         if type(obj) in self.for_dill:
             import dill
 
@@ -63,25 +67,23 @@ def dumps(value: object) -> bytes:
             pickler.dump(value)
             return file.getvalue()
         except Exception as error:
-            # dill would take a file too, and truncate it on arrival.
-            if type(pickler.last) in for_dill or isinstance(pickler.last, io.IOBase | FunctionType | type | None):
-                raise Unsendable(pickler.last, error) from error
-            if _holds_file(pickler.last):
-                raise Unsendable(pickler.last, error) from error
-            for_dill.add(type(pickler.last))
+            last = pickler.last  # dill would take a file too, and truncate it on arrival
+            if type(last) in for_dill or isinstance(last, FunctionType | type | None) or _holds_file(last):
+                raise Unsendable(last, error) from error
+            for_dill.add(type(last))
 
 
 def _holds_file(value: object) -> bool:
-    return any(isinstance(part, io.IOBase) for _, part in _reachable("", value))
+    return any(isinstance(part, io.IOBase) for _, part in _reachable({"": value}))
 
 
-def path_to(culprit: object, name: str, root: object) -> str:
-    """The shortest way from a function to an object that it holds."""
-    return next((path for path, part in _reachable(name, root) if part is culprit), f"{name} holds a value that")
+def path_to(culprit: object, roots: Mapping[str, object]) -> str | None:
+    """The shortest way from some named values to an object that they hold."""
+    return next((path for path, part in _reachable(roots) if part is culprit), None)
 
 
-def _reachable(name: str, root: object) -> Iterator[tuple[str, object]]:
-    queue, seen = deque([(name, root)]), {}
+def _reachable(roots: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    queue, seen = deque(roots.items()), {}
     while queue:
         path, value = queue.popleft()
         if id(value) not in seen and not isinstance(value, str | bytes | int | float | ModuleType):
@@ -94,7 +96,8 @@ def _parts(value: Any) -> Iterator[tuple[str, object]]:
     if isinstance(value, FunctionType):
         yield from ((f" -> global {name}", value.__globals__.get(name)) for name in _names(value.__code__))
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
-            yield f" -> closure {name}", getattr(cell, "cell_contents", None) if "empty" not in repr(cell) else None
+            with suppress(ValueError):  # an empty cell
+                yield f" -> closure {name}", cell.cell_contents
         yield " -> defaults", [value.__defaults__, value.__kwdefaults__]
     elif isinstance(value, MethodType):
         yield from ((" -> self", value.__self__), ("", value.__func__))

@@ -4,10 +4,12 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from multiprocessing import resource_tracker
 from typing import Any
 
 import loky
@@ -19,8 +21,8 @@ from oncemap.cache.options import Workers
 from oncemap.cache.rows import Positions
 from oncemap.cache.workers import boot, shipping
 from oncemap.cache.workers.lane import Lane
-from oncemap.cache.workers.pickling import Unsendable, dumps, path_to
 
+_EXIT_SECONDS = 0.5
 _THREAD_COUNTS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -44,14 +46,26 @@ def environment(workers: Workers, rank: int) -> dict[str, str]:
     return env | {name: str(value) for name, value in own.items()}
 
 
+@contextmanager
+def starting() -> Iterator[None]:
+    """Start a process without settling the user's start method, and deaf to Ctrl-C until it has its own handler."""
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore", category=DeprecationWarning))  # fork with threads
+        if multiprocessing.get_start_method(allow_none=True) is None:
+            stack.callback(multiprocessing.set_start_method, None, force=True)
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # starting it later would undo the mask
+            stack.callback(
+                signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            )
+        yield
+
+
 def process_lanes(job: Job, workers: Workers, most: int) -> Iterator[Lane]:
     init: object = workers.init
     package: bytes | Job = job
     if workers.kind == "spawn":
-        try:
-            init, package = dumps(init), shipping.pack(job)
-        except Unsendable as error:
-            raise shipping.unsendable("init", path_to(error.culprit, "init", init), error) from error.__cause__
+        init, package = shipping.send(init, {"init": init}), shipping.pack(job)
     for rank in range(min(most, workers.count)):
         assignment = boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), init, package)
         yield ProcessLane(assignment, workers.kind)
@@ -76,19 +90,16 @@ class ProcessLane(Lane):
         )
         self._process: Any = None
         self._future: Future[Outcome] = Future()
-        self._ready = False
+        self._working = False
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
-        method = multiprocessing.get_start_method(allow_none=True)
-        self._ready = bool(len(calls))
+        self._working = bool(len(calls))
         try:
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forking with threads
+            with nullcontext() if self._process else starting():
                 self._future = self._executor.submit(boot.serve, calls.tobytes(), seconds)
         except loky.BrokenProcessPool as error:  # it died while idle
             self._future = Future()
             self._future.set_exception(error)
-        if method is None:  # starting a process settles it, and the user could then not choose one
-            multiprocessing.set_start_method(None, force=True)
         self._process = self._process or next(iter(self._executor._processes.values()), None)
         return self._future
 
@@ -104,16 +115,18 @@ class ProcessLane(Lane):
             return f"was killed by {signal.Signals(-code).name}{memory}"
         return super().replace(error) if code is None else f"exited with code {code}"
 
+    def _signal(self, number: int) -> None:
+        if self._process:
+            with suppress(OSError):
+                os.kill(self._process.pid, number)
+
     def halt(self) -> None:
-        if sys.platform != "win32" and self._ready and not self._future.done() and self._process:
-            with suppress(ProcessLookupError):
-                os.kill(self._process.pid, signal.SIGINT)
+        if sys.platform != "win32" and self._working and not self._future.done():
+            self._signal(signal.SIGINT)
 
     def close(self) -> None:
-        """An idle worker gets a moment to flush its files, and any other is killed."""
-        if self._future.done() and self._process:
-            self._executor.shutdown(wait=False)
-            self._process.join(0.5)
-        if self._process and self._process.is_alive():
-            self._process.kill()
-        self._executor.shutdown(wait=True, kill_workers=True)
+        """An idle worker gets a moment to close its files, and any other is killed."""
+        timer = threading.Timer(_EXIT_SECONDS, self._signal, [getattr(signal, "SIGKILL", signal.SIGTERM)])
+        timer.start()
+        self._executor.shutdown(wait=True, kill_workers=not self._future.done())
+        timer.cancel()

@@ -1,4 +1,4 @@
-"""Sending a job to a process that has imported nothing of the user's, with what was set on their modules at run time."""
+"""Sending a job to another process, along with the values that were set on the user's modules at run time."""
 
 import enum
 import os
@@ -27,23 +27,21 @@ class _Setting(NamedTuple):
 
 def pack(job: Job) -> bytes:
     job = job._replace(options=job.options._replace(workers=None, refresh=False))
+    data = send(job, {job.name: job.function, f"{job.name} -> fn_kwargs": job.options.fn_kwargs})
+    return pickle.dumps(((_THIS_PROCESS, os.getpid()), list(_settings(job)), data))
+
+
+def send(value: object, roots: dict[str, object]) -> bytes:
+    """A pickle, or an error with the way from one of ``roots`` to what cannot be pickled."""
     try:
-        return pickle.dumps(((_THIS_PROCESS, os.getpid()), list(_settings(job)), dumps(job)))
+        return dumps(value)
     except Unsendable as error:
-        root = {"fn_kwargs": job.options.fn_kwargs}
-        path = path_to(error.culprit, job.name, job.function)
-        if path.endswith(" that"):
-            path = path_to(error.culprit, job.name, type("Options", (), root)())
-        raise unsendable(job.name, path, error) from error.__cause__
-
-
-def unsendable(name: str, path: str, error: Unsendable) -> TransformError:
-    kind = type(error.culprit)
-    return TransformError(
-        f"cannot send {name} to a worker process: {path} is a {kind.__module__}.{kind.__qualname__} ({error}).\n"
-        '  Use threads, which share it: workers=oncemap.Workers(count, kind="thread").\n'
-        "  Or make it inside the function, or at the top of an imported module, so that each worker has its own."
-    )
+        kind, path = type(error.culprit), path_to(error.culprit, roots) or "something that it holds"
+        raise TransformError(
+            f"cannot send {next(iter(roots))} to a worker process: {path} is a {kind.__module__}.{kind.__qualname__}"
+            f' ({error}).\n  Use threads, which share it: workers=oncemap.Workers(count, kind="thread").\n'
+            "  Or make it inside the function, or at the top of an imported module, so that each worker has its own."
+        ) from error.__cause__
 
 
 def unpack(package: bytes) -> Job:

@@ -7,6 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,9 @@ def work(
     if isinstance(outcome.stop, SystemExit):  # it must not end the parent without a word
         outcome.failures.append(Failed(calls[min(outcome.taken, len(calls) - 1) :][: job.pack], outcome.stop, True))
         outcome.stop = None
+    for stream in filter(None, (sys.stdout, sys.stderr)):  # the worker may be killed before it could
+        with suppress(OSError, ValueError):
+            stream.flush()
     outputs, outcome.outputs = outcome.outputs, []
     try:
         started = time.monotonic()

@@ -1,0 +1,215 @@
+"""Workers give the loop's result, start as they are told to, and leave the parent as it was."""
+
+import asyncio
+import multiprocessing
+import os
+import random
+import socket
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import oncemap as om
+
+KINDS = ["spawn", "thread", *(["fork"] if hasattr(os, "fork") else [])]
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+def meeting(count):
+    """A function whose calls wait until `count` workers have each made one, so that all of them take part."""
+
+    def meet(rank):
+        open(f"here-{rank}", "w").close()
+        deadline = time.monotonic() + 120
+        while sum(os.path.exists(f"here-{other}") for other in range(count)) < count and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    return meet
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_result_is_that_of_the_loop_and_is_reused(kind):
+    data, factor = om.dataset({"x": list(range(3000))}).shuffle(0), 3
+    before = dict(os.environ), multiprocessing.get_start_method(allow_none=True)
+
+    def scale(row):
+        return {"y": factor * row["x"]}
+
+    def pairs(batch):
+        return {"pair": [batch["x"][i : i + 2] for i in range(0, len(batch["x"]), 2)]}
+
+    workers = om.Workers(2, kind=kind)
+    assert data.map(scale, workers=workers)["y"] == [3 * x for x in data["x"]]
+    assert data.map(scale).run.rows_computed == 0
+    assert data.map(pairs, batched=True, batch_size=100, remove_columns="x", workers=workers)[:] == pairs(data[:])
+    assert (dict(os.environ), multiprocessing.get_start_method(allow_none=True)) == before
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "thread"])
+def test_each_process_has_its_rank_environment_numbers_and_share_of_the_cores(kind):
+    meet, draw = meeting(2), random.random
+    random.seed(0)
+    np.random.seed(0)
+
+    def init():
+        os.environ["SEEN_BY_INIT"] = os.environ["DEVICE"]
+        random.seed(0)
+        np.random.seed(0)
+
+    def probe(row, rank):
+        import threadpoolctl
+
+        meet(rank)
+        threads = max((pool["num_threads"] for pool in threadpoolctl.threadpool_info()), default=1)
+        device = os.popen("echo $SEEN_BY_INIT").read().strip()
+        return {"rank": rank, "device": device, "draws": [draw(), np.random.rand()], "threads": threads}
+
+    workers = om.Workers(2, kind=kind, init=init, env=lambda rank: {"DEVICE": f"gpu{rank}"})
+    result = om.dataset({"x": [0] * 10}).map(probe, with_rank=True, workers=workers)
+    assert set(zip(result["rank"], result["device"], strict=True)) == {(0, "gpu0"), (1, "gpu1")}
+    assert len(np.unique(result["draws"])) == 20
+    assert max(result["threads"]) <= max(1, os.cpu_count() // 2)
+
+
+def test_spawn_needs_no_main_guard_and_prepares_before_it_unpickles(script):
+    done = script("""
+        import multiprocessing, os, sys, oncemap as om
+        print("main ran")
+
+        def witness():
+            return [os.environ.pop("STEPS"), None][0]
+
+        class Captured:
+            def __oncemap_key__(self):
+                return 0
+            def __reduce__(self):
+                return witness, ()
+
+        def init():
+            os.environ["STEPS"] += f",init(numpy={'numpy' in sys.modules})"
+
+        captured = Captured()
+        workers = om.Workers(1, init=init, env={"STEPS": "env"})
+        print(om.map({"x": [1]}, lambda row: {"y": captured}, workers=workers, ignore="captured")["y"])
+        multiprocessing.set_start_method("spawn")
+    """)
+    assert done.stdout.splitlines() == ["main ran", "['env,init(numpy=False)']"]
+
+
+RULES = """
+import ssl, threading
+LIMIT, MISSING, client, lock, model = 1, object(), ssl.create_default_context(), threading.Lock(), None
+
+class Settings:
+    scale = 1
+
+def clip(x, top=MISSING):
+    with lock:
+        return min(x, LIMIT if top is MISSING else top) * Settings.scale + model["bias"] + 0 * client.check_hostname
+"""
+
+
+def test_values_set_at_run_time_reach_the_workers_and_an_edited_file_is_an_error(script, tmp_path):
+    (tmp_path / "rules.py").write_text(RULES)
+    done = script("""
+        import pathlib, oncemap as om, rules
+        rules.LIMIT, rules.Settings.scale, rules.model = 5, 10, {"bias": 1}
+
+        @om.transform(workers=2, ignore=["model", "client"])
+        def f(row):
+            from rules import clip
+            return {"y": clip(row["x"])}
+
+        print(f.map({"x": [3, 9]})["y"])
+        source = pathlib.Path("rules.py")
+        source.write_text(source.read_text().replace("min(", "max("))
+        try:
+            f.map({"x": [4]})
+        except om.TransformError as error:
+            print(error)
+        print(f.map({"x": [4]}, workers=1)["y"])
+    """)
+    first, *error, last = done.stdout.splitlines()
+    assert (first, last) == ("[31, 51]", "[41]")
+    assert "not the same in a worker" in error[0] and "clip" in error[1]
+
+
+def test_an_environment_that_differs_in_the_worker_is_an_error():
+    with pytest.raises(om.TransformError, match=r"not the same in a worker(.|\n)*SCALE"):
+        om.map({"x": [1]}, lambda row: {"y": os.getenv("SCALE")}, workers=om.Workers(1, env={"SCALE": "2"}))
+
+
+def test_what_cannot_be_sent_is_named_and_files_are_left_alone(tmp_path):
+    with socket.socket() as line, open("log.txt", "w") as log:
+        log.write("kept")
+        log.flush()
+        clients = {"api": [line]}
+        with pytest.raises(om.TransformError, match=r"closure clients\['api'\]\[0\] is a socket(.|\n)*thread"):
+            om.map({"x": [1]}, lambda row: {"y": len(clients)}, workers=2, ignore="clients")
+        with pytest.raises(om.TransformError, match=r"fn_kwargs\['to'\] is a _io"):
+            om.map({"x": [1]}, lambda row, to: {"y": to.write("x")}, fn_kwargs={"to": log}, workers=2, ignore="to")
+    assert (tmp_path / "log.txt").read_text() == "kept"
+
+
+def test_dill_carries_what_cloudpickle_cannot():
+    lock = threading.Lock()
+
+    def guarded(row):
+        with lock:
+            return {"y": row["x"]}
+
+    assert om.map({"x": [1, 2]}, guarded, workers=2)["y"] == [1, 2]
+
+
+@pytest.mark.parametrize("workers", [7, om.Workers(7, kind="thread")])
+def test_async_calls_overlap_up_to_the_bound(workers):
+    gauge = {"now": 0, "most": 0}
+
+    async def fetch(row):
+        gauge["now"] += 1
+        gauge["most"] = max(gauge["most"], gauge["now"])
+        while gauge["most"] < 7:
+            await asyncio.sleep(0.001)
+        await asyncio.sleep(0.01)
+        gauge["now"] -= 1
+        return {"y": 1 // (row["x"] != 13)}
+
+    async def inside_a_running_loop():
+        return om.dataset({"x": list(range(60))}).map(fetch, workers=workers, ignore="gauge", on_error="skip")
+
+    result = asyncio.run(inside_a_running_loop())
+    assert (gauge["most"], len(result), result.run.errors[0].row) == (7, 59, 13)
+
+
+def test_async_batches_in_processes():
+    async def double(batch):
+        return {"y": [2 * x for x in batch["x"]]}
+
+    assert om.map({"x": [1, 2, 3]}, double, batched=True, batch_size=2, workers=om.Workers(2))["y"] == [2, 4, 6]
+
+
+@pytest.mark.parametrize(
+    "make", [ThreadPoolExecutor, lambda n: ProcessPoolExecutor(n, multiprocessing.get_context("spawn"))]
+)
+def test_any_executor_works_and_stays_usable(make):
+    with make(2) as pool:
+        for offset in (1, 2):
+            result = om.map(
+                {"x": list(range(500))}, lambda row, k: {"y": row["x"] + k}, fn_kwargs={"k": offset}, workers=pool
+            )
+            assert result["y"] == list(range(offset, 500 + offset))
+        with pytest.raises(om.TransformError, match="ZeroDivisionError on row 3"):
+            om.map({"x": list(range(9))}, lambda row: {"y": 1 / (row["x"] - 3)}, workers=pool)
+        assert pool.submit(abs, -1).result() == 1
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: om.Workers(0), lambda: om.Workers(1, kind="threads"), lambda: om.Workers(1, kind="thread", env={})]
+)
+def test_bad_workers(make):
+    with pytest.raises(om.InputError):
+        make()
