@@ -51,9 +51,12 @@ class Beacon:
 
     def close(self) -> None:
         if self._maker == os.getpid():
-            close_unshared(self._descriptor)
-            with suppress(OSError):
+            with suppress(OSError):  # first, so that it is never seen unlit
                 os.unlink(self._path)
+            close_unshared(self._descriptor)
+            if sys.platform == "win32":  # which removes no open file
+                with suppress(OSError):
+                    os.unlink(self._path)
 
 
 def is_lit(path: str) -> bool:

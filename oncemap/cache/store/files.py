@@ -8,12 +8,13 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from oncemap._errors import CacheError
 from oncemap.cache.store.ledger import Ledger
 
 ABSENT = (FileNotFoundError, NotADirectoryError)
+Fault = Literal["missing", "damaged", "copy"]  # the last: only this machine's copy is in doubt
 _ATTEMPTS = 5
 
 
@@ -38,6 +39,9 @@ class Files(Protocol):
     def remote(self) -> bool:
         """Whether each operation is a request, and ``path`` gives a copy."""
 
+    def make_folder(self) -> None:
+        """Make ``folder``, or raise OSError."""
+
     def read(self, name: str) -> bytes | None: ...
 
     def write(self, name: str, parts: Iterable[Any]) -> None:
@@ -59,7 +63,7 @@ class Files(Protocol):
 
     def delete(self, name: str) -> None: ...
 
-    def reject(self, name: str, *, copy_only: bool) -> None:
+    def reject(self, name: str, fault: Fault) -> None:
         """Set aside an immutable file that was not at its ``path``, or was damaged there. Best effort."""
 
 
@@ -88,6 +92,9 @@ class LocalFiles:
     def ledger(self) -> Ledger:
         return Ledger(self.path("usage"))
 
+    def make_folder(self) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+
     def path(self, name: str) -> str:
         return os.path.join(os.path.dirname(self.folder) if name.startswith("/") else self.folder, *name.split("/"))
 
@@ -101,7 +108,9 @@ class LocalFiles:
         path, temporary = self.path(name), self.path(f"tmp/{os.urandom(16).hex()}")
         with failing("write", path):
             try:
-                os.makedirs(os.path.dirname(temporary), exist_ok=True)
+                if not os.path.isdir(os.path.dirname(temporary)):
+                    self.make_folder()
+                    os.makedirs(os.path.dirname(temporary), exist_ok=True)
                 with open(temporary, "xb") as file:
                     file.writelines(parts)
                     size = file.tell()
@@ -162,8 +171,8 @@ class LocalFiles:
             with suppress(OSError):
                 os.rmdir(os.path.dirname(path))
 
-    def reject(self, name: str, *, copy_only: bool) -> None:
-        if not copy_only:
+    def reject(self, name: str, fault: Fault) -> None:
+        if fault == "damaged":
             with suppress(CacheError):
                 self.delete(name)
 

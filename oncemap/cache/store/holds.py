@@ -22,6 +22,7 @@ from oncemap.cache.store.beacons import Beacon
 
 _PATIENCE_SECONDS = 30.0  # a sweep takes a moment, unless its process has been stopped
 _SPARE_LINES = 4096
+_READINGS = 8
 
 
 class _Lease:
@@ -30,7 +31,7 @@ class _Lease:
     def __init__(self, folder: str) -> None:
         self.counts: Counter[str] = Counter()
         self._folder = os.path.join(folder, "holds")
-        self._beacon: Beacon | None = None
+        self.beacon: Beacon | None = None
         self._lines = 0
 
     def change(self, names: list[str], step: int) -> None:
@@ -43,17 +44,17 @@ class _Lease:
             elif self.counts[name] == step:
                 lines.append(f"+{name}\n")
         self._lines += len(lines)
-        if self._beacon and self.counts and self._lines < 2 * len(self.counts) + _SPARE_LINES:
+        if self.beacon and self.counts and self._lines < 2 * len(self.counts) + _SPARE_LINES:
             with suppress(OSError):
-                return self._beacon.append("".join(lines)) if lines else None
+                return self.beacon.append("".join(lines)) if lines else None
         return self.rewrite()
 
     def rewrite(self) -> None:
         """Start a new log before dropping the old one."""
-        old, self._beacon, self._lines = self._beacon, None, len(self.counts)
+        old, self.beacon, self._lines = self.beacon, None, len(self.counts)
         if self.counts:
             with suppress(OSError):
-                self._beacon = Beacon(self._folder, "".join(f"+{name}\n" for name in self.counts))
+                self.beacon = Beacon(self._folder, "".join(f"+{name}\n" for name in self.counts))
         if old:
             old.close()
 
@@ -98,15 +99,18 @@ class _Leases:
     def forked(self) -> None:
         self._lock, self._inherited = threading.Lock(), True
         for lease in self._leases.values():
-            lease._beacon = None
+            lease.beacon = None  # the parent's
 
     def resume(self) -> None:
         """A forked child takes leases of its own when it first uses a cache, since it may outlive its parent."""
         if self._inherited:
             with self._lock:
                 self._inherited = False
-                for lease in self._leases.values():
-                    lease.rewrite()
+                for folder, lease in self._leases.items():
+                    if lease.counts:
+                        clear_dead(folder)  # forked children mostly end without running exit handlers
+                        lease.rewrite()
+            self._drain()
 
     def close(self) -> None:
         while self._leases:
@@ -132,13 +136,15 @@ def await_sweeps(folder: str) -> None:
 
 def held(folder: str) -> set[str]:
     """All that live processes hold."""
-    while True:
-        names = leases.own(folder)
-        with suppress(FileNotFoundError):  # a lease was replaced by one that the listing lacks
-            for path in beacons.paths(os.path.join(folder, "holds")):
-                with suppress(PermissionError):
-                    names |= _replay(path) if beacons.is_lit(path) else set()
-            return names
+    names, listed = leases.own(folder), set[str]()
+    for _ in range(_READINGS):  # again while the listing changes, since a lease may be giving way to a new one
+        before, listed = listed, set(beacons.paths(os.path.join(folder, "holds")))
+        if listed == before:
+            break
+        for path in listed:
+            with suppress(FileNotFoundError, PermissionError):
+                names |= _replay(path) if beacons.is_lit(path) else set()
+    return names
 
 
 def _replay(path: str) -> set[str]:

@@ -45,6 +45,7 @@ class Ledger:
         with suppress(OSError):
             descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
             try:
-                os.write(descriptor, line.encode())
+                if os.fstat(descriptor).st_size < _MAX_LINES * 32:  # beyond that it is too long to be trusted anyway
+                    os.write(descriptor, line.encode())
             finally:
                 os.close(descriptor)

@@ -16,7 +16,7 @@ def exclusive(store: Store, digest: str, on_wait: Callable[[], None]) -> Iterato
     path = os.path.join(store.files.folder, "locks", checked(digest))
     with ExitStack() as stack:
         with suppress(OSError, NotImplementedError):
-            os.makedirs(store.files.folder, 0o700 if getattr(store.files, "private", False) else 0o777, exist_ok=True)
+            store.files.make_folder()
             os.makedirs(os.path.dirname(path), exist_ok=True)
             stack.enter_context(_locked(path, cache(on_wait)))
         yield

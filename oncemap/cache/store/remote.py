@@ -1,6 +1,7 @@
 """The same file operations at an fsspec URL. Records are always asked for; immutable files are copied on first use."""
 
 import builtins
+import inspect
 import os
 import re
 import time
@@ -13,7 +14,7 @@ from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import CacheError
 from oncemap.cache.store import places, root
-from oncemap.cache.store.files import ABSENT, Info
+from oncemap.cache.store.files import ABSENT, Fault, Info
 from oncemap.cache.store.ledger import Ledger
 from oncemap.cache.store.tier import Tier
 
@@ -62,9 +63,13 @@ class RemoteFiles:
                 remedy = "Get write access, or set ONCEMAP_MODE=readonly to use the cache without writing to it."
             raise CacheError(f"cannot {action} {places.public(url)}{name}: {reason}.\n  {remedy}") from None
 
+    def make_folder(self) -> None:
+        self._tier.files.make_folder()
+
     def read(self, name: str) -> bytes | None:
         with self._request("read", name) as (system, path), suppress(*ABSENT):
-            return bytes(system.cat_file(path))
+            options = {} if name.startswith("objects/") else _in_one_request(type(system))
+            return bytes(system.cat_file(path, **options))
         return None
 
     def write(self, name: str, parts: Iterable[Any]) -> None:
@@ -155,16 +160,19 @@ class RemoteFiles:
         if name.endswith(".arrow"):
             self._tier.drop(name)
 
-    def reject(self, name: str, *, copy_only: bool) -> None:
-        damaged = self._tier.has(name)
+    def reject(self, name: str, fault: Fault) -> None:
         self._tier.drop(name)
-        if copy_only:
-            return
         with suppress(CacheError):
-            if name.startswith("objects/"):
+            if fault != "copy" and name.startswith("objects/"):
                 self._report([*self._lost(), name])
-            if damaged:
+            if fault == "damaged":
                 self.delete(name)
+
+
+def _in_one_request(kind: type) -> dict[str, int]:
+    """Newer releases of s3fs first ask for a file's size, so as to fetch a large one in parts."""
+    fetch = getattr(kind, "_cat_file", None)
+    return {"max_concurrency": 1} if fetch and "max_concurrency" in inspect.signature(fetch).parameters else {}
 
 
 def _time(detail: Mapping[str, Any]) -> float:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from oncemap._errors import CacheError
-from oncemap.cache.store.files import Files, Info, LocalFiles, failing
+from oncemap.cache.store.files import Fault, Files, Info, LocalFiles, failing
 
 
 @cache
@@ -42,22 +42,20 @@ def _remove(files: "Scratch", owner: int) -> None:
 
 
 class Scratch(LocalFiles):
-    private = True
-
-    def write(self, name: str, parts: Iterable[Any]) -> None:
-        with failing("write", self.folder):
-            os.makedirs(self.folder, 0o700, exist_ok=True)
-        super().write(name, parts)
+    def make_folder(self) -> None:
+        os.makedirs(self.folder, 0o700, exist_ok=True)
 
 
 class Overlay:
     """Reads fall through to a base that is never changed. A file deleted from it is hidden behind a note."""
 
-    private = True
-
     def __init__(self, base: Files, *, asked_for: bool = True) -> None:
         self.base, self.top, self._asked_for = base, scratch(base.url), asked_for
-        self.url, self.folder, self.remote = f"{base.url} (read-only)", self.top.folder, base.remote
+        self._local = base if base.remote else self.top  # a remote cache's folder is the local tier
+        self.url, self.folder, self.remote = f"{base.url} (read-only)", self._local.folder, base.remote
+
+    def make_folder(self) -> None:
+        self._local.make_folder()
 
     def _holder(self, name: str) -> Files:
         mine = self.top.size(name) is not None or self.top.size(f"gone/{name}") is not None
@@ -97,8 +95,8 @@ class Overlay:
         self.top.write(f"gone/{name}", [])
         self.top.delete(name)
 
-    def reject(self, name: str, *, copy_only: bool) -> None:
-        self.base.reject(name, copy_only=True)
-        if not copy_only:
+    def reject(self, name: str, fault: Fault) -> None:
+        self.base.reject(name, "copy")
+        if fault == "damaged" or (fault == "missing" and self.remote):
             with suppress(CacheError):
                 self.delete(name)

@@ -1,7 +1,6 @@
 """Immutable objects, and small JSON records that point at them. Objects are written first and records last."""
 
 import json
-import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from oncemap.cache.store.objects import encode, open_tables
 
 Record = dict[str, Any]
 SHARD_BYTES = 64 * 2**20
+_FETCHES = 8
 _DIGEST = re.compile("[0-9a-f]{32}")
 
 
@@ -114,20 +114,27 @@ class Store:
     def open(self, name: str, digest: str) -> pa.Table | None:
         """The table in an immutable file, or None if it is missing or damaged. A damaged file is removed."""
         leases.resume()
-        for is_copy in (True, False) if self.files.remote else (False,):  # a bad local copy is fetched again
-            path, missing = self.files.path(name), False
+        fetched_again = False
+        for _ in range(_FETCHES):
+            path = self.files.path(name)
             try:
                 if (table := open_tables.open(path, digest)) is not None:
                     return table
             except ABSENT:
-                missing = True
+                if self.files.remote and self.files.size(name) is not None:
+                    continue  # another process has just trimmed the local tier
+                self.files.reject(name, "missing")
+                return None
             except OSError:
                 with failing("read", path):
                     raise
             open_tables.close(path)
-            if self.files.remote or not missing:
-                self.files.reject(name, copy_only=is_copy)
-        return None
+            if fetched_again or not self.files.remote:
+                self.files.reject(name, "damaged")
+                return None
+            self.files.reject(name, "copy")
+            fetched_again = True
+        raise CacheError(f"the local copy of {name} in {self.files.folder} keeps being removed. Raise local_max_size.")
 
     def has(self, refs: Iterable[Ref]) -> bool:
         """Whether all these objects are there, at their full size. It reads no data. Hold them first."""
@@ -140,9 +147,9 @@ class Store:
     def hold_names(self, owner: object, names: list[str]) -> None:
         """The same by digest, for manifests as well as objects."""
         if names:
-            if self.files.remote and not getattr(self.files, "private", False):
+            if self.files.remote:
                 with suppress(OSError):
-                    os.makedirs(self.files.folder, exist_ok=True)
+                    self.files.make_folder()
             leases.hold(self.files.folder, owner, names)
 
     def read(self, folder: str, digest: str) -> Record | None:

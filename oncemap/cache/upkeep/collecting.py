@@ -68,16 +68,20 @@ class _Plan:
         for name in item.keeps:
             if not self._keepers[name] and not self._spared(name, item, forced):
                 self._doom(name)
-        # Left behind, older segments would serve the very calls that these replaced.
-        for segment in (name for name in item.keeps if name.startswith("calls/") and name in self.doomed):
-            loose = self._loose.get(scope_of(segment))
-            if loose and not loose.entry.pinned:
-                older = [name for name in loose.keeps if name.startswith("calls/") and name < segment]
-                if not self.in_use(loose) and (forced or loose.entry.used <= item.entry.used):
-                    self.drop(loose, forced=forced)
-                    continue
-                for name in [name for name in loose.keeps if name.startswith("calls/")] if forced else older:
-                    self._doom(name)
+        for scope, newest in {scope_of(name): name for name in sorted(item.segments & self.doomed)}.items():
+            self._drop_superseded(scope, newest, item, forced)
+
+    def _drop_superseded(self, scope: str, newest: str, item: Item, forced: bool) -> None:
+        """Left behind, the older segments that no entry has would serve the very calls that a refresh replaced."""
+        loose = self._loose.get(scope)
+        if loose is None or loose.entry.pinned:
+            return
+        if forced or (loose.entry.used <= item.entry.used and not self.in_use(loose)):
+            self.drop(loose, forced=forced)
+            return
+        for name in loose.segments:
+            if name < newest:
+                self._doom(name)
 
     def _spared(self, name: str, item: Item, forced: bool) -> bool:
         if name.startswith("objects/"):  # one that was stored again since the entry's last use is about to be held

@@ -30,6 +30,10 @@ class Item(NamedTuple):
     needs: frozenset[str]  # without these it cannot be served
     keeps: frozenset[str]  # those, and its segments, their shards and its notes, as far as they are there
 
+    @property
+    def segments(self) -> set[str]:
+        return {name for name in self.keeps if name.startswith("calls/")}
+
 
 def digest_in(name: str) -> str:
     """The digest that ends a file's name. For a segment, that is its shard's."""
