@@ -30,10 +30,16 @@ def bound(recipe: Recipe, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Reci
     return Recipe(recipe.function, {"arguments": arguments}, recipe.ignore, recipe.depends_on, recipe.version)
 
 
+def takes_any_name(recipe: Recipe) -> bool:
+    """Whether ``ignore`` may rightly name an argument that this call lacks."""
+    code = getattr(inspect.unwrap(recipe.function), "__code__", None)
+    return bool(code and code.co_flags & inspect.CO_VARKEYWORDS)
+
+
 def given_files(recipe: Recipe) -> tuple[list[Input], list[str]]:
     """The files that the arguments name, as they are now, and the folders and globs that they name."""
     ignored = {parse(entry)[-1] for entry in recipe.ignore}
-    given: Mapping[str, Any] = recipe.options.get("arguments") or {}
+    given: Mapping[str, Any] = recipe.options.get("arguments") or recipe.options.get("fn_kwargs") or {}
     inputs, folders = [], []
     for path in dict.fromkeys(paths_in([value for name, value in given.items() if name not in ignored], ignored)):
         if is_url(path):

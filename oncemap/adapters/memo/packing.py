@@ -96,7 +96,7 @@ class Packer:
     def buffer(self, data: Any) -> Any:
         data = pa.py_buffer(data)
         if self.store and data.size >= _OWN_OBJECT:
-            return {"object": self.put(self.store, _as_table(data))}
+            return {"object": self.put(self.store, as_table(data))}
         return self._inline(data)
 
     def _inline(self, data: pa.Buffer) -> list[int]:
@@ -136,7 +136,7 @@ class Unpacker:
         """Read-only, and perhaps not aligned."""
         if type(place) is list:
             return self._buffers[place[0] : place[0] + place[1]]
-        return _as_buffer(self.table(place))
+        return as_buffer(self.table(place))
 
     def table(self, place: Any) -> pa.Table:
         if type(place) is list:
@@ -157,18 +157,18 @@ class Saved(NamedTuple):
 
 def save(store: Store, value: object) -> Saved:
     packer = Packer(store)
-    root = packer.put(store, _as_table(pa.py_buffer(packer.dumps(value))))
+    root = packer.put(store, as_table(pa.py_buffer(packer.dumps(value))))
     refs = [*packer.refs, *(ref for frame in packer.frames for ref in frame.refs)]
     return Saved(root, refs, next(iter(packer.frames), None), [frame.digest for frame in packer.frames], packer)
 
 
 def load(cache: Cache, store: Store, value: list[Any]) -> Any:
-    return Unpacker((cache, store)).loads(_as_buffer(store.get(Ref(*value))))
+    return Unpacker((cache, store)).loads(as_buffer(store.get(Ref(*value))))
 
 
-def _as_table(data: pa.Buffer) -> pa.Table:
+def as_table(data: pa.Buffer) -> pa.Table:
     return pa.Table.from_arrays([pa.Array.from_buffers(pa.uint8(), data.size, [None, data])], ["bytes"])
 
 
-def _as_buffer(table: pa.Table) -> pa.Buffer:
+def as_buffer(table: pa.Table) -> pa.Buffer:
     return table.column(0).chunk(0).buffers()[1][: len(table)]

@@ -7,6 +7,7 @@ replaced while any watch is open. The ``os`` module itself is never changed, sin
 
 import functools
 import os
+import re
 import sys
 import sysconfig
 import threading
@@ -32,13 +33,14 @@ _DIGESTS = "oncemap.fingerprint.files"
 _HOUSEKEEPING = (
     *("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "zipimport", "linecache", "inspect"),
     *("traceback", "filelock", "coverage", "oncemap.cache.cache", "oncemap.cache.store", "oncemap.cache.workers"),
+    "oncemap.cache.upkeep",
     "oncemap.fingerprint",
 )
 _CALLERS = ("oncemap.adapters.memo.step", "oncemap.adapters.snapshot", "oncemap.cache.mapping.caller")
 _USERS_OF_OS = ("genericpath", os.path.__name__, "pathlib", "pathlib._local", "fsspec.implementations.local", _DIGESTS)
 _TESTS = ("exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "glob", "iglob", "rglob")
 _MEASURES = ("stat", "lstat", "getsize", "getmtime", "getctime")
-_WRITERS = ("write", "sink", "to_", "save")
+_WRITER = re.compile(r"(^|\.)(write|sink)_|Writer\.")
 
 _context: ContextVar[_Watches | None] = ContextVar("oncemap_watches", default=None)
 _open: list[Watch] = []
@@ -102,14 +104,16 @@ def _listeners(reading: bool) -> _Watches:
 
 
 class _Origin(NamedTuple):
-    entry: str  # the library function that the user's code called
-    modules: list[str]  # those on the way from there to here, innermost first
+    """The library code between a step and here, innermost first."""
+
+    modules: list[str]
+    functions: list[str]
 
 
 def _origin() -> _Origin | None:
     """Who is asking, or None if it is no step's doing."""
     frame: FrameType | None = sys._getframe(1)
-    entry, modules = "", list[str]()
+    modules, functions = list[str](), list[str]()
     while frame:
         module = str(frame.f_globals.get("__name__"))
         if module != __name__:
@@ -117,10 +121,10 @@ def _origin() -> _Origin | None:
                 break
             if module.startswith(_HOUSEKEEPING) and _DIGESTS not in (module, *modules):
                 return None
-            entry = frame.f_code.co_qualname
+            functions.append(frame.f_code.co_qualname)
             modules.append(module)
         frame = frame.f_back
-    return _Origin(entry, modules)
+    return _Origin(modules, functions)
 
 
 def _is_library(path: str) -> bool:
@@ -175,11 +179,6 @@ def _on_connect(database: object) -> None:
             _read(name + "-wal", "content")
 
 
-def _on_thread(function: object, *_: object) -> None:
-    if isinstance(thread := getattr(function, "__self__", None), threading.Thread):
-        _started[thread] = enclosing()
-
-
 _EVENTS: dict[str, Callable[..., None]] = {
     "open": _on_open,
     "os.listdir": lambda path: _read("." if path is None else path, "listing"),
@@ -189,8 +188,6 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.rename": _on_rename,
     "shutil.rmtree": lambda path, *_: _written(path),
     "sqlite3.connect": _on_connect,
-    "_thread.start_new_thread": _on_thread,
-    "_thread.start_joinable_thread": _on_thread,
 }
 
 
@@ -200,7 +197,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _tested(watch: Watch, name: str, origin: _Origin) -> None:
-    called = origin.entry.rpartition(".")[2]
+    called = origin.functions[-1].rpartition(".")[2] if origin.functions else "stat"
     if _DIGESTS in origin.modules:
         watch.saw("content", name)
     else:
@@ -219,17 +216,19 @@ def _getcwd() -> str:
 
 
 def _handed_over(watch: Watch, name: str, origin: _Origin) -> None:
-    if origin.modules and origin.modules[0].startswith(("pyarrow", "polars")) and not is_url(name):
-        if not origin.entry.rpartition(".")[2].startswith(_WRITERS) and "Writer" not in origin.entry:
+    if any(module.startswith(("pyarrow", "polars")) for module in origin.modules[:2]) and not is_url(name):
+        name = os.path.expanduser(name)
+        if not any(map(_WRITER.search, origin.functions)):
             watch.saw("content" if os.path.isfile(name) else "tree", name)
         elif not os.path.isdir(name):
             watch.replaced(name)
 
 
-def _expanduser(original: Callable[..., Any], path: Any) -> Any:
-    """Arrow and Polars pass each path through this before their native code opens it."""
-    _report(expanded := original(path), True, _handed_over)
-    return expanded
+def _fspath(path: Any) -> Any:
+    """Arrow and Polars pass each path through ``expanduser`` before their native code opens it."""
+    if sys._getframe(1).f_code.co_name == "expanduser":
+        _report(path, True, _handed_over)
+    return os.fspath(path)
 
 
 def _find(original: Callable[..., list[files.Source]], paths: Any, **options: Any) -> list[files.Source]:
@@ -248,6 +247,11 @@ def _find(original: Callable[..., list[files.Source]], paths: Any, **options: An
     return sources
 
 
+def _start(original: Callable[..., None], thread: threading.Thread) -> None:
+    _started[thread] = enclosing()
+    original(thread)
+
+
 def _submit(original: Callable[..., Any], pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A pool's threads may be older than the step, and serve other steps too."""
     if watches := enclosing():
@@ -261,7 +265,7 @@ def _on_behalf(watches: _Watches, task: Callable[[], Any]) -> Any:
 
 
 _SPIES: list[tuple[Any, str, Callable[..., Any]]] = [
-    (os.path, "expanduser", _expanduser),
+    (threading.Thread, "start", _start),
     (files, "find", _find),
     (ThreadPoolExecutor, "submit", _submit),
 ]
@@ -275,7 +279,7 @@ def _watched_os() -> ModuleType:
         os.register_at_fork(after_in_child=_forget)
     module = ModuleType("os")
     stats = {name: functools.partial(_stat, name) for name in ("stat", "lstat")}
-    vars(module).update(stats, getcwd=_getcwd, __getattr__=functools.partial(getattr, os))
+    vars(module).update(stats, getcwd=_getcwd, fspath=_fspath, __getattr__=functools.partial(getattr, os))
     return module
 
 

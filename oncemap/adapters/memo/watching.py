@@ -44,11 +44,18 @@ class Watch:
         if not os.path.lexists(path):
             self._made.add(self._full(path))
 
+    def wrote(self, path: str) -> bool:
+        return not self._own.isdisjoint(_lineage(self._full(path)))
+
     def knows(self, path: str) -> bool:
         """Whether a file is one that the step wrote, or one whose content is recorded."""
-        full = self._full(path)
         read = (self._full(seen) for aspect, seen in list(self._seen) if aspect == "content")
-        return not self._own.isdisjoint(_lineage(full)) or full in read
+        return self.wrote(path) or self._full(path) in read
+
+    def add_known(self, inputs: Iterable[Input]) -> None:
+        """Count the inputs of work that was done for the step, here or earlier."""
+        for known in inputs:
+            self.saw(known.aspect, known.path, known=known)
 
     def add_given(self, given: Iterable[Input], folders: Iterable[str]) -> None:
         """Count what the arguments name, which native code may have read unseen, unless it was there to be written."""
