@@ -120,24 +120,29 @@ def key_changes(cache: Cache, history: Record) -> tuple[Key | None, list[Change]
     return None, []
 
 
+def has_table(entry: Entry) -> bool:
+    """A memoized value need not be a table. A snapshot's items are packed; its rows are an entry without a key."""
+    return entry.digest is not None and (entry.kind != "snapshot" or entry.key is None)
+
+
 def dataset_of(cache: Cache, entry: Entry) -> Dataset:
     from oncemap.adapters.media import MediaCodec
     from oncemap.cache.dataset import Dataset
     from oncemap.cache.entries import stored_frame
 
-    if entry.digest is None:
-        raise InputError(f"entry {entry.id} ({entry.kind} {entry.name}) holds no table. Choose one that has rows.")
+    if entry.digest is None or not has_table(entry):
+        raise InputError(f"entry {entry.id} ({entry.kind} {entry.name}) holds no table. Choose a map or a source.")
     if (frame := stored_frame(_store(cache), entry.digest)) is None:
         raise CacheError(f"entry {entry.id} in {cache.url} has lost some of its data. Run what made it again.")
     return Dataset(cache, frame, MediaCodec())
 
 
-def first_rows(data: Dataset, count: int) -> list[dict[str, Any]]:
+def first_rows(data: Dataset, count: int, nonfinite: str) -> list[dict[str, Any]]:
     """As a JSON file would spell them."""
     from oncemap.adapters.files.rendering import json_rows
 
     batches = filter(len, data._frame.slice(0, min(count, len(data))).to_batches())
-    return [json.loads(row) for batch in batches for row in json_rows(batch, "null")]
+    return [json.loads(row) for batch in batches for row in json_rows(batch, nonfinite)]
 
 
 def lineage(cache: Cache, entry: Entry) -> list[Step]:

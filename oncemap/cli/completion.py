@@ -1,7 +1,10 @@
 """What the shell offers for an ID or a target. It runs none of the user's code."""
 
 import ast
+import glob
+import os
 import re
+import warnings
 
 import click
 from click.shell_completion import BashComplete, CompletionItem, add_completion_class
@@ -22,25 +25,33 @@ def entries(ctx: click.Context, parameter: click.Parameter, start: str) -> list[
     return [word for word in dict.fromkeys(words) if word.startswith(start) and _PLAIN.fullmatch(word)]
 
 
-def targets(ctx: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
-    path, colon, begun = start.rpartition(":")
-    if not colon:
-        return [CompletionItem(start, type="file")]
+def _functions(path: str) -> list[str]:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
             body = ast.parse(file.read()).body
     except (OSError, SyntaxError, ValueError):
         return []
-    names = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
-    return [CompletionItem(f"{path}:{name}") for name in names if name.startswith(begun)]
+    return [f"{path}:{node.name}" for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+
+
+def _targets(start: str) -> list[str]:
+    """The functions of the one file that the start can mean."""
+    if ":" in start:
+        return [word for word in _functions(start.rpartition(":")[0]) if word.startswith(start)]
+    paths = [path for path in glob.glob(glob.escape(start) + "*") if path.endswith(".py") or os.path.isdir(path)]
+    return _functions(paths[0]) if len(paths) == 1 and _PLAIN.fullmatch(paths[0]) else []
+
+
+def _or_files(words: list[str], start: str) -> list[CompletionItem]:
+    return list(map(CompletionItem, words)) or [CompletionItem(start, type="file")]
+
+
+def targets(ctx: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
+    return _or_files(_targets(start), start)
 
 
 def keys(ctx: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
-    """Files and stored names cannot be offered together, so a file wins where the start could be either."""
-    from glob import escape, glob
-
-    stored = [] if ":" in start or glob(escape(start) + "*.py") else entries(ctx, parameter, start)
-    return list(map(CompletionItem, stored)) or targets(ctx, parameter, start)
+    return _or_files(_targets(start) + ([] if ":" in start else entries(ctx, parameter, start)), start)
 
 
 @add_completion_class
@@ -55,7 +66,8 @@ class _Bash(BashComplete):
                 words[-1] += word
             else:
                 words.append(word)
+        self._typed = words[-1][: words[-1].rfind(":") + 1]
         return words[:-1], words[-1]
 
     def format_completion(self, item: CompletionItem) -> str:
-        return f"{item.type},{item.value.rpartition(':')[2]}"
+        return f"{item.type},{item.value.removeprefix(self._typed)}"

@@ -18,7 +18,7 @@ INTERRUPTED = 130
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STDLIB = os.path.dirname(os.__file__) + os.sep
-_CARRIERS = re.compile(r"<frozen |.*-packages[\\/](click|cloudpickle|dill|loky)[\\/]")
+_CARRIERS = re.compile(r"<frozen |.*[\\/]importlib[\\/]__init__|.*-packages[\\/](click|cloudpickle|dill|loky)[\\/]")
 _FRAME = re.compile(r'^([ |]*)File "(.*)", line \d+.*\n(?:\1 .*\n)*', re.MULTILINE)
 
 

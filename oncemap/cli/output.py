@@ -59,7 +59,7 @@ def say(text: str, *, label: str = "", end: str = "\n") -> None:
 
 class Output:
     def __init__(self, as_json: bool) -> None:
-        self._as_json, self._stream = as_json, sys.stdout
+        self.as_json, self._stream = as_json, sys.stdout
         self.width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None
 
     def reserve(self) -> None:
@@ -76,7 +76,7 @@ class Output:
         """Print a value as JSON, or its lines. A reader that has gone away does not change the command's status."""
         if self._stream is None:
             return
-        if self._as_json:
+        if self.as_json:
             text = json.dumps(value, indent=2, allow_nan=False) + "\n"
         else:
             bold = Heading if _has_colour(self._stream) else ()

@@ -15,7 +15,7 @@ from oncemap.cli.output import Heading, Output
 if TYPE_CHECKING:
     from oncemap._api.inspecting import Step
 
-_WIDEST_CELL = 80
+_PIPE_WIDTH = 120
 _FILES_SHOWN = 3
 _TREE_LINES = 25
 
@@ -31,9 +31,9 @@ def show(cache: oncemap.Cache, out: Output, ref: str, rows: int) -> None:
     from oncemap._api import inspecting
 
     entry = cache.find(ref)
-    data = inspecting.dataset_of(cache, entry) if entry.digest else None
+    data = inspecting.dataset_of(cache, entry) if inspecting.has_table(entry) else None
     schema = {} if data is None else {field.name: str(field.type) for field in data.schema}
-    head = [] if data is None else inspecting.first_rows(data, rows)
+    head = [] if data is None else inspecting.first_rows(data, rows, "null" if out.as_json else "keep")
     steps, key = inspecting.lineage(cache, entry), inspecting.stored_key(cache, entry.key)
     tree = key.explain().split("\n") if key else []
     whole = f"oncemap key {entry.id[: layout.ID_DIGITS]} --tree"
@@ -52,7 +52,7 @@ def show(cache: oncemap.Cache, out: Output, ref: str, rows: int) -> None:
         "Schema": layout.fields(schema),
         "Lineage": list(map(_step_text, steps)) if len(steps) > 1 or steps[0].files else [],
         "Key": tree if len(tree) <= _TREE_LINES else [*tree[:_TREE_LINES], f"... all {len(tree):,} lines: {whole}"],
-        "First rows": _rows(head, out.width and out.width - 2),
+        "First rows": _rows(head, (out.width or _PIPE_WIDTH) - 2),
     }
     parts = [("", Heading(title), *(line and f"  {line}" for line in body)) for title, body in sections.items() if body]
     details = {"schema": schema, "lineage": list(map(_step_json, steps)), "tree": tree, "first_rows": head}
@@ -73,15 +73,15 @@ def _step_text(step: Step) -> str:
     return f"{step.entry.id[: layout.ID_DIGITS]}  {step.entry.kind} {name}{reads}"
 
 
-def _rows(rows: list[dict[str, Any]], width: int | None) -> list[str]:
+def _rows(rows: list[dict[str, Any]], width: int) -> list[str]:
     """A table, or a block for each row where the columns are too many for one."""
-    cells = [{name: _cell(value) for name, value in row.items()} for row in rows]
+    cells = [{name: layout.cut(_text(value), width) for name, value in row.items()} for row in rows]
     names = list(rows[0]) if rows else []
     lines = layout.table({name: [row[name] for row in cells] for name in names}, width)
-    if width is None or layout.fits(lines, width):
+    if layout.fits(lines, width):
         return lines
     return [layout.cut(line, width) for row in cells for line in ("", *layout.fields(row))][1:]
 
 
-def _cell(value: object) -> str:
-    return layout.cut(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), _WIDEST_CELL)
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -44,6 +44,8 @@ def why(cache: oncemap.Cache, out: Output, name: str | None) -> None:
         lines += [f"  {reason}" for reason in changes or [miss["reason"]]]
     if before:
         lines.append(f"  key {str(before)[: layout.ID_DIGITS]} -> {miss['key'][: layout.ID_DIGITS]}")
+    if not last["finished"]:
+        lines.append("It has not finished: it failed, was stopped, or is still running.")
     listed = [{"path": change.path, "what": change.what} for change in changes]
     explained = miss and _fields(miss) | {"previous_key": before and str(before), "changes": listed}
     out.result({"name": history["name"], "last": _fields(last), "last_miss": explained}, lines)
@@ -55,7 +57,7 @@ def _fields(run: dict[str, Any]) -> dict[str, Any]:
 
 def _outcome(run: dict[str, Any]) -> str:
     if not run["finished"]:
-        what = "started computing and has not finished"
+        what = "began computing"
     elif run.get("rows") is None:
         what = "computed" if run["reason"] else "reused its result"
     elif run["reason"]:
