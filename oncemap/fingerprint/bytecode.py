@@ -2,12 +2,14 @@
 
 import dis
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from itertools import takewhile
 from types import CodeType
 from typing import Any
 
 _JUMPS = frozenset(dis.hasjrel) | frozenset(dis.hasjabs)
 _SILENT = {"CACHE", "COPY_FREE_VARS", "EXTENDED_ARG", "MAKE_CELL", "NOP", "NOT_TAKEN", "PRECALL", "RESUME"}
+_HINTS = 0x04 | 0x10  # evaluated at once, or on demand
 _PLACE = ("__firstlineno__", "__module__", "__qualname__")  # where a class body was written
 _SAME = {
     "LOAD_CLOSURE": "LOAD_FAST",
@@ -39,12 +41,17 @@ class Op:
 Handler = tuple[int, int, int, int]  # the first and last-plus-one instruction covered, the handler, its stack depth
 
 
-def read(code: CodeType) -> tuple[list[Op], list[Handler]]:
-    """The instructions and exception handlers of some code. Jumps and handlers give positions in the list."""
+def read(code: CodeType, unhinted: Container[int] = ()) -> tuple[list[Op], list[Handler]]:
+    """The instructions and exception handlers of some code. Jumps and handlers give positions in the list.
+
+    `unhinted` holds the identities of nested code whose functions are to be made without their type hints.
+    """
     ops: list[Op] = []
     for instruction in dis.get_instructions(code):
         for op in _plain(instruction, code):
             _append(ops, op)
+    for op in [op for op in ops if op.name == "LOAD_CONST" and id(op.arg) in unhinted]:
+        _drop_hints(ops, ops.index(op))
     offsets = [op.offset for op in ops]
     for op in ops:
         if op.target is not None:
@@ -65,6 +72,23 @@ def _append(ops: list[Op], op: Op) -> None:
     elif op.name == "STORE_NAME" and op.arg in _PLACE and ops[-1].name in ("LOAD_CONST", "LOAD_NAME"):
         ops[-1] = Op("LOAD_CONST", None, 1, ops[-1].offset)
     ops.append(op)
+
+
+def _drop_hints(ops: list[Op], place: int) -> None:
+    """Remove the expression that gives a function its hints, which ends just before its cells and code are loaded."""
+    steps = takewhile(lambda op: op.name in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"), ops[place + 1 :])
+    hinting = next((op for op in steps if (op.arg or 0) & _HINTS), None)
+    if hinting is None:
+        return
+    start = end = place - bool(ops[place].arg.co_freevars)
+    while start and sum(op.effect for op in ops[start:end]) != 1:
+        start -= 1
+    if all(op.target is None for op in ops[start:end]):
+        if hinting.name == "MAKE_FUNCTION":
+            hinting.arg, hinting.effect = hinting.arg & ~_HINTS, hinting.effect + 1
+        else:
+            ops.remove(hinting)
+        del ops[start:end]
 
 
 def _plain(instruction: dis.Instruction, code: CodeType) -> Iterator[Op]:
@@ -90,6 +114,8 @@ def _plain(instruction: dis.Instruction, code: CodeType) -> Iterator[Op]:
             if callable(constant)
             else Op("LOAD_CONST", constant, 1, offset)
         )
+    elif name == "CALL":  # Python 3.11 shares this effect with PRECALL
+        yield Op(name, arg, -1 - arg, offset)
     elif name == "KW_NAMES":
         yield Op(name, code.co_consts[instruction.arg or 0], 0, offset)
     elif name == "BINARY_OP":

@@ -18,6 +18,8 @@ def analyse(code: CodeType) -> tuple[Analysis, bytes]:
 @lru_cache(maxsize=4096)
 def _analyse(code: CodeType, identity: int) -> tuple[Analysis, bytes]:
     found = Analysis(code)
+    if called := {id(symbol.name) for symbol in found.nested if symbol.only_called() and symbol.name.co_name[0] != "<"}:
+        found = Analysis(code, unhinted=called)
     facts: list[object] = [tuple(sys.version_info[:2]), found.tokens]
     for symbol in found.nested:
         inner: CodeType = symbol.name

@@ -244,7 +244,7 @@ def _link_captured(walk: Walk, node: Node, frame: Frame, own: bool) -> None:
         elif own or symbol.kind == "closure":
             label = f"{symbol.kind} {name}"
             linked = walk.link(node, label, narrowing.used, value, symbol, frame, name=name, variable=True)
-            node.facts.append(linked or [name])
+            node.facts.append([name] if symbol.stored or not linked else True)  # other code may read it by its name
     if own:
         for symbol in frame.analysis.imports:
             name = symbol.name[0]

@@ -5,7 +5,7 @@ it takes. Any other lets everything on the stack escape, so an unknown pattern a
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from types import CodeType
 from typing import Any
 
@@ -15,6 +15,7 @@ _NESTED_STORES = ("STORE_DEREF", "DELETE_DEREF")
 _STORES = ("STORE_FAST", "DELETE_FAST", *_NESTED_STORES)
 # Names through which code can reach variables that it does not load.
 _SEES_ALL = {"eval", "exec", "f_globals", "f_locals"}
+_ACCUMULATING = ("+", "+=", "-", "-=", "|", "|=")
 _ENDS = {"JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "JUMP_FORWARD", "RAISE_VARARGS", "RERAISE", "RETURN_VALUE"}
 # Instructions that take operands only from the top of the stack, by how many results they leave.
 _NO_RESULT = (
@@ -56,10 +57,12 @@ class Symbol:
 
     def hows(self) -> set[str]:
         """The kinds of use, apart from attributes and items. `update` is `x += ...` whose result nothing reads."""
-        return {"update" if how == "operand" and other.only_stored_in(self) else how for how, other in self.uses}
+        return {"update" if how == "operand" and other.accumulates(self) else how for how, other in self.uses}
 
-    def only_stored_in(self, target: "Symbol") -> bool:
-        return not self.attrs and not self.items and all(use == ("store", target) for use in self.uses)
+    def accumulates(self, target: "Symbol") -> bool:
+        if self.name not in _ACCUMULATING or self.attrs or self.items:
+            return False
+        return set(self.uses) == {("store", target)}
 
     def passed_to(self) -> "list[Symbol]":
         return [call for how, call in self.uses if how == "pass"]
@@ -77,7 +80,8 @@ class Symbol:
 class Analysis:
     """What one function's code, and the code nested in it, does."""
 
-    def __init__(self, code: CodeType) -> None:
+    def __init__(self, code: CodeType, unhinted: Container[int] = ()) -> None:
+        self.unhinted = unhinted
         self.tokens: list[Any] = []  # the instructions, with variables by number
         self.numbers: dict[Symbol, int] = {}
         self.globals: dict[str, Symbol] = {}
@@ -144,7 +148,7 @@ class _Run:
             self.parameters[".0"].args = [outer[".0"]]
         for symbol in self.parameters.values():
             found.numbers[symbol] = len(found.numbers)
-        ops, handlers = read(code)
+        ops, handlers = read(code, found.unhinted)
         self.stores = Counter(op.arg for op in ops if op.name in _STORES)
         self.stores.update(_nested_stores(code))
         self.stack: list[Symbol] = []
@@ -173,7 +177,7 @@ class _Run:
                 self.stack = _merge(self.stack, arriving[place]) if falls else arriving[place]
             elif not falls:
                 self.stack = []
-            if place in targets:  # what a later jump back brings, and was not here, escapes
+            if place in targets:
                 arriving[place] = list(self.stack)
             if handler := covered.get(place):  # a comprehension's handler puts back the variables that it saved
                 for slot, symbol in enumerate(self.stack[: len(arriving[handler]) - 1]):
@@ -182,7 +186,10 @@ class _Run:
             if op.target is not None:
                 extra = op.jump_effect - op.effect
                 leaving = self.stack[: max(0, len(self.stack) + extra)] + [Symbol("unknown") for _ in range(extra)]
-                arriving[op.target] = _merge(arriving.get(op.target, leaving), leaving)
+                if op.target > place:
+                    arriving[op.target] = _merge(arriving.get(op.target, leaving), leaving)
+                else:  # a loop, or a handler that rejoins: what it brings, and was not there before, escapes
+                    _merge([symbol for symbol in leaving if symbol not in arriving[op.target]], [])
                 token = places[op.target]
             if op.name != "PUSH_NULL":
                 self.found.tokens.append((op.name, token, handler and places[handler]))

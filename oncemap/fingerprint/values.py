@@ -219,7 +219,7 @@ def _object(walk: Walk, node: Node, obj: Any) -> None:
 
 
 def _reduced(walk: Walk, node: Node, obj: object, parts: Parts, mentions: set[str]) -> None:
-    node.say("object", text=type(obj).__name__ if parts.typed else "nothing that counts")
+    node.say("object", text=type(obj).__name__ if parts.typed or parts.members else "nothing that counts")
     if parts.typed:
         classes.link(walk, node, "class", type(obj))
     link_members(walk, node, parts.members)

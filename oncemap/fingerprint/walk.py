@@ -6,6 +6,7 @@ A rule is a function `(walk, node, ...)` that fills in one node and links its ch
 import sys
 from collections import deque
 from collections.abc import Callable, Hashable
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from oncemap._errors import UnhashableError
@@ -131,7 +132,8 @@ class Walk:
         if name:
             lines.append(f'  If it cannot change the result:  ignore=["{name}"]')
             lines.append(f'  If its data can:                 ignore=["{name}"], depends_on=["path/to/its/data"]')
-        lines.append(f'  For every value of this type:    oncemap.register_reducer("{type_name(type(obj))}", ...)')
+        if type(obj) not in (dict, FunctionType, BuiltinFunctionType):
+            lines.append(f'  For every value of this type:    oncemap.register_reducer("{type_name(type(obj))}", ...)')
         raise UnhashableError("\n".join(lines)) from cause
 
 

@@ -17,6 +17,17 @@ def half(n<<|: int>>)<<| -> float>>:
     return n / 2
 def f(n):
     return half(n)
+=== same: a docstring and hints on a nested function that is only called
+def f(n):
+    def scale(a<<|: dict[str, abs(1)]>>, b=2, *, c<<|: int>>=1)<<| -> int>>:
+        <<pass|"""Scale it.""">>
+        return a * b * c * n
+    return scale(n)
+=== differ: the hints of a nested function that is passed on
+import typing
+def f(n):
+    def tool(a: <<int|str>>): ...
+    return typing.get_type_hints(tool)
 === same: a function's own name, and its first parameter's
 def <<old|new>>(<<row|example>>):
     return <<old|new>>(<<row|example>> - 1) if <<row|example>> else "done"
@@ -425,14 +436,20 @@ letters = iter("abc")
 def f(n):
     return next(letters)
 === differ: values of the standard library
-import collections, datetime, decimal, fractions, operator, string, uuid
+import collections, datetime, decimal, fractions, json, operator, string, uuid
 HELD = [
     collections.deque([1]), collections.defaultdict(list), datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC),
     decimal.Decimal("1.<<0|00>>"), fractions.Fraction(1, 3), operator.itemgetter(1), string.Template("$a"), range(3),
+    json.JSONEncoder(),
     uuid.UUID(int=1), str.lower, "-".join, dict.fromkeys, slice(1), ..., NotImplemented, int | None, KeyError("k"),
 ]
 def f(n):
     return str(HELD[:4])
+=== differ, stays: a JSON decoder's hook
+import json
+decoder = json.JSONDecoder(parse_int=<<int|float>>)
+def f(n):
+    return decoder.decode("1")
 === refused: a generator
 numbers = (i for i in range(5))
 def f(n):

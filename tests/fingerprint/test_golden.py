@@ -48,7 +48,7 @@ def test_a_cycle():
 
 def test_arrays():
     assert (
-        str(key(np.arange(6, dtype="<i8").reshape(2, 3), ignore="package:numpy")) == "a32e52de4c297f382c1c63c64f4cc46d"
+        str(key(np.arange(6, dtype="<i8").reshape(2, 3), ignore="package:numpy")) == "812bd5a86f72dc4347851ea34eafa665"
     )
     assert str(key(pa.table({"a": [["x"], None]}), ignore="package:pyarrow")) == "c38c7fb22a7b41204c8b8e5f8738f64f"
 

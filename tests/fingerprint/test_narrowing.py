@@ -414,6 +414,32 @@ def f(n):
     before = count
     count = before + 1
     return before
+=== differ: which of two globals is assigned
+A = B = 0
+def read():
+    return A
+def f(n):
+    global A, B
+    <<A|B>> = n
+    return read()
+=== differ: a number in a sum that is only tried
+DIVISOR = <<0|1>>
+def f(n):
+    try:
+        n / DIVISOR
+    except ZeroDivisionError:
+        return "undefined"
+=== same: a list that is given an awaited value
+import asyncio
+log = [<<|0>>]
+async def f(n):
+    log.append(await asyncio.sleep(0, n))
+probe = lambda: asyncio.run(f(3))
+=== differ: a path that is given by name and only written
+OPTIONS = {"options": {"arguments": {"path": <<"a.txt"|"b.txt">>}}}
+def f(path):
+    open(path, "w").close()
+probe = lambda: OPTIONS
 === differ: a set that is written and tested
 seen = {<<1|3>>}
 def f(n):

@@ -21,7 +21,9 @@ _FILES = {
     **dict.fromkeys(("filelock", "loguru", "rich", "structlog", "tqdm"), "reporting"),
     **dict.fromkeys(("aiohttp", "botocore", "httpx", "httpx2", "requests", "sdk", "urllib3"), "clients"),
     **dict.fromkeys(("_regex", "regex", "sentencepiece", "tiktoken"), "text"),
+    **dict.fromkeys(("_wrappers", "tenacity", "wrapt"), "decorators"),
     "PIL": "pil",
+    "sentence_transformers": "transformers",
     "pyarrow": "arrow",
     "scipy": "sklearn",
 }

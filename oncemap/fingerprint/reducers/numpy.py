@@ -54,10 +54,11 @@ def _scalar(scalar: Any) -> Parts:
     return Parts({"value": scalar.item() if simple else np.asarray(scalar)})
 
 
-def _dtype(kind: Any) -> Any:
-    if kind.names is not None:
-        return [(name, *kind.fields[name]) for name in kind.names]
-    return [repr(kind), kind.str, kind.metadata]
+def _dtype(kind: Any) -> Parts:
+    # Not by class: `long` and `longlong` are one type under two classes, and pickling turns one into the other.
+    fields = [(name, *kind.fields[name]) for name in kind.names or ()]
+    described = {"fields": fields} if fields else {"name": repr(kind), "code": kind.str}
+    return Parts(described | {"size": kind.itemsize, "metadata": kind.metadata}, typed=False)
 
 
 def _ufunc(function: Any) -> Any:

@@ -29,7 +29,7 @@ def _index(index: Any) -> Parts:
         levels = [index.get_level_values(level) for level in range(index.nlevels)]
         return Parts({"values": levels}, hide(index, ["levels", "codes"]))
     values = range(index.start, index.stop, index.step) if type(index).__name__ == "RangeIndex" else _values(index)
-    return Parts({"name": index.name, "values": values})
+    return Parts({"name": index.name, "values": values, "freq": getattr(index, "freq", None)})
 
 
 def _masked(array: Any) -> Parts:

@@ -104,7 +104,7 @@ _INERT = (
     *("threading.Barrier", "multiprocessing.SemLock", "multiprocessing.Condition", "multiprocessing.Pool"),
     *("multiprocessing.AcquirerProxy", "asyncio.Lock", "asyncio.Semaphore", "asyncio.Condition"),
     *("asyncio.AbstractEventLoop", "concurrent.Executor", "logging.Handler", "logging.LoggerAdapter"),
-    *("_abc._abc_data", "_csv.writer", "ssl.SSLContext", "random.SystemRandom"),
+    *("_abc._abc_data", "_csv.writer", "_json.Scanner", "ssl.SSLContext", "random.SystemRandom"),
 )
 _LIVE = (
     *("builtins.generator", "builtins.coroutine", "builtins.async_generator", "builtins.frame", "_socket.socket"),

@@ -6,6 +6,7 @@ from oncemap.fingerprint.reducers.parts import Parts, hide, without
 
 # Where a tokenizer was loaded from and with what, all of which has taken effect in its other attributes.
 _PROVENANCE = ("name_or_path", "init_kwargs", "init_inputs", "files_loaded", "_processor_class", "deprecation_warnings")
+_SENTENCE_MODULES = ("SentenceTransformer", "CrossEncoder", "Transformer", "Pooling", "Normalize", "Dense")
 _BACKEND = ("_tokenizer", "backend_tokenizer")
 _ENCODE_PATH = ("__call__", "_batch_encode_plus", "_encode_plus", "set_truncation_and_padding", "tokenize")
 # These override the path only to check their arguments, and then call the stock method.
@@ -51,6 +52,13 @@ def _model(model: Any) -> Parts:
     return module(model, ("name_or_path", "warnings_issued", "_cache", "_compiled_call", "_last_compile_config"))
 
 
+def _sentence_module(model: Any) -> Parts:
+    from oncemap.fingerprint.reducers.torch import module
+
+    # `encode` switches these to evaluation. Only the layers inside them act on the mode, and theirs still counts.
+    return module(model, ("training", "model_card_data", "_model_card_text", "_model_card_vars"))
+
+
 def _config(config: Any) -> Parts:
     return without(config, ("_name_or_path", "_commit_hash", "transformers_version", "_original_object_hash"))
 
@@ -60,5 +68,6 @@ REDUCERS = {
     "transformers.PreTrainedModel": _model,
     **{f"transformers.{name}": _config for name in ("PretrainedConfig", "PreTrainedConfig", "GenerationConfig")},
     "transformers.Pipeline": lambda pipeline: without(pipeline, ["call_count", "modelcard"]),
+    **{f"sentence_transformers.{name}": _sentence_module for name in _SENTENCE_MODULES},
     "transformers.Trie": lambda trie: Parts({"tokens": trie._tokens}),
 }

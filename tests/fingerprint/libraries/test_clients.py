@@ -68,6 +68,40 @@ import openai
 chat = openai.OpenAI(api_key="a", base_url="http://<<one|two>>.invalid").chat
 def f(n):
     return chat.completions._client.base_url
+=== differ, stays: the endpoint of an S3 client
+import botocore.session
+s3 = botocore.session.Session().create_client(
+    "s3", "eu-west-1", endpoint_url="http://<<a|b>>.invalid", aws_access_key_id="k", aws_secret_access_key="s"
+)
+def f(n):
+    return s3.generate_presigned_url("get_object", {{"Bucket": "b", "Key": "k"}})[:16]
+=== same, stays: an aiohttp session's credentials
+import aiohttp, asyncio
+async def connect():
+    async with aiohttp.ClientSession("http://shop.invalid", headers={{"X-Token": <<"a"|"b">>}}) as session:
+        return session
+session = asyncio.run(connect())
+def f(n):
+    return session.closed
+=== same, stays: a retried function after a call
+import tenacity
+@tenacity.retry(stop=tenacity.stop_after_attempt(2))
+def f(n):
+    return n
+<<|f(1)>>
+=== differ, stays: what a retried function gives when it fails
+import tenacity
+@tenacity.retry(stop=tenacity.stop_after_attempt(1), retry_error_callback=lambda state: <<1|2>>)
+def f(n):
+    raise ValueError
+=== differ, stays: a decorator made with wrapt
+import wrapt
+@wrapt.decorator
+def shifted(function, instance, args, kwargs):
+    return function(*args) + <<1|2>>
+@shifted
+def f(n):
+    return n
 === same: a pydantic model after use
 import pydantic
 class Part(pydantic.BaseModel):
@@ -176,5 +210,18 @@ pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue(), add_
 def f(n):
     return pieces.encode("red")
 """,
-    needs=["httpx", "requests", "openai", "anthropic", "pydantic", "regex", "tiktoken", "sentencepiece"],
+    needs=[
+        "aiohttp",
+        "botocore",
+        "tenacity",
+        "wrapt",
+        "httpx",
+        "requests",
+        "openai",
+        "anthropic",
+        "pydantic",
+        "regex",
+        "tiktoken",
+        "sentencepiece",
+    ],
 )

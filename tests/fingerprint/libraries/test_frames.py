@@ -102,6 +102,17 @@ from sklearn.preprocessing import FunctionTransformer
 step = FunctionTransformer(lambda v: v + <<1|2>>)
 def f(n):
     return step.transform(n)
+=== same: an estimator of the user's, after use
+from sklearn.base import BaseEstimator, TransformerMixin
+class Shift(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None, weight=None):
+        return self
+    def transform(self, X):
+        return X
+step = Shift()
+def f(n):
+    return step.fit_transform([[n]])
+<<|f(1)>>
 === same: an image before and after it is decoded
 from PIL import Image
 Image.new("P", (2, 2), 1).save("mark.png")

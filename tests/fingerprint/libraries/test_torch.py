@@ -135,6 +135,12 @@ model = transformers.BertModel(config).eval()
 model.config.output_hidden_states = <<False|True>>
 def f(n):
     return list(model(torch.tensor([[n]])))
+=== same, stays: a sentence encoder after a call
+from sentence_transformers import SentenceTransformer
+encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+def f(n):
+    return encoder.encode("a fine day").shape
+<<|f(1)>>
 === same: a pipeline after a call
 import torch, transformers
 torch.manual_seed(0)
@@ -146,5 +152,5 @@ def f(n):
     return classify("a fine day", truncation=True)
 <<|f(2)>>
 """,
-    needs=["torch", "transformers"],
+    needs=["torch", "transformers", "sentence_transformers"],
 )
