@@ -1,6 +1,9 @@
 """Rows as NumPy arrays in the types that models take, and the share of them that one trainer gets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -9,27 +12,62 @@ from numpy.typing import NDArray
 
 from oncemap._errors import InputError
 from oncemap.adapters import images
+from oncemap.adapters.sampling import Sampler
 from oncemap.cache import formats
 from oncemap.cache.dataset import Dataset
-from oncemap.cache.options import Codec
+from oncemap.cache.rows import Positions
 from oncemap.cache.types import family
 
 
-def to_arrays(table: pa.Table, codec: Codec, exact: bool) -> dict[str, Any]:
-    """Each column as one array if its cells are numbers of one shape, else as a list. Images stay PIL's."""
-    columns = {}
-    for field, column in zip(table.schema, table.columns, strict=True):
-        decode = codec.decoder(field)
-        columns[field.name] = list(map(decode, column.to_pylist())) if decode else _cells(column, exact)
-    return columns
+class Reader:
+    """Gives each column as one array if its cells are numbers of one shape, else as a list. Images stay PIL's."""
+
+    def __init__(self, dataset: Dataset, exact: bool) -> None:
+        self.dataset, self.exact, self._sampler = dataset, exact, Sampler(dataset)
+        self._decoders = {field.name: dataset._codec.decoder(field) for field in dataset.schema}
+        self._converters = {field.name: _converter(field.type) for field in dataset.schema}
+        self.decoded = [name for name, decode in self._decoders.items() if decode]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Reader, (self.dataset, self.exact)
+
+    def read(self, positions: Positions) -> dict[str, Any]:
+        columns = {}
+        for name, column in self._sampler.columns(positions).items():
+            decode, convert = self._decoders[name], self._converters[name]
+            columns[name] = list(map(decode, column.to_pylist())) if decode else convert(column, self.exact)
+        return columns
 
 
-def _cells(column: pa.ChunkedArray, exact: bool) -> Any:
-    if pa.types.is_struct(column.type):
-        parts = {part.name: _cells(cells, exact) for part, cells in zip(column.type, column.flatten(), strict=True)}
-        rows = zip(formats.to_rows(parts, len(column)), column.is_valid().to_pylist(), strict=True)
-        return [row if present else None for row, present in rows]
-    return for_models(formats.to_numpy(column), exact) if _is_numeric(column.type) else column.to_pylist()
+def _converter(kind: pa.DataType) -> Callable[[Any, bool], Any]:
+    if pa.types.is_struct(kind):
+        return partial(_structs, {part.name: _converter(part.type) for part in kind})
+    if not _is_numeric(kind):
+        return lambda column, exact: column.to_pylist()
+    variable = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return _number_lists if variable and pa.types.is_primitive(kind.value_type) else _numbers
+
+
+def _structs(converters: dict[str, Any], column: Any, exact: bool) -> list[Any]:
+    parts = {name: converters[name](cells, exact) for name, cells in zip(converters, column.flatten(), strict=True)}
+    rows = zip(formats.to_rows(parts, len(column)), column.is_valid().to_pylist(), strict=True)
+    return [row if present else None for row, present in rows]
+
+
+def _numbers(column: Any, exact: bool) -> Any:
+    return for_models(formats.to_numpy(column), exact)
+
+
+def _number_lists(column: Any, exact: bool) -> Any:
+    """The same, straight from the offsets, for the commonest column of all: token ids."""
+    if isinstance(column, pa.ChunkedArray) or not len(column) or column.null_count or column.values.null_count:
+        return _numbers(column, exact)
+    values = for_models(column.values.to_numpy(zero_copy_only=False), exact)
+    values = values if values.flags.writeable else values.copy()
+    bounds = column.offsets.to_numpy().tolist()
+    if len(lengths := set(map(sub, bounds[1:], bounds))) == 1:
+        return values[bounds[0] : bounds[-1]].reshape(len(column), *lengths)
+    return [values[a:b] for a, b in pairwise(bounds)]
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
@@ -45,7 +83,7 @@ def for_models(array: Any, exact: bool) -> Any:
     if not isinstance(array, np.ndarray | np.generic):
         return array
     kind = array.dtype
-    if kind.kind == "O":
+    if kind.kind == "O" and isinstance(array, np.ndarray):
         return [for_models(cell, exact) for cell in array]
     if not exact and (kind.kind == "i" or (kind.kind == "u" and kind.itemsize in (2, 4))):
         return array.astype(np.int64, copy=False)

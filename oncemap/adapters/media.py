@@ -126,7 +126,7 @@ def _leaf_encoder(leaf: Leaf) -> _Change:
     def encode(cell: Any) -> Any:
         if leaf["_type"] == "Image" and images.is_image(cell):
             return images.encode(cell)
-        return theirs().encode_example(cell)
+        return theirs().encode_example(cell) if hasattr(theirs(), "encode_example") else cell
 
     return encode
 

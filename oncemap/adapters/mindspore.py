@@ -40,14 +40,13 @@ def to_mindspore(
 
 class _Rows:
     def __init__(self, dataset: Dataset, exact: bool) -> None:
-        self._dataset, self._exact = dataset, exact
+        self._reader = arrays.Reader(dataset, exact)
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return len(self._reader.dataset)
 
     def __getitem__(self, row: int) -> tuple[Any, ...]:
-        dataset = self._dataset
-        columns = arrays.to_arrays(dataset._frame.gather(dataset._positions([row])), dataset._codec, self._exact)
+        columns = self._reader.read(self._reader.dataset._positions([row]))
         return tuple(_array(arrays.with_pixels(cells[0]), name, row) for name, cells in columns.items())
 
 

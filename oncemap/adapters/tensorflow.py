@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oncemap._errors import InputError, TransformError
+from oncemap.adapters.arrays import Reader
 from oncemap.adapters.extras import require
 from oncemap.adapters.tf_batches import Batcher, Element
 from oncemap.cache.dataset import Dataset
@@ -54,7 +56,7 @@ def to_tf(
     if wanted and set(inputs) & set(dataset.column_names):
         dataset = dataset.select_columns([name for name in dataset.column_names if name in wanted])
     collate = partial(collate_fn, **collate_fn_args) if collate_fn and collate_fn_args else collate_fn
-    batcher = Batcher(dataset, batch_size, collate, exact_dtypes, wanted)
+    batcher = Batcher(Reader(dataset, exact_dtypes), batch_size, collate, wanted)
 
     specs = _signature(batcher, drop_remainder) | dict(output_signature or {})
     labels = _outputs(labels, specs)
@@ -62,6 +64,8 @@ def to_tf(
     specs = {name: specs[name] for name in (*inputs, *labels)}
     epochs = _Epochs(batcher, specs, shuffle, seed, drop_remainder, num_workers)
     result = tf.data.Dataset.from_generator(epochs.next, output_signature=specs)
+    if epochs.collators:  # TensorFlow never lets go of a generator, but all that is built on a dataset holds that
+        weakref.finalize(result, epochs.collators.close)
     result = result.apply(tf.data.experimental.assert_cardinality(epochs.length))
     if columns or labels:
         result = result.map(tf.autograph.experimental.do_not_convert(lambda element: _split(element, inputs, labels)))
@@ -82,11 +86,10 @@ def _split(element: dict[str, Any], inputs: tuple[str, ...], labels: tuple[str, 
 
 def _signature(batcher: Batcher, drop_remainder: bool) -> dict[str, Any]:
     """Types and shapes from trial elements. A size is fixed if it is the same in all, since Keras needs it so."""
-    length, size = len(batcher.dataset), batcher.batch_size
-    rows = {*np.linspace(0, length - 1, _PROBES).astype(int).tolist(), *_extremes(batcher.dataset)}
-    trials = [np.array([row]) for row in sorted(rows)]
-    if size:  # each leads a whole batch too, for a function that needs more than a row
-        trials = [np.full(min(size, 2), row) for row in sorted(rows)] + [np.arange(min(size, length))]
+    length, size = len(batcher.reader.dataset), batcher.batch_size
+    rows = {*np.linspace(0, length - 1, _PROBES).astype(int).tolist(), *_extremes(batcher.reader.dataset)}
+    # Each row is its own batch, so that padding shows. It is there twice, for a function that compares rows.
+    trials = [np.full(min(size or 1, 2), row) for row in sorted(rows)] + [np.arange(min(size or 1, length))]
     elements = [element for trial in trials for element in batcher.elements(trial)]
     specs = {}
     for name in elements[0]:
@@ -99,7 +102,7 @@ def _signature(batcher: Batcher, drop_remainder: bool) -> dict[str, Any]:
         if size and shape and all(len(one) == len(trial) for one, trial in zip(found, trials, strict=False)):
             shape[0] = size if drop_remainder else None
         kind = np.result_type(*[one.dtype for one in found if one.size] or [found[0].dtype])
-        kind = kind if batcher.exact or kind != np.float64 else np.dtype(np.float32)
+        kind = kind if batcher.reader.exact or kind != np.float64 else np.dtype(np.float32)
         specs[name] = tf.TensorSpec(shape, tf.string if kind.kind == "O" else tf.as_dtype(kind))
     return specs
 
@@ -127,25 +130,24 @@ class _Epochs:
         self._batcher, self._shuffle, self._numbers = batcher, shuffle, itertools.count()
         self._seed = np.random.SeedSequence(seed).entropy
         self._specs = {name: (tuple(spec.shape), np.dtype(spec.dtype.as_numpy_dtype)) for name, spec in specs.items()}
-        dataset, size = batcher.dataset, batcher.batch_size or 1
+        dataset, size = batcher.reader.dataset, batcher.batch_size or 1
         self._rows = len(dataset) - (len(dataset) % size if drop_remainder else 0)
         self.length = -(-self._rows // size)
-        decoded = any(map(dataset._codec.decoder, dataset.schema))
-        self._step = size * max(1, min(1 if decoded else _TASK_ROWS, dataset._frame.block) // size)
-        self._collators = None
+        self._step = size * max(1, min(1 if batcher.reader.decoded else _TASK_ROWS, dataset._frame.block) // size)
+        self.collators = None
         if num_workers:
             from oncemap.adapters.tf_workers import Collators
 
-            self._collators = Collators(batcher, num_workers)
+            self.collators = Collators(batcher, num_workers)
 
     def next(self) -> Iterator[Element]:
         order = self._order()[: self._rows]
         tasks = (order[at : at + self._step] for at in range(0, len(order), self._step))
-        for elements in self._collators.map(tasks) if self._collators else map(self._batcher.elements, tasks):
+        for elements in self.collators.map(tasks) if self.collators else map(self._batcher.elements, tasks):
             yield from map(self._checked, elements)
 
     def _order(self) -> Positions:
-        length = len(self._batcher.dataset)
+        length = len(self._batcher.reader.dataset)
         if not self._shuffle:
             return np.arange(length)
         seed = np.random.SeedSequence(self._seed, spawn_key=[next(self._numbers)])

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from oncemap._errors import TransformError
 from oncemap.adapters import arrays
-from oncemap.cache.dataset import Dataset
 from oncemap.cache.formats import to_rows
 from oncemap.cache.rows import Positions
 
@@ -17,19 +16,15 @@ Element = dict[str, NDArray[Any]]
 
 
 class Batcher(NamedTuple):
-    dataset: Dataset
+    reader: arrays.Reader
     batch_size: int | None
     collate: Callable[[Any], Any] | None
-    exact: bool
     wanted: frozenset[str] | None  # the outputs of ``collate`` to keep
 
     def elements(self, positions: Positions) -> list[Element]:
         """Some rows, read at once, as batches, or one by one if there is no batch size."""
-        table, codec = self.dataset._frame.gather(positions), self.dataset._codec
-        columns = arrays.to_arrays(table, codec, self.exact)
-        columns |= {
-            field.name: arrays.with_pixels(columns[field.name]) for field in table.schema if codec.decoder(field)
-        }
+        columns = self.reader.read(positions)
+        columns |= {name: arrays.with_pixels(columns[name]) for name in self.reader.decoded}
         size = self.batch_size or 1
         parts = [slice(at, at + size) if self.batch_size else at for at in range(0, len(positions), size)]
         if self.collate is None:
@@ -58,6 +53,6 @@ class Batcher(NamedTuple):
             if self.wanted is None or name in self.wanted:
                 array = arrays.dense(cells, f"to_tf: column {name!r}", remedy)
                 element[name] = (
-                    array.astype(object) if array.dtype.kind in "OSU" else arrays.for_models(array, self.exact)
+                    array.astype(object) if array.dtype.kind in "OSU" else arrays.for_models(array, self.reader.exact)
                 )
         return element

@@ -16,7 +16,6 @@ import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from typing import Any
 
 import loky
 from loky.backend import get_context
@@ -35,55 +34,62 @@ _batcher: bytes | Batcher
 
 
 class Collators:
-    """They start at the first epoch, and last until this object or this process ends."""
+    """They start at the first epoch, and last until ``close``."""
 
     def __init__(self, batcher: Batcher, count: int) -> None:
         try:
             self._package = dumps(batcher)
         except Unsendable as error:
-            path, kind = path_to(error.culprit, "collate_fn", batcher.collate), type(error.culprit).__qualname__
+            path = path_to(error.culprit, {"collate_fn": batcher.collate}) or "something that it holds"
+            kind = type(error.culprit).__qualname__
             raise TransformError(
                 f"to_tf: cannot send collate_fn to a worker process: {path} is a {kind} ({error}).\n"
                 "  Use num_workers=0, or make it inside the function or at the top of an imported module."
             ) from error.__cause__
-        self._count, self._lock = count, threading.Lock()
-        self._executor: Any = None
+        self._count, self._lock, self._closed = count, threading.Lock(), False
+        self._pool: _Pool | None = None
 
     def map(self, tasks: Iterable[Positions]) -> Iterator[list[Element]]:
         """The elements of each task, in order."""
-        executor = self._started()
+        with self._lock:
+            pool = self._pool or _Pool(self._count, self._package)
+            self._pool = None if self._closed else pool
         pending: deque[Future[list[Element]]] = deque()
         try:
             for task in tasks:
-                pending.append(_submit(executor, task))
+                pending.append(pool.submit(task))
                 if len(pending) >= _AHEAD * self._count:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
         except loky.BrokenProcessPool as error:
-            self._executor = None
+            self._pool = None
             raise TransformError(f"to_tf: a worker died, and the next epoch will start new ones. {error}") from None
 
-    def _started(self) -> Any:
-        with self._lock:
-            if self._executor is None:
-                self._executor = loky.ProcessPoolExecutor(
-                    max_workers=self._count,
-                    context=get_context("loky"),
-                    initializer=_start,
-                    initargs=(os.getpid(), self._package),
-                    env=environment(Workers(self._count, env=_NO_GPUS), 0),
-                )
-                weakref.finalize(self, self._executor.shutdown, wait=False, kill_workers=True)
-            return self._executor
+    def close(self) -> None:
+        """End the workers, once no epoch is using them."""
+        self._closed, self._pool = True, None
 
 
-def _submit(executor: Any, task: Positions) -> Future[list[Element]]:
-    method = multiprocessing.get_start_method(allow_none=True)
-    future: Future[list[Element]] = executor.submit(_serve, task)
-    if method is None:  # starting a process settles it, and the user could then not choose one
-        multiprocessing.set_start_method(None, force=True)
-    return future
+class _Pool:
+    """An executor that ends with this object."""
+
+    def __init__(self, count: int, package: bytes) -> None:
+        self._executor = loky.ProcessPoolExecutor(
+            max_workers=count,
+            context=get_context("loky"),
+            initializer=_start,
+            initargs=(os.getpid(), package),
+            env=environment(Workers(count, env=_NO_GPUS), 0),
+        )
+        weakref.finalize(self, self._executor.shutdown, wait=False)
+
+    def submit(self, task: Positions) -> Future[list[Element]]:
+        method = multiprocessing.get_start_method(allow_none=True)
+        future: Future[list[Element]] = self._executor.submit(_serve, task)
+        if method is None:  # starting a process settles it, and the user could then not choose one
+            multiprocessing.set_start_method(None, force=True)
+        return future
 
 
 def _start(parent: int, package: bytes) -> None:

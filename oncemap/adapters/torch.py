@@ -31,19 +31,19 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[name-defined, misc
     """It pickles as a small handle, and each worker maps the cache's files for itself."""
 
     def __init__(self, dataset: Dataset, exact: bool) -> None:
-        self._dataset, self._exact = dataset, exact
+        self._dataset, self._length, self._reader = dataset, len(dataset), arrays.Reader(dataset, exact)
 
     def __repr__(self) -> str:
         return f"{self._dataset!r}.to_torch()"
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return self._length
 
     def __getitem__(self, item: Any) -> dict[str, Any]:
         """A row, or for a slice or a list of positions, a batch."""
         if isinstance(item, slice):
             item = range(len(self))[item]
-        if isinstance(item, Iterable) and getattr(item, "ndim", 1):
+        if isinstance(item, Iterable) and getattr(item, "shape", None) != ():
             return {name: _stacked(cells) for name, cells in self._columns(item).items()}
         return self.__getitems__([operator.index(item)])[0]
 
@@ -54,16 +54,16 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[name-defined, misc
         return to_rows(cells, len(positions))
 
     def _columns(self, positions: Iterable[int]) -> dict[str, Any]:
-        dataset = self._dataset
-        table = dataset._frame.gather(dataset._positions(positions))
-        return {name: _tensors(cells) for name, cells in arrays.to_arrays(table, dataset._codec, self._exact).items()}
+        plain = type(positions) is list and all(type(row) is int and 0 <= row < self._length for row in positions)
+        rows = np.array(positions, np.int64) if plain else self._dataset._positions(positions)
+        return {name: _tensors(cells) for name, cells in self._reader.read(rows).items()}
 
 
 def _tensors(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return torch.from_numpy(value)
     if isinstance(value, list):
-        return [_tensors(one) for one in value]
+        return [torch.from_numpy(one) if type(one) is np.ndarray else _tensors(one) for one in value]
     if isinstance(value, dict):
         return {key: _tensors(one) for key, one in value.items()}
     if isinstance(value, np.generic):

@@ -31,9 +31,9 @@ def map_hf(data: Any, function: Callable[..., Any], cache: Cache, given: MapOpti
 
 def _in_format_of(data: Any, result: Any) -> Any:
     """New columns are formatted too, and those that the format left out stay out."""
-    form = data.format
-    hidden = set(data.column_names) - set(form["columns"])
-    if form["type"] or hidden:
-        columns = sorted(set(result.column_names) - hidden) if data._format_columns is not None else None
+    form, columns = data.format, None
+    if data._format_columns is not None:
+        columns = sorted(set(result.column_names) - (set(data.column_names) - set(form["columns"])))
+    if form["type"] or columns is not None:
         result.set_format(form["type"], columns, form["output_all_columns"], **form["format_kwargs"])
     return result

@@ -1,5 +1,7 @@
 """A Dataset as a ``datasets.Dataset`` over the same files."""
 
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from oncemap.cache import entries
 from oncemap.cache.dataset import Dataset
 from oncemap.cache.frame import Column, Frame
 from oncemap.cache.ingest import ingest
-from oncemap.cache.rows import Rows, get_positions
+from oncemap.cache.rows import get_positions
 from oncemap.cache.store.store import Store, digest_of
 from oncemap.cache.types import conform_table
 
@@ -25,16 +27,14 @@ def to_hf(dataset: Dataset, info: Any = None, split: Any = None) -> Any:
     schema, indices = info.features.arrow_schema, None
     if len(dataset) and schema.names:
         shown = _showable(dataset, schema)
-        groups: dict[Rows, dict[str, str]] = {}
-        for name, column in shown._frame.columns.items():
-            groups.setdefault(column.rows, {})[name] = column.stored
-        concat = datasets.table.concat_tables
-        sides = [concat([to_block(shown, piece, stored) for piece in rows.pieces]) for rows, stored in groups.items()]
+        concat, sides = datasets.table.concat_tables, []
+        # Only neighbours share blocks: a table that is unpickled has its columns in the order of its blocks.
+        for rows, columns in groupby(shown._frame.columns.values(), attrgetter("rows")):
+            stored = {column.field.name: column.stored for column in columns}
+            sides.append(concat([to_block(shown, piece, stored) for piece in rows.pieces]))
         table = concat(sides, axis=1)
-        if positions := next(iter(groups)).positions:
-            indices = pa.table({"indices": get_positions(shown._frame.store, positions).astype(np.uint64)})
-        if table.column_names != schema.names:
-            table = table.select(schema.names)
+        if rows.positions:
+            indices = pa.table({"indices": get_positions(shown._frame.store, rows.positions).astype(np.uint64)})
     else:
         table = pa.Table.from_batches([], schema)
     return datasets.Dataset(table, info, split, indices, fingerprint=dataset._frame.digest)
