@@ -8,7 +8,7 @@ from oncemap.fingerprint import functions
 from oncemap.fingerprint.lookup import MISSING, Frame
 from oncemap.fingerprint.origins import function_package
 from oncemap.fingerprint.recipe import Recipe
-from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
 
 

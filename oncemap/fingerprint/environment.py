@@ -4,11 +4,12 @@ import os
 
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Frame
-from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
 
-# These describe the shell or the process, and differ between a run and its own workers.
-_INCIDENTAL = ("_", "OLDPWD", "PYTHONFAULTHANDLER", "PYTHONHASHSEED", "SHLVL")
+# When all variables count, these do not: they describe the shell or the process, and differ in a run's own workers.
+_INCIDENTAL = ("_", "OLDPWD", "PYTHONFAULTHANDLER", "PYTHONHASHSEED", "SHLVL", "TOKENIZERS_PARALLELISM")
+_PER_WORKER = ("_THREADS", "_VISIBLE_DEVICES")
 
 
 def environ(walk: Walk, node: Node, symbol: Symbol, frame: Frame) -> None:
@@ -28,7 +29,7 @@ def getenv(walk: Walk, node: Node, symbol: Symbol, frame: Frame) -> None:
 def everything(walk: Walk, node: Node) -> None:
     node.say("all environment variables")
     for name in sorted(os.environ):
-        if name not in _INCIDENTAL and not name.startswith("ONCEMAP_"):
+        if name not in _INCIDENTAL and not name.startswith("ONCEMAP_") and not name.endswith(_PER_WORKER):
             walk.link(node, f"environment {name}", _variable, name, name=name, variable=True)
 
 

@@ -23,7 +23,7 @@ def file_digest(path: str | os.PathLike[str]) -> str:
         import fsspec
 
         system, inner = fsspec.core.url_to_fs(name)
-        if "file" not in system.protocol:
+        if type(system).__name__ != "LocalFileSystem":
             system.invalidate_cache()
             return _remote(system, system.info(inner))
         name = inner

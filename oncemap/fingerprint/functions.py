@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal
 
 from oncemap.fingerprint import classes, modules, narrowing, values
@@ -15,7 +15,7 @@ from oncemap.fingerprint.paths import link_file, link_files, names_opened
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find, wrapper_parts
 from oncemap.fingerprint.scope import parse
-from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Rule, Walk
 
 # How a function is called, which settles whether the names of its parameters count. The root is given a row by
@@ -29,7 +29,7 @@ _SETTERS = {"setattr", "delattr", "vars", "__dict__", "__setattr__", "__globals_
 
 def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style, outer: _Given | None = None) -> None:
     if recipe.ignore and not walk.survey:
-        entries = {parse(entry): (entry, node) for entry in recipe.ignore}
+        entries = {parse(entry): entry for entry in recipe.ignore}
         walk.entries |= entries
         node.scope = node.scope._replace(entries=node.scope.entries.union(entries))
     node.scope = node.scope.through(title(recipe.function))
@@ -144,51 +144,59 @@ def _function(
     walk: Walk, node: Node, function: FunctionType, style: Style, args: tuple[Any, ...], named: _Given, receiver: bool
 ) -> None:
     code = function.__code__
-    names = code.co_varnames[: code.co_argcount]
-    bound = dict(zip(names, args, strict=False))
+    bound = dict(zip(code.co_varnames[: code.co_argcount], args, strict=False))
     parameters = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
     direct = {name: given for name, given in named.items() if name in parameters and name not in bound}
-    defaults = default_values(function)
-    known = defaults | {name: value for name, (_, value) in direct.items()} if style == "root" else {}
+    known = default_values(function) | {name: value for name, (_, value) in direct.items()} if style == "root" else {}
     frame = Frame(function, known | bound)
+    home = str(function.__globals__.get("__name__"))
     node.say("function", len(args))
-    node.scope = node.scope.through(str(function.__globals__.get("__name__")).rpartition(".")[2])
-    node.scope = node.scope.through(function.__name__)
-    package = function_package(function)
-    if package:
-        node.facts += [function.__globals__.get("__name__"), code.co_qualname, code.co_firstlineno]
+    node.scope = node.scope.through(home.rpartition(".")[2]).through(function.__name__)
+    if package := function_package(function):
+        node.facts += [home, code.co_qualname, code.co_firstlineno]
         walk.package(node, package)
         if (parts := wrapper_parts(function)) is not NotImplemented:
             values.link(walk, node, "wraps", parts)
             _link_loose(walk, node, dict(enumerate(args)), named)
             return
     else:
-        unnamed = len(args) if named or style != "positional" else len(names)
-        unnamed += style == "root" and named.keys().isdisjoint(names[unnamed : unnamed + 1])
-        signature = (
-            *names[max(unnamed, code.co_posonlyargcount) :],
-            *parameters[len(names) - code.co_posonlyargcount :],
-        )
-        walk.link(node, "code", _code, frame.digest, signature)
+        walk.link(node, "code", _code, frame.digest, _signature(code, style, len(args), named))
         _note(walk, frame)
-    uses = frame.analysis.parameters
+    _link_bound(walk, node, frame, bound, receiver)
+    for name, (option, value) in direct.items():
+        _link_argument(walk, node, name, option, _parameter, value, frame.analysis.parameters[name], frame, False)
+    extra = {number: value for number, value in enumerate(args) if number >= code.co_argcount}
+    _link_loose(walk, node, extra, {name: given for name, given in named.items() if name not in direct})
+    _link_defaults(walk, node, frame, overridden={*bound, *(direct if style == "root" else ())})
+    _link_captured(walk, node, frame, own=package is None)
+
+
+def _signature(code: CodeType, style: Style, bound: int, named: _Given) -> tuple[str, ...]:
+    """The names of the parameters that a caller may give by keyword."""
+    first = bound if named or style != "positional" else code.co_argcount
+    if style == "root" and named.keys().isdisjoint(code.co_varnames[first : first + 1]):
+        first += 1
+    first = min(max(first, code.co_posonlyargcount), code.co_argcount)
+    return code.co_varnames[first : code.co_argcount + code.co_kwonlyargcount]
+
+
+def _link_bound(walk: Walk, node: Node, frame: Frame, bound: dict[str, Any], receiver: bool) -> None:
     for number, (name, value) in enumerate(bound.items()):
         label, is_self = (name, True) if receiver and not number else (f"argument {name}", False)
-        scope = walk.enter(node, label, name, variable=True)
+        scope, symbol = walk.enter(node, label, name, variable=True), frame.analysis.parameters[name]
         node.facts.append(scope is None)
-        if scope and (uses[name].loaded or not is_self):
-            scope = scope._replace(begun=scope.begun | node.scope.begun) if is_self else scope
-            walk.link(node, label, _parameter, value, uses[name], frame, is_self, name=name, scope=scope)
-    for name, (option, value) in direct.items():
-        _link_argument(walk, node, name, option, _parameter, value, uses[name], frame, False)
-    extra = {number: value for number, value in enumerate(args) if number >= len(names)}
-    _link_loose(walk, node, extra, {name: given for name, given in named.items() if name not in direct})
-    for name, value in defaults.items():
-        if name not in bound and not (name in direct and style == "root"):
-            label = f"default {name}"
-            if walk.link(node, label, _parameter, value, uses[name], frame, False, name=name, variable=True):
-                node.facts.append(code.co_varnames.index(name))
-    _link_captured(walk, node, frame, own=package is None)
+        if scope and is_self:  # its attributes answer to their bare names, and to the path that led to the method
+            bare = {(entry, 0) for entry in scope.entries if len(entry) == 1}
+            scope = scope._replace(begun=scope.begun | node.scope.begun | bare)
+        if scope and (symbol.loaded or not is_self):
+            walk.link(node, label, _parameter, value, symbol, frame, is_self, name=name, scope=scope)
+
+
+def _link_defaults(walk: Walk, node: Node, frame: Frame, overridden: set[str]) -> None:
+    for name, value in default_values(frame.function).items():
+        use = (_parameter, value, frame.analysis.parameters[name], frame, False)
+        if name not in overridden and walk.link(node, f"default {name}", *use, name=name, variable=True):
+            node.facts.append(frame.function.__code__.co_varnames.index(name))
 
 
 def default_values(function: FunctionType) -> dict[str, Any]:

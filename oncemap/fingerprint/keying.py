@@ -41,7 +41,7 @@ def module_values(recipe: Recipe) -> list[tuple[object, str]]:
 
 
 def _warn_of_unmatched(walk: Walk) -> None:
-    for entry, (given, _) in walk.entries.items():
+    for entry, given in walk.entries.items():
         if entry not in walk.matched:
             from difflib import get_close_matches
 

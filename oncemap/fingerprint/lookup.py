@@ -16,7 +16,7 @@ from typing import Any
 
 from oncemap.fingerprint.code import analyse
 from oncemap.fingerprint.origins import PYTHON, function_package, is_exported, module_package, named_package
-from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.symbols import Symbol
 
 MISSING: Any = type("Missing", (), {})()
 OPAQUE: Any = type("Opaque", (), {})()  # only running code that is not followed would tell

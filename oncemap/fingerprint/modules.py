@@ -22,7 +22,7 @@ from oncemap.fingerprint.origins import (
     module_package,
     named_package,
 )
-from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
 
 _NOTEBOOK = ("In", "Out", "exit", "get_ipython", "open", "quit", "_dh", "_ih", "_oh")

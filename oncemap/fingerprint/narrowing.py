@@ -14,7 +14,7 @@ from oncemap.fingerprint.origins import module_package, named_package
 from oncemap.fingerprint.paths import link_files
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.scope import Scope
-from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk, type_name
 
 # Methods whose result and whose failure say nothing of what the object holds.
@@ -153,7 +153,7 @@ def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, rece
     for name, member in symbol.attrs.items():
         if library or not _is_opaque(obj, name, member):
             followed[name] = member
-        elif walk.enter(node, f".{name}", name, receiver):
+        elif walk.enter(node, f".{name}", name):
             values.link(walk, node, "", obj, asked=name)
     if reducer and custom:
         if receiver:  # the reducer answers for what the object's own methods read
@@ -163,7 +163,7 @@ def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, rece
         node.say("attributes", text=type(obj).__name__)
     for name, member in followed.items():
         rule = modules.library_attribute if library else _attribute
-        if walk.link(node, f".{name}", rule, obj, name, member, frame, name=name, variable=receiver):
+        if walk.link(node, f".{name}", rule, obj, name, member, frame, name=name):
             node.facts.append(name)
 
 

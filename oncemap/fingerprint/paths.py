@@ -10,7 +10,7 @@ from oncemap.fingerprint.files import file_digest, glob_digest
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import MISSING, PATH_METHODS, Frame, is_path
 from oncemap.fingerprint.origins import function_package
-from oncemap.fingerprint.uses import Symbol
+from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
 
 # What of a path the code can see: its "name", whether it "exists", or the content of a "file", "folder" or "glob".

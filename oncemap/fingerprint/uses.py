@@ -10,12 +10,12 @@ from types import CodeType
 from typing import Any
 
 from oncemap.fingerprint.bytecode import Op, read
+from oncemap.fingerprint.symbols import Symbol
 
 _NESTED_STORES = ("STORE_DEREF", "DELETE_DEREF")
 _STORES = ("STORE_FAST", "DELETE_FAST", *_NESTED_STORES)
 # Names through which code can reach variables that it does not load.
 _SEES_ALL = {"eval", "exec", "f_globals", "f_locals"}
-_ACCUMULATING = ("+", "+=", "-", "-=", "|", "|=")
 _ENDS = {"JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "JUMP_FORWARD", "RAISE_VARARGS", "RERAISE", "RETURN_VALUE"}
 # Instructions that take operands only from the top of the stack, by how many results they leave.
 _NO_RESULT = (
@@ -29,54 +29,6 @@ _ONE_RESULT = (
 _ONE_OPERAND = ("JUMP_IF_", "SEND", "UNPACK_")
 
 
-class Symbol:
-    """A value in the code: a variable, a constant, or the result of an attribute, item, call or operator."""
-
-    __slots__ = ("args", "attrs", "base", "items", "keywords", "kind", "loaded", "name", "sources", "stored", "uses")
-
-    def __init__(self, kind: str, name: Any = None, base: "Symbol | None" = None, args: "list[Symbol] | None" = None):
-        self.kind, self.name, self.base, self.args = kind, name, base, args or []
-        self.keywords: dict[str, Symbol] = {}
-        self.attrs: dict[str, Symbol] = {}
-        self.items: dict[object, Symbol] = {}
-        self.uses: list[tuple[str, Symbol]] = []  # how, and the call, operator, key or target concerned
-        self.sources: list[Symbol] = []  # what is assigned to a variable
-        self.loaded = self.stored = False
-
-    def escape(self) -> None:
-        self.loaded = True
-        self.uses.append(("escape", self))
-
-    def attr(self, name: str) -> "Symbol":
-        return self.attrs.setdefault(name, Symbol("attr", name, self))
-
-    def item(self, key: "Symbol") -> "Symbol":
-        key.uses.append(("index", self))
-        known = key.kind == "const" and type(key.name) in (str, int)
-        return self.items.setdefault(key.name if known else key, Symbol("item", None, self, [key]))
-
-    def hows(self) -> set[str]:
-        """The kinds of use, apart from attributes and items. `update` is `x += ...` whose result nothing reads."""
-        return {"update" if how == "operand" and other.accumulates(self) else how for how, other in self.uses}
-
-    def accumulates(self, target: "Symbol") -> bool:
-        if self.name not in _ACCUMULATING or self.attrs or self.items:
-            return False
-        return set(self.uses) == {("store", target)}
-
-    def passed_to(self) -> "list[Symbol]":
-        return [call for how, call in self.uses if how == "pass"]
-
-    def calls(self) -> "list[Symbol]":
-        return [call for how, call in self.uses if how == "call"]
-
-    def only_called(self) -> bool:
-        return not self.attrs and not self.items and self.hows() == {"call"}
-
-    def by_keyword(self) -> bool:
-        return any(call.keywords or call.name == "spread" for call in self.calls())
-
-
 class Analysis:
     """What one function's code, and the code nested in it, does."""
 
@@ -88,7 +40,6 @@ class Analysis:
         self.imports: list[Symbol] = []
         self.literals: dict[str, Symbol] = {}
         self.attributes: list[Symbol] = []
-        self.subscripts: list[Symbol] = []
         self.calls: list[Symbol] = []
         self.nested: list[Symbol] = []
         self.assigned: set[str] = set()  # the globals, closure variables and attributes that it may rebind
@@ -321,7 +272,6 @@ class _Run:
     def BINARY_SUBSCR(self, op: Op) -> None:
         base, key = self._pop(2)
         self._push(base.item(key))
-        self.found.subscripts.append(self.stack[-1])
 
     def STORE_SUBSCR(self, op: Op) -> None:
         base, key = self._pop(2)

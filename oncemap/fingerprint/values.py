@@ -14,7 +14,7 @@ from oncemap._errors import OncemapError
 from oncemap.fingerprint import classes, environment, functions, modules
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import is_path, on_class, own_attributes
-from oncemap.fingerprint.origins import class_package
+from oncemap.fingerprint.origins import ONCEMAP, class_package
 from oncemap.fingerprint.paths import link_file, link_if_opened
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find
@@ -213,7 +213,8 @@ def _object(walk: Walk, node: Node, obj: Any) -> None:
     elif type(found) is Recipe and class_package(cls):
         functions.recipe(walk, node, found, "keywords")
     elif custom:  # the reducer answers for what the object's own methods read, but not for other code
-        _reduced(walk, node, obj, Parts({"(reduced)": found}, hide(obj, own_attributes(obj))), walk.foreign_mentions)
+        hidden = {} if class_package(cls) is ONCEMAP else hide(obj, own_attributes(obj))
+        _reduced(walk, node, obj, Parts({"(reduced)": found}, hidden), walk.foreign_mentions)
     else:
         _reduced(walk, node, obj, found if type(found) is Parts else Parts({"(reduced)": found}), walk.mentions)
 

@@ -24,7 +24,7 @@ class Walk:
     def __init__(self, survey: bool = False) -> None:
         self.survey = survey
         self.root = Node(None, "", None, Scope(lenient=survey))
-        self.entries: dict[Entry, tuple[str, Node]] = {}  # each `ignore` entry, as given and where
+        self.entries: dict[Entry, str] = {}  # each `ignore` entry, and how it was written
         self.matched: set[Entry] = set()
         # Attributes that the user's code reads from values it was handed, and those of them not read from `self`.
         self.mentions: set[str] = set()

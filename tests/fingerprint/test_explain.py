@@ -124,9 +124,10 @@ def test_ignore_takes_names_and_paths(project, entry, recwarn):
     assert not recwarn.list
 
 
+@pytest.mark.parametrize("use", ["self.db, self.k", "str(self)"])
 @pytest.mark.parametrize("entry", ["db", "self.db", "step.db"])
-def test_ignore_reaches_an_attribute_of_self(entry):
-    module = load("class Step:\n    def run(self, row):\n        return self.db, self.k\nstep = Step()")
+def test_ignore_reaches_an_attribute_of_self(entry, use):
+    module = load(f"class Step:\n    def run(self, row):\n        return {use}\nstep = Step()")
     exec("def f(row):\n    return step.run(row)", vars(module))
     module.step.db, module.step.k = (i for i in ()), 1
     before = key(module.f, ignore=entry)

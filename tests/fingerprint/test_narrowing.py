@@ -483,6 +483,11 @@ import os
 os.environ["WIDTH_3"] = "<<1|2>>"
 def f(n):
     return os.getenv(f"WIDTH_{n}")
+=== same: a worker's thread count, when a name is computed
+import os
+os.environ["OMP_NUM_THREADS"] = "<<1|2>>"
+def f(n):
+    return os.getenv(f"WIDTH_{n}")
 === differ: an environment variable read by a helper with a default
 import os
 os.environ["WIDTH"] = "<<1|2>>"

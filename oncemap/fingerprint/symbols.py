@@ -1,0 +1,54 @@
+"""The values that a function's code names, each with a record of what the code does with it."""
+
+from typing import Any
+
+_ACCUMULATING = ("+", "+=", "-", "-=", "|", "|=")
+
+
+class Symbol:
+    """A value in the code: a variable, a constant, or the result of an attribute, item, call or operator.
+
+    A use is one of: call, pass (as an argument), operand, index (as a key), contains, compare, iterate, store,
+    return and escape. Attributes and items that are read or assigned are symbols of their own.
+    """
+
+    __slots__ = ("args", "attrs", "base", "items", "keywords", "kind", "loaded", "name", "sources", "stored", "uses")
+
+    def __init__(self, kind: str, name: Any = None, base: "Symbol | None" = None, args: "list[Symbol] | None" = None):
+        self.kind, self.name, self.base, self.args = kind, name, base, args or []
+        self.keywords: dict[str, Symbol] = {}
+        self.attrs: dict[str, Symbol] = {}
+        self.items: dict[object, Symbol] = {}
+        self.uses: list[tuple[str, Symbol]] = []  # how, and the call, operator, key or target concerned
+        self.sources: list[Symbol] = []  # what is assigned to a variable
+        self.loaded = self.stored = False
+
+    def escape(self) -> None:
+        self.loaded = True
+        self.uses.append(("escape", self))
+
+    def attr(self, name: str) -> "Symbol":
+        return self.attrs.setdefault(name, Symbol("attr", name, self))
+
+    def item(self, key: "Symbol") -> "Symbol":
+        key.uses.append(("index", self))
+        known = key.kind == "const" and type(key.name) in (str, int)
+        return self.items.setdefault(key.name if known else key, Symbol("item", None, self, [key]))
+
+    def hows(self) -> set[str]:
+        """The kinds of use, apart from attributes and items. `update` is `x += ...` whose result nothing reads."""
+        return {"update" if how == "operand" and other.accumulates(self) else how for how, other in self.uses}
+
+    def accumulates(self, target: "Symbol") -> bool:
+        if self.name not in _ACCUMULATING or self.attrs or self.items:
+            return False
+        return set(self.uses) == {("store", target)}
+
+    def calls(self) -> "list[Symbol]":
+        return [call for how, call in self.uses if how == "call"]
+
+    def only_called(self) -> bool:
+        return not self.attrs and not self.items and self.hows() == {"call"}
+
+    def by_keyword(self) -> bool:
+        return any(call.keywords or call.name == "spread" for call in self.calls())
