@@ -204,7 +204,7 @@ def _bytes(size: Size | None, argument: str) -> int | None:
 
 def _is_read_only(folder: str) -> bool:
     effective = os.access in os.supports_effective_ids
-    return not os.access(folder, os.W_OK, effective_ids=effective) and os.path.isdir(folder)
+    return os.path.isdir(folder) and not os.access(folder, os.W_OK, effective_ids=effective)
 
 
 CacheLike = Cache | str | os.PathLike[str] | None
