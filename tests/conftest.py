@@ -1,6 +1,9 @@
 """Every test gets a cache and a working folder of its own, and nothing reaches out by accident."""
 
+import importlib.util
 import os
+import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -41,3 +44,34 @@ def script(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def run_blocks(script, pytestconfig):
+    """Run a page's code blocks of one kind as one script, and return how many there were."""
+
+    def run(page, kind):
+        path = pytestconfig.rootpath / ("" if page == "README.md" else "docs") / page
+        blocks = re.findall(rf"^```{kind}\n(.*?)^```", path.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+        source = "\n".join(blocks)
+        if kind == "bash":
+            if not shutil.which("bash"):
+                pytest.skip("needs bash")
+            source = f'oncemap() {{ "{sys.executable}" -m oncemap "$@"; }}\n{source}'
+            done = subprocess.run(["bash", "-ec", source], capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+        else:
+            for library in re.findall(r"^(?:from|import) (\w+)", source, re.MULTILINE):
+                if not importlib.util.find_spec(library):
+                    pytest.skip(f"needs {library}")
+            script(source)
+        return len(blocks)
+
+    return run
+
+
+def pytest_sessionfinish(session):
+    """With $NO_SKIPS set, as in CI, a skipped test fails the run."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("NO_SKIPS") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -97,11 +97,21 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     if family(kind) == "list":
         return _from_lists(array)
     if array.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
-        values = iter(to_numpy(array.drop_null()))
-        return _objects([next(values) if present else None for present in array.is_valid().to_pylist()])
+        others = iter(to_numpy(array.drop_null()))
+        return _objects([next(others) if present else None for present in array.is_valid().to_pylist()])
     if pa.types.is_primitive(kind) and not pa.types.is_time(kind) and not pa.types.is_null(kind):
-        return array.to_numpy(zero_copy_only=False, writable=True)  # type: ignore[no-any-return]
+        values = array.to_numpy(zero_copy_only=False)
+        return values if values.flags.writeable else copied(values)  # type: ignore[no-any-return]
     return _objects(array.to_pylist())
+
+
+def copied(array: NDArray[Any]) -> NDArray[Any]:
+    """A writable copy. A large one is in Arrow's memory, which reuses pages where NumPy's would fault in new ones."""
+    if array.nbytes < 2**16 or type(array) is not np.ndarray or array.dtype.kind not in "biuf":
+        return array.copy()
+    copy = np.frombuffer(pa.allocate_buffer(array.nbytes), array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def _from_lists(array: pa.Array) -> NDArray[Any]:

@@ -3,6 +3,10 @@
 from typing import NamedTuple
 
 
+def counted(number: int, noun: str = "row") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 class Failure(NamedTuple):
     """An input row that was left out, and why."""
 
@@ -29,5 +33,5 @@ class Run(NamedTuple):
 
     def __str__(self) -> str:
         failed = f", {self.rows_failed:,} failed" if self.errors else ""
-        counts = f"{self.rows:,} rows, {self.rows_computed:,} computed, {self.rows_reused:,} reused{failed}"
+        counts = f"{counted(self.rows)}, {self.rows_computed:,} computed, {self.rows_reused:,} reused{failed}"
         return f"{self.name}: {counts}, {self.seconds:.1f} s"

@@ -10,19 +10,20 @@ from pyarrow import types
 
 _UNITS = ("s", "ms", "us", "ns")
 _FAMILIES = {
-    "number": lambda kind: types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind),
-    "text": lambda kind: kind in (pa.string(), pa.large_string(), pa.string_view()),
-    "bytes": lambda kind: (
-        kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(kind)
-    ),
-    "list": lambda kind: kind.num_fields == 1 and hasattr(kind, "value_field"),
-    "map": types.is_map,
-    "struct": types.is_struct,
-    "timestamp": lambda kind: types.is_timestamp(kind) and kind.tz is None,
-    "instant": types.is_timestamp,
-    "date": types.is_date,
-    "time": types.is_time,
-    "duration": types.is_duration,
+    getattr(pa.lib, f"Type_{name}"): group
+    for group, names in {
+        "number": "INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 HALF_FLOAT FLOAT DOUBLE"
+        " DECIMAL32 DECIMAL64 DECIMAL128 DECIMAL256",
+        "text": "STRING LARGE_STRING STRING_VIEW",
+        "bytes": "BINARY LARGE_BINARY BINARY_VIEW FIXED_SIZE_BINARY",
+        "list": "LIST LARGE_LIST FIXED_SIZE_LIST LIST_VIEW LARGE_LIST_VIEW",
+        "map": "MAP",
+        "struct": "STRUCT",
+        "date": "DATE32 DATE64",
+        "time": "TIME32 TIME64",
+        "duration": "DURATION",
+    }.items()
+    for name in names.split()
 }
 
 
@@ -50,9 +51,9 @@ def first_misfit(count: int, attempt: Callable[[int], object]) -> Mismatch:
 
 def family(kind: pa.DataType) -> str:
     """The group of types between which values may be cast."""
-    if types.is_map(kind):
-        return "map"
-    return next((name for name, holds in _FAMILIES.items() if holds(kind)), str(kind))
+    if types.is_timestamp(kind):
+        return "timestamp" if kind.tz is None else "instant"
+    return _FAMILIES.get(kind.id) or str(kind)
 
 
 def describe(kind: pa.DataType, *, exact: bool = False) -> str:

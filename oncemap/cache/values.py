@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from oncemap.cache.formats import copied
 from oncemap.cache.types import Mismatch, common_type, conform, first_misfit, lists, structs
 
 _Converter = Callable[[Sequence[Any]], pa.Array]
@@ -47,7 +48,7 @@ def to_column(values: object) -> pa.Array | pa.ChunkedArray:
             return _from_series(values)
         if hasattr(values, "__array__") and (array := _as_numpy(values)).ndim:
             # The copy protects a result from a function that fills the same buffer at each call.
-            return to_array(array.tolist()) if array.dtype == object else _from_numpy(array.copy())
+            return to_array(array.tolist()) if array.dtype == object else _from_numpy(copied(array))
     except _REFUSALS as error:
         raise Mismatch(str(error)) from None
     if isinstance(values, Sequence) and not isinstance(values, str | bytes):

@@ -31,7 +31,7 @@ def test_why_blames_the_input_and_not_an_older_key(clean, words, write, as_json)
     write(words, "id,text\n1,apple\n2,fig\n")
     clean(4)
     miss = as_json("why", as_json("ls", "clean")[0]["id"][:8])["last_miss"]
-    assert "new or changed in input columns ['text']" in miss["reason"] and not miss["changes"]
+    assert "input columns ['text'] are new or changed" in miss["reason"] and not miss["changes"]
 
 
 def test_why_takes_the_last_run_even_if_it_failed(clean, words, cli):

@@ -18,7 +18,7 @@ PROGRAM = """
     order = wide.shuffle(0)["i"]
     assert wide.shuffle(0).map(lambda row: {"j": int(row["text"][-4:])})["j"] == order
     done.set()
-    assert peak[0] < 600e6, peak
+    assert peak[0] < 400e6, peak
 
     column = wide.shuffle(0).to_arrow()["text"]
     assert column.nbytes > 2**31 and column[2199].as_py()[:4] == f"{order[-1]:04}"

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from oncemap.cache.store.store import SHARD_BYTES
 from oncemap.cache.types import Mismatch
 from oncemap.fingerprint import Change
 
-_STEP_ROWS = 4096  # rows are Python objects only this many at a time
+_STEP_ROWS, STEP_BYTES = 4096, 4 * 2**20  # only this much is held as Python objects at a time
 _MEDIA_ROWS = 16  # a decoded image may be a million times the size of the path that is stored
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 
@@ -51,13 +52,20 @@ class Caller:
         self._extra = (rank,) if job.options.with_rank else ()
         self._plain = not (self._extra or job.options.with_indices or job.options.input_columns is not None)
         self._by_row = not job.options.batched and job.options.batch_format in ("python", "numpy")
-        self._deadline, self._halted = 0.0, False
+        self._expired = self._halted = False
+        self._ahead: list[Any] = []
+        self._stride = 16
         self._outcome = Outcome()
         self._step: tuple[Given, Positions, list[Any], list[Any], dict[int, Exception]] | None = None
 
     def halt(self) -> None:
         """Start no further call. Any thread may ask."""
-        self._halted, self._deadline = True, 0.0
+        self._halted = True
+        self._expire()
+
+    def _expire(self) -> None:
+        self._expired = True
+        self._ahead.clear()
 
     def salvage(self) -> Outcome:
         """The calls finished so far. It is for another thread to ask, while this one is stuck in a call."""
@@ -72,18 +80,21 @@ class Caller:
         """Make calls in order until they run out, ``seconds`` pass, a shard's worth is ready or one fails for good."""
         job, started = self._job, time.monotonic()
         self._outcome = outcome = Outcome()
-        self._deadline = started + seconds
-        step = min(_STEP_ROWS, job.input.block) if self._by_row else job.pack
+        self._expired, timer = False, threading.Timer(seconds, self._expire)
+        timer.daemon = True
         if self._by_row and any(map(job.codec.decoder, job.input.schema)):
             step = min(step, _MEDIA_ROWS)
         try:
+            if len(calls) > job.pack:
+                timer.start()
             while outcome.taken < len(calls) and not self._halted:
-                part = calls[outcome.taken : outcome.taken + step]
+                part = calls[outcome.taken :][: min(self._stride, job.input.block) if self._by_row else job.pack]
                 outcome.taken += self._rows(part) if self._by_row else self._batch(part)
-                if outcome.stop or outcome.size >= SHARD_BYTES or time.monotonic() > self._deadline or self._doomed():
+                if outcome.stop or outcome.size >= SHARD_BYTES or self._expired or self._doomed():
                     break
         except BaseException as stop:
             outcome.stop = stop
+        timer.cancel()
         outcome.seconds = time.monotonic() - started
         each = outcome.seconds / max(1, outcome.taken)
         outcome.outputs = [output._replace(seconds=each * len(output.calls)) for output in outcome.outputs]
@@ -100,7 +111,8 @@ class Caller:
 
     def _keep(self, calls: Positions, counts: Positions, table: pa.Table) -> None:
         self._outcome.outputs.append(Output(calls, counts, table))
-        self._outcome.size += table.get_total_buffer_size()
+        self._outcome.size += (size := table.get_total_buffer_size())
+        self._stride = min(_STEP_ROWS, 16 * self._stride, 1 + STEP_BYTES * len(calls) // (1 + size))
 
     def _may_retry(self, attempt: int) -> bool:
         """Whether a call that has failed this often gets another try, after a pause that doubles each time."""
@@ -166,7 +178,7 @@ class Caller:
                         continue
                     failed[at] = error
                     results.append(None)
-                    if self._job.options.on_error == "raise" or time.monotonic() > self._deadline:
+                    if self._job.options.on_error == "raise" or self._expired:
                         break
         except BaseException as stop:
             self._outcome.stop = stop
@@ -176,16 +188,17 @@ class Caller:
         return len(results)
 
     def _loop(self, rows: list[Any], calls: Positions, results: list[Any]) -> None:
-        """The hot loop. A returned dict is copied, since a function may fill the same one at each call."""
-        append, clock, start = results.append, time.monotonic, len(results)
-        indices = iter(() if self._plain else calls[start:].tolist())
+        """The hot loop. It reads no clock: when time is up, another thread empties the list that it is going through."""
+        indices = iter(() if self._plain else calls[len(results) :].tolist())
         function: Callable[[Any], Any] = self._function if self._plain else lambda row: self._invoke(row, next(indices))
+        self._ahead = rows[len(results) :]
+        if self._expired:
+            del self._ahead[1:]
         with self._interrupts.allowed():
-            for row in rows[start:]:
+            for row in self._ahead:
                 result = function(row)
-                append(result.copy() if type(result) is dict and result is not row else result)
-                if clock() > self._deadline:
-                    break
+                # A function may fill the same dict at each call.
+                results.append(result.copy() if type(result) is dict and result is not row else result)
 
     def _convert(
         self, given: Given, calls: Positions, rows: list[Any], results: list[Any], failed: dict[int, Exception]

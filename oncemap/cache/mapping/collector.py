@@ -2,6 +2,7 @@
 
 import re
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Collector:
         self._report = report
         self._pending: list[Output] = []
         self._size = 0
+        self._writing: Future[None] | None = None
         self._flushed, self._key_seconds, self._unchecked = time.monotonic(), 0.0, False
         self._types = RunningTypes(job, found)
 
@@ -59,8 +61,9 @@ class Collector:
         return outcome.stop or (as_error(self.job, min(fatal, key=lambda one: one.calls[0])) if fatal else None)
 
     def tick(self) -> None:
-        patience = max(_FLUSH_SECONDS, KEY_SHARE * self._key_seconds)
-        if self._size >= SHARD_BYTES or time.monotonic() - self._flushed > patience:
+        if self._size >= SHARD_BYTES:
+            self.flush(wait=False)
+        elif time.monotonic() - self._flushed > max(_FLUSH_SECONDS, KEY_SHARE * self._key_seconds):
             self.flush()
         self._report.advance(0)
 
@@ -77,13 +80,25 @@ class Collector:
         changes = self.job.changes() if self.changes or self.job.options.unit == "dataset" else []
         return [change for change in changes if re.search(r"-> (file|depends_on) ", change.path)]
 
-    def flush(self) -> None:
+    def flush(self, wait: bool = True) -> None:
+        """Store what is pending. Without ``wait`` that goes on beside the next calls, one shard at a time."""
         pending, self._pending, self._size = self._pending, [], 0
+        if writing := self._writing:
+            self._writing = None
+            writing.result()
         if pending:
             self.changed()
-            for stored in store_outputs(self.job.store, pending):
-                self._place(stored)
+            if wait:
+                self._store(pending)
+            else:
+                writer = ThreadPoolExecutor(1, "oncemap-writer")
+                self._writing = writer.submit(self._store, pending)
+                writer.shutdown(wait=False)
         self._flushed = time.monotonic()
+
+    def _store(self, outputs: list[Output]) -> None:
+        for stored in store_outputs(self.job.store, outputs):
+            self._place(stored)
 
     def _place(self, stored: Stored) -> None:
         job, (calls, counts, shard) = self.job, stored

@@ -144,12 +144,16 @@ def _verdicts(results: Any, rows: int) -> pa.Table:
         results = results.to_pylist()
     if isinstance(results, str | Mapping) or not isinstance(results, Iterable) or getattr(results, "ndim", 1) != 1:
         raise Mismatch(f"it is of type {type(results).__name__}, not one true or false for each row")
-    results = results if isinstance(results, list) else list(results)
+    if not isinstance(results, list):
+        results = results.tolist() if hasattr(results, "tolist") else list(results)
     if len(results) != rows:
         raise Mismatch(f"it gave {len(results)} answers for {rows} rows")
-    if not set(map(type, results)) <= {bool, np.bool_}:
-        results = [_truth(result, row) for row, result in enumerate(results)]
-    keep = as_arrow(np.fromiter(results, np.uint8, rows)).cast(pa.bool_())
+    try:
+        answers = bytes(results)  # by far the quickest way through a list of bools
+    except (TypeError, ValueError):
+        answers = bytes(_truth(result, row) for row, result in enumerate(results))
+    bits = np.packbits(np.frombuffer(answers, np.uint8), bitorder="little")
+    keep = pa.Array.from_buffers(pa.bool_(), rows, [None, pa.py_buffer(bits)])
     return pa.Table.from_arrays([keep, pa.nulls(rows)], [KEEP, LENGTH])
 
 

@@ -40,10 +40,10 @@ class Found:
         self.newest = 0
 
     def add(self, shard: Shard, calls: Positions, counts: Positions, rows: Positions | None = None) -> int:
-        self.shard[calls], self.count[calls] = len(self.shards), counts
-        self.row[calls] = np.cumsum(counts) - counts if rows is None else rows
         self.shards.append(shard)
-        return len(self.shards) - 1
+        self.row[calls], self.count[calls] = np.cumsum(counts) - counts if rows is None else rows, counts
+        self.shard[calls] = number = len(self.shards) - 1  # last, since another thread may be looking
+        return number
 
     def missing(self) -> Positions:
         return np.flatnonzero(self.shard < 0)

@@ -15,6 +15,7 @@ from oncemap.cache.mapping.index import Found
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.mapping.made import merge
 from oncemap.cache.rows import get_positions
+from oncemap.cache.run import counted
 from oncemap.cache.store.store import digest_of
 
 
@@ -48,7 +49,7 @@ def make_plan(job: Job, whole: Frame, calls: Calls, history: History) -> Plan:
         return Plan(found, "refresh was asked for" if job.options.refresh is True else f"ONCEMAP_MODE is {mode()}")
     found = stored_calls(job, calls)
     if chosen := _refreshed(job, whole, calls, found):
-        return Plan(found, f"the refresh test chose {chosen:,} stored rows")
+        return Plan(found, f"the refresh test chose {counted(chosen)}")
     return _explained(job, calls, history, found) if len(found.missing()) else Plan(found, None)
 
 
@@ -83,7 +84,10 @@ def _explained(job: Job, calls: Calls, history: History, found: Found) -> Plan:
         return Plan(found, "; ".join(changes), expected=False)
     if known and known["whole"] == calls.whole:
         gone = "stored results were removed or damaged"
-        return Plan(found, gone if known.get("finished") else "an earlier run left them unfinished or failed", False)
-    rows, files = job.count_rows(found.missing()), " or the files that they name" if calls.files is not None else ""
-    unit = {"row": f"{rows:,} rows", "batch": f"the batches of {rows:,} rows", "dataset": "the rows"}[job.options.unit]
-    return Plan(found, f"{unit}{files} are new or changed in input columns {list(calls.columns)}")
+        return Plan(found, gone if known.get("finished") else "an earlier run left calls unfinished or failed", False)
+    rows, files = (
+        counted(job.count_rows(found.missing())),
+        " or the files that they name" if calls.files is not None else "",
+    )
+    unit = {"row": rows, "batch": f"the batches of {rows}", "dataset": "some rows"}[job.options.unit]
+    return Plan(found, f"input columns {list(calls.columns)}{files} are new or changed in {unit}")

@@ -44,7 +44,8 @@ class Report:
     def say(self, text: str) -> None:
         if self._shown and sys.stderr:
             with suppress(OSError):
-                print(f"{self._label}: {text}", file=sys.stderr, flush=True)
+                line = f"{self._label}: {text}"  # names and reasons may come from data
+                print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr, flush=True)
 
     def expect(self, rows: int) -> None:
         """Start the bar afresh, for this many rows to compute."""

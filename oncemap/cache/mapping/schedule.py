@@ -20,7 +20,6 @@ from oncemap.cache.mapping.collector import KEY_SHARE, Collector
 from oncemap.cache.mapping.failures import rows_of
 from oncemap.cache.mapping.interrupts import Interrupts
 from oncemap.cache.rows import Positions
-from oncemap.cache.store.store import SHARD_BYTES
 from oncemap.cache.workers.lane import Lane
 
 _POLL = 0.05
@@ -101,7 +100,7 @@ class Scheduler:
         if outcome.taken:
             rate = outcome.taken / max(outcome.seconds, 1e-6)
             self._seconds = max(lane.unit_seconds, KEY_SHARE * outcome.overhead)
-            fitting = SHARD_BYTES * outcome.taken / max(1, outcome.size)
+            fitting = lane.unit_bytes * outcome.taken / max(1, outcome.size)
             self._size = int(min(rate * self._seconds, fitting, _GROWTH * max(outcome.taken, self._size)))
             self._least = int(rate * self._seconds / KEY_SHARE)
         stop = self._collector.add(outcome)

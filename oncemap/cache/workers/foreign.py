@@ -14,7 +14,7 @@ from oncemap.cache.mapping.job import Job
 from oncemap.cache.rows import Positions
 from oncemap.cache.store.store import Store
 from oncemap.cache.workers import shipping, worker
-from oncemap.cache.workers.lane import Lane
+from oncemap.cache.workers.lane import DistantLane, Lane
 
 _KEPT_JOBS = 2
 _jobs: dict[str, Job] = {}  # in a worker: the latest jobs, by token
@@ -91,10 +91,7 @@ class _Parcel:
         return self._scattered or self.package
 
 
-class ForeignLane(Lane):
-    shares_state = False
-    unit_seconds = 1.0
-
+class ForeignLane(DistantLane):
     def __init__(self, executor: Any, parcel: _Parcel, token: str, name: str, rank: int) -> None:
         self._executor, self._parcel, self._token, self._name, self._rank = executor, parcel, token, name, rank
         self._asked = True

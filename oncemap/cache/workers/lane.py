@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
 
-from oncemap.cache.mapping.caller import Outcome
+from oncemap.cache.mapping.caller import STEP_BYTES, Outcome
 from oncemap.cache.rows import Positions
+from oncemap.cache.store.store import SHARD_BYTES
 
 
 class Lane(ABC):
     shares_state = True  # whether it calls the very function that the user passed, rather than a copy
-    unit_seconds = 0.1
+    unit_seconds, unit_bytes = 0.1, STEP_BYTES
 
     @abstractmethod
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
@@ -33,3 +34,10 @@ class Lane(ABC):
 
     def close(self) -> None:
         self.halt()
+
+
+class DistantLane(Lane):
+    """One in another process, where each unit becomes a shard."""
+
+    shares_state = False
+    unit_seconds, unit_bytes = 1.0, SHARD_BYTES

@@ -20,7 +20,7 @@ from oncemap.cache.mapping.job import Job
 from oncemap.cache.options import Workers
 from oncemap.cache.rows import Positions
 from oncemap.cache.workers import boot, shipping
-from oncemap.cache.workers.lane import Lane
+from oncemap.cache.workers.lane import DistantLane, Lane
 
 _EXIT_SECONDS = 0.5
 _THREAD_COUNTS = (
@@ -71,10 +71,7 @@ def process_lanes(job: Job, workers: Workers, most: int) -> Iterator[Lane]:
         yield ProcessLane(assignment, workers.kind)
 
 
-class ProcessLane(Lane):
-    shares_state = False
-    unit_seconds = 1.0
-
+class ProcessLane(DistantLane):
     def __init__(self, assignment: boot.Assignment, kind: str) -> None:
         self._assignment, self._kind = assignment, kind
         self._start()
