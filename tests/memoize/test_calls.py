@@ -161,6 +161,16 @@ def test_a_new_process_hits_and_a_miss_says_why(script, cache_dir):
     assert not any(b"hunter2" in path.read_bytes() for path in cache_dir.rglob("*") if path.is_file())
 
 
+def test_nested_keys_store_no_strings(cache_dir):
+    def items(token):
+        yield len(token)
+
+    inner = om.memoize(lambda token: len(str(token)))
+    outer = om.memoize(lambda token: [inner(token), *om.snapshot(items, fn_kwargs={"token": token})])
+    assert [outer(token) for token in ("hunter2.key", "db://hunter2/a.b")] == [[11, 11], [16, 16]]
+    assert not any(b"hunter2" in path.read_bytes() for path in cache_dir.rglob("*") if path.is_file())
+
+
 def test_exceptions_pass_through_and_are_not_kept():
     calls = []
 
@@ -262,6 +272,20 @@ def test_a_missing_or_damaged_object_is_a_miss(cache_dir, harm, capsys):
         assert len(calls) == number
     assert len(calls) == 3
     assert "removed or damaged" in capsys.readouterr().err
+
+
+def test_clean_up_and_statistics_know_a_result():
+    @om.memoize
+    def step():
+        return np.arange(100_000), om.dataset({"a": [1]}).shuffle(0), om.dataset({"b": [2, 3]}).select([1])
+
+    cache = om.Cache()
+    step()
+    cache.remove(*(entry.id for entry in cache.entries() if entry.kind != "memo"))
+    assert (step()[2]["b"], cache.verify(), cache.stats().hits) == ([3], [], 1)
+    cache.remove("step")
+    step()
+    assert cache.stats().hits == 1
 
 
 def test_a_cache_that_cannot_be_written_does_not_lose_the_result(cache_dir):

@@ -301,6 +301,27 @@ def test_fetching_a_file_once():
     assert step() == "edited"
 
 
+def test_a_file_that_could_not_be_created_is_still_an_input():
+    def body():
+        with contextlib.suppress(FileExistsError), open("a", "x") as file:
+            file.write("default")
+        return Path("a").read_text()
+
+    step = Step(body)
+    for content in "12":
+        Path("a").write_text(content)
+        assert step() == (content, True)
+
+
+def test_adding_to_a_folder_and_reading_it_always_runs():
+    def body():
+        pq.write_to_dataset(pa.table({"n": [1]}), "parts")
+        return len(pq.read_table("parts"))
+
+    step = Step(body)
+    assert [step()[0] for _ in range(3)] == [1, 2, 3]
+
+
 def test_a_result_that_names_a_file_needs_it():
     def export():
         Path("report.txt").write_text("done")

@@ -37,6 +37,9 @@ def test_it_streams_and_then_replays():
     assert squares(items) == squares(snapshot)[1:] == [n * n for n in range(1, 100)]
     assert source.calls == list(range(100))
     assert [entry.name for entry in om.Cache().entries() if entry.kind in ("snapshot", "map")] == ["Squares"]
+    om.Cache().remove("Squares")
+    list(snapshot)
+    assert len(source.calls) == 200
 
 
 def test_it_resumes_after_a_break_a_failure_or_growth():

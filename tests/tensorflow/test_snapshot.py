@@ -92,6 +92,7 @@ def test_files_count_by_content(read):
         (lambda: Dataset.range(2).map(lambda x: tf.py_function(abs, [x], tf.int64)), "calls Python"),
         (lambda: Dataset.range(2).map(lambda x: tf.io.read_file(tf.strings.as_string(x))), "names are computed"),
         (lambda: tf.data.TextLineDataset("list").map(tf.io.read_file), "names are computed"),
+        (lambda: tf.data.TextLineDataset("ram://a.txt"), "at URLs"),
         (lambda: Dataset.range(2).cache("file"), "cache"),
         (lambda: Dataset.range(2).map(lambda _: tf.timestamp()), "Timestamp depends on state"),
     ],

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from oncemap.adapters.files.locations import is_http, is_url, public
-from oncemap.adapters.memo.inputs import Input, look
+from oncemap.adapters.memo.inputs import ABSENT, Input, look
 from oncemap.fingerprint import Recipe
 from oncemap.fingerprint.scope import parse
 
@@ -49,7 +49,7 @@ def given_files(recipe: Recipe) -> tuple[list[Input], list[str]]:
             inputs.append(look("content", path))
         elif os.path.isdir(path) or ("*" in path and os.path.isdir(os.path.dirname(path.partition("*")[0]))):
             folders.append(path)
-    return inputs, folders
+    return [seen for seen in inputs if seen.state != ABSENT], folders
 
 
 def paths_in(value: object, ignored: set[str], depth: int = _DEPTH) -> Iterator[str]:

@@ -9,10 +9,9 @@ from collections.abc import Callable
 from oncemap._errors import CacheError, OncemapError
 from oncemap.adapters.memo import spies
 from oncemap.adapters.memo.inputs import ABSENT
+from oncemap.adapters.memo.origins import PACKAGE
 from oncemap.adapters.memo.watching import Watch
 from oncemap.fingerprint import Change, Key, Recipe, key, recipe_key
-
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 
 def keys_after(name: str, before: Key, recipe: Callable[[], Recipe], watch: Watch) -> list[Key]:
@@ -77,6 +76,6 @@ def differs(what: str, how: str) -> CacheError:
 def warn(message: str) -> None:
     """Warn at the user's own line."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_code.co_filename.startswith((_PACKAGE, contextlib.__file__)):
+    while frame and frame.f_code.co_filename.startswith((PACKAGE, contextlib.__file__)):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,13 +60,22 @@ def _regular(index: Any) -> list[Any]:
     return [index.array, index.freqstr, index.name]
 
 
+def _zone_parts(zone: Any) -> Any:
+    """pandas 2 takes its zones from pytz, and they go by their names."""
+    return getattr(zone, "zone", None) or zone if type(zone).__module__.startswith("pytz") else zone
+
+
+def _zone(parts: Any) -> Any:
+    return import_module("pytz").timezone(parts) if isinstance(parts, str) else parts
+
+
 def _datetimes(values: Any, zone: Any) -> Any:
     array = pd.array(values, copy=False)
-    return array.tz_localize("UTC").tz_convert(zone) if zone else array
+    return array.tz_localize("UTC").tz_convert(_zone(zone)) if zone else array
 
 
 def _timestamp(value: Any, zone: Any) -> Any:
-    return pd.Timestamp(value).tz_localize("UTC").tz_convert(zone) if zone else pd.Timestamp(value)
+    return pd.Timestamp(value).tz_localize("UTC").tz_convert(_zone(zone)) if zone else pd.Timestamp(value)
 
 
 def _text(values: Any, storage: str, nan: bool) -> Any:
@@ -102,7 +112,7 @@ KINDS = {
     "pandas.TimedeltaIndex": _by_parts(
         _regular, lambda values, freq, name: pd.TimedeltaIndex(values, freq=freq, name=name)
     ),
-    "pandas.DatetimeArray": _by_parts(lambda array: [np.array(array._ndarray), array.tz], _datetimes),
+    "pandas.DatetimeArray": _by_parts(lambda array: [np.array(array._ndarray), _zone_parts(array.tz)], _datetimes),
     "pandas.TimedeltaArray": _by_parts(lambda array: [np.array(array)], lambda values: pd.array(values, copy=False)),
     "pandas.PeriodArray": _by_parts(
         lambda array: [np.array(array.asi8), array.dtype.name],
@@ -122,7 +132,7 @@ KINDS = {
     "pandas.StringArray": _text_kind(lambda array: array.to_numpy(object, na_value=None)),
     "pandas.ArrowStringArray": _text_kind(lambda array: array.__arrow_array__()),
     "pandas.ArrowExtensionArray": _by_parts(lambda array: [array.__arrow_array__()], pd.arrays.ArrowExtensionArray),
-    "pandas.Timestamp": _by_parts(lambda value: [value.asm8, value.tz], _timestamp),
+    "pandas.Timestamp": _by_parts(lambda value: [value.asm8, _zone_parts(value.tz)], _timestamp),
     "pandas.Timedelta": _by_parts(lambda value: [value.asm8], pd.Timedelta),
     "pandas.Period": _by_parts(
         lambda value: [value.ordinal, value.freqstr], lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq)

@@ -9,35 +9,23 @@ import functools
 import os
 import re
 import sys
-import sysconfig
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from types import FrameType, ModuleType
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any
 
 from oncemap.adapters import files
 from oncemap.adapters.files.locations import as_text, is_url, public
 from oncemap.adapters.memo.inputs import Aspect
+from oncemap.adapters.memo.origins import DIGESTS, Origin, origin_of
 from oncemap.adapters.memo.watching import Watch
 
 _Watches = tuple[Watch, ...]
-_HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
-_LIBRARIES = (_HOME, "<frozen ", *{sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
-_DIGESTS = "oncemap.fingerprint.files"
-# What these modules do with files is Python's or the cache's own business.
-_HOUSEKEEPING = (
-    *("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "zipimport", "linecache", "inspect"),
-    *("traceback", "filelock", "coverage", "oncemap.cache.cache", "oncemap.cache.store", "oncemap.cache.workers"),
-    "oncemap.cache.upkeep",
-    "oncemap.fingerprint",
-)
-_CALLERS = ("oncemap.adapters.memo.step", "oncemap.adapters.snapshot", "oncemap.cache.mapping.caller")
-_USERS_OF_OS = ("genericpath", os.path.__name__, "pathlib", "pathlib._local", "fsspec.implementations.local", _DIGESTS)
+_USERS_OF_OS = ("genericpath", os.path.__name__, "pathlib", "pathlib._local", "fsspec.implementations.local", DIGESTS)
 _TESTS = ("exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "glob", "iglob", "rglob")
 _MEASURES = ("stat", "lstat", "getsize", "getmtime", "getctime")
 _WRITER = re.compile(r"(^|\.)(write|sink)_|Writer\.")
@@ -103,40 +91,10 @@ def _listeners(reading: bool) -> _Watches:
     return tuple({*enclosing(), *(watch for watch, thread in list(_running.items()) if thread != here)})
 
 
-class _Origin(NamedTuple):
-    """The library code between a step and here, innermost first."""
-
-    modules: list[str]
-    functions: list[str]
-
-
-def _origin() -> _Origin | None:
-    """Who is asking, or None if it is no step's doing."""
-    frame: FrameType | None = sys._getframe(1)
-    modules, functions = list[str](), list[str]()
-    while frame:
-        module = str(frame.f_globals.get("__name__"))
-        if module != __name__:
-            if module.startswith(_CALLERS) or not _is_library(frame.f_code.co_filename):
-                break
-            if module.startswith(_HOUSEKEEPING) and _DIGESTS not in (module, *modules):
-                return None
-            functions.append(frame.f_code.co_qualname)
-            modules.append(module)
-        frame = frame.f_back
-    return _Origin(modules, functions)
-
-
-def _is_library(path: str) -> bool:
-    return path.startswith(_LIBRARIES) or "site-packages" + os.sep in path or "dist-packages" + os.sep in path
-
-
-def _report(path: object, reading: bool, tell: Callable[[Watch, str, _Origin], None]) -> None:
+def _report(path: object, reading: bool, tell: Callable[[Watch, str, Origin], None]) -> None:
     if not isinstance(path, str | bytes | os.PathLike) or not (watches := _listeners(reading)):
         return
-    name = os.fsdecode(path)
-    system = name.startswith(_SYSTEM) and not name.startswith("/dev/shm/")
-    if system or "\0" in name or _is_library(name + os.sep) or (origin := _origin()) is None:
+    if (origin := origin_of(name := os.fsdecode(path))) is None:
         return
     with reporting_to(()):
         for watch in watches:
@@ -155,9 +113,10 @@ def _written(path: object, how: Callable[[Watch, str], None] = Watch.replaced) -
 
 
 def _on_open(path: object, mode: object, flags: int) -> None:
-    if flags & (os.O_TRUNC | os.O_EXCL):
-        # tempfile opens its folder in name only
-        _written(path, lambda watch, name: None if os.path.isdir(name) else watch.replaced(name))
+    if flags & os.O_EXCL:
+        _written(path, Watch.created)
+    elif flags & os.O_TRUNC:
+        _written(path)
     elif flags & os.O_WRONLY:
         _written(path, Watch.appended)
     else:
@@ -167,7 +126,7 @@ def _on_open(path: object, mode: object, flags: int) -> None:
 def _on_rename(source: object, target: object, *folders: int) -> None:
     if max(folders) < 0:
         _read(source, "tree")
-        _written(target)
+        _written(target, Watch.cleared)
 
 
 def _on_connect(database: object) -> None:
@@ -186,7 +145,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.mkdir": lambda path, mode, folder: _written(path if folder < 0 else None, Watch.made_folder),
     "os.remove": lambda path, folder: _written(path if folder < 0 else None),
     "os.rename": _on_rename,
-    "shutil.rmtree": lambda path, *_: _written(path),
+    "shutil.rmtree": lambda path, *_: _written(path, Watch.cleared),
     "sqlite3.connect": _on_connect,
 }
 
@@ -196,9 +155,9 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         _EVENTS[event](*args)
 
 
-def _tested(watch: Watch, name: str, origin: _Origin) -> None:
+def _tested(watch: Watch, name: str, origin: Origin) -> None:
     called = origin.functions[-1].rpartition(".")[2] if origin.functions else "stat"
-    if _DIGESTS in origin.modules:
+    if DIGESTS in origin.modules:
         watch.saw("content", name)
     else:
         watch.saw("stat" if called in _MEASURES else "kind", name, asked=called in _TESTS + _MEASURES)
@@ -215,12 +174,12 @@ def _getcwd() -> str:
     return os.getcwd()
 
 
-def _handed_over(watch: Watch, name: str, origin: _Origin) -> None:
+def _handed_over(watch: Watch, name: str, origin: Origin) -> None:
     if any(module.startswith(("pyarrow", "polars")) for module in origin.modules[:2]) and not is_url(name):
         name = os.path.expanduser(name)
         if not any(map(_WRITER.search, origin.functions)):
             watch.saw("content" if os.path.isfile(name) else "tree", name)
-        elif not os.path.isdir(name):
+        else:
             watch.replaced(name)
 
 
@@ -232,7 +191,7 @@ def _fspath(path: Any) -> Any:
 
 
 def _find(original: Callable[..., list[files.Source]], paths: Any, **options: Any) -> list[files.Source]:
-    def remote(watch: Watch, url: str, origin: _Origin) -> None:
+    def remote(watch: Watch, url: str, origin: Origin) -> None:
         if options.get("storage_options") or public(url) != url:
             watch.problem = f"it read {public(url)} with credentials or options, which are not stored to check it with"
         else:

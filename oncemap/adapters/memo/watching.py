@@ -12,20 +12,23 @@ class Watch:
     def __init__(self, cache_folder: str) -> None:
         self.cache_folder = os.path.join(cache_folder, "")
         self.problem: str | None = None  # why no list of inputs can describe this run
-        self._cwd = os.getcwd()
+        self._cwd = _cwd()
         self._seen: dict[tuple[Aspect, str], Input] = {}
         self._asked: set[str] = set()  # paths that the step tested itself, rather than a library on its way to a write
-        self._own: set[str] = set()  # files and folders that hold only what the step put there
+        self._own: set[str] = set()  # files that hold only what the step put there
+        self._cleared: set[str] = set()  # and folders
         self._made: set[str] = set()  # folders that it created
         self._appended: set[str] = set()
 
     def saw(self, aspect: Aspect, path: str, *, asked: bool = True, known: Input | None = None) -> None:
         full = self._full(path)
         if aspect not in ("url", "cwd"):
-            if not self._own.isdisjoint(_lineage(full)) or os.path.join(full, "").startswith(self.cache_folder):
+            if self.wrote(full) or os.path.join(full, "").startswith(self.cache_folder):
                 return
-            path = path if os.getcwd() == self._cwd else full
-        if full in self._appended and aspect != "kind":
+            path = path if _cwd() == self._cwd else full
+        # A folder among its own files is one that a native writer put more files in.
+        added = full in self._appended or (full in self._own and self._made.isdisjoint(_lineage(full)))
+        if added and aspect not in ("kind", "cwd"):
             self.problem = f"it read {path} after adding to it"
         if asked:
             self._asked.add(full)
@@ -33,8 +36,19 @@ class Watch:
             self._seen.setdefault((aspect, path), known or look(aspect, path))
 
     def replaced(self, path: str) -> None:
-        """The step is about to overwrite or remove a file, or a whole folder."""
+        """The step is about to overwrite or remove a file."""
         self._own.add(self._full(path))
+
+    def created(self, path: str) -> None:
+        """The same, but only if there is none yet."""
+        if os.path.lexists(path):
+            self.saw("kind", path)
+        else:
+            self.replaced(path)
+
+    def cleared(self, path: str) -> None:
+        """The step is about to remove a folder, or to rename something to this name."""
+        self._cleared.add(self._full(path))
 
     def appended(self, path: str) -> None:
         if self._made.isdisjoint(_lineage(full := self._full(path))):
@@ -45,7 +59,8 @@ class Watch:
             self._made.add(self._full(path))
 
     def wrote(self, path: str) -> bool:
-        return not self._own.isdisjoint(_lineage(self._full(path)))
+        full = self._full(path)
+        return (full in self._own and not os.path.isdir(full)) or not self._cleared.isdisjoint(_lineage(full))
 
     def knows(self, path: str) -> bool:
         """Whether a file is one that the step wrote, or one whose content is recorded."""
@@ -59,7 +74,7 @@ class Watch:
 
     def add_given(self, given: Iterable[Input], folders: Iterable[str]) -> None:
         """Count what the arguments name, which native code may have read unseen, unless it was there to be written."""
-        written = self._own | self._made | self._appended
+        written = self._written()
         for known in given:
             if written.isdisjoint(_lineage(self._full(known.path))):
                 self._seen.setdefault((known.aspect, known.path), known)
@@ -72,7 +87,7 @@ class Watch:
     def add_returned(self, paths: Iterable[str]) -> None:
         """Count what a result names, as the step left it: the result is of no use once that is gone."""
         for path in paths:
-            if os.path.isfile(path) or self._full(path) in self._made | {os.path.dirname(own) for own in self._own}:
+            if os.path.isfile(path) or self._full(path) in self._made | set(map(os.path.dirname, self._written())):
                 known = look("content" if os.path.isfile(path) else "kind", path)
                 self._seen.setdefault((known.aspect, path), known)
                 self._asked.add(self._full(path))
@@ -80,7 +95,7 @@ class Watch:
     def finish(self) -> list[Input]:
         """The inputs. If one is no longer as it was seen, that is a ``problem``."""
         temporary = {folder for folder in self._made if not os.path.lexists(folder)}
-        written = self._own | self._made | self._appended
+        written = self._written()
         inputs = []
         for seen in list(self._seen.values()):
             full = self._full(seen.path)
@@ -97,8 +112,18 @@ class Watch:
             if seen.aspect != "kind" or seen.path not in read
         ]
 
+    def _written(self) -> set[str]:
+        return self._own | self._cleared | self._made | self._appended
+
     def _full(self, path: str) -> str:
-        return os.path.normpath(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+        return os.path.normpath(path if os.path.isabs(path) else os.path.join(_cwd(), path))
+
+
+def _cwd() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:  # it was removed, which a step that names its files in full does not mind
+        return ""
 
 
 def _lineage(path: str) -> Iterator[str]:

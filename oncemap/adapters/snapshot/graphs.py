@@ -60,6 +60,8 @@ class Graph:
             return
         self._library = {function.signature.name: function for function in graph.library.function}
         values = self._evaluate(graph.node, {})
+        if any("://" in path for path in self.paths()):
+            self.doubt = self.doubt or "it reads files at URLs"
         self.digest = digest_of([values[node.name].digest for node in graph.node if node.op == "_Retval"])
 
     def paths(self) -> Iterator[str]:

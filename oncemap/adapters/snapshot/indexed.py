@@ -89,13 +89,14 @@ class Indexed(Source):
             start += frame.length
             stateful = run.rows_computed and not _has_key(self.recipe, key)
             if stateful:  # a stored range would be served without moving the state on
-                _forget(recording.store, run.key, calls_too=True)
+                for segment in _forget(recording.store, run.key):
+                    recording.store.files.delete(segment)
             yield from packed_items(frame)
             if stateful:
                 yield from watched(self.packed(start), recording)
                 return
         if length:
-            _forget(recording.store, run.key, calls_too=False)
+            recording.segments = _forget(recording.store, run.key)
 
 
 class _Ranges:
@@ -160,11 +161,12 @@ def _has_key(recipe: Callable[[], Recipe], key: object) -> bool:
     return False
 
 
-def _forget(store: Store, key: str, calls_too: bool) -> None:
-    """Drop the entries of the ranges, which users would find listed beside their snapshot."""
+def _forget(store: Store, key: str) -> list[str]:
+    """Drop the entries of the ranges, which would be listed beside their snapshot. Their calls' segments remain."""
+    segments = []
     with suppress(CacheError):
         for name in store.digests("entries"):
             if name.endswith(key[:8]) and (entry := store.read("entries", name) or {}).get("key") == key:
                 store.files.delete(f"entries/{name}.json")
-                for segment in entry["segments"] if calls_too else ():
-                    store.files.delete(segment)
+                segments += entry["segments"]
+    return list(dict.fromkeys(segments))

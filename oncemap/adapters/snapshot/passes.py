@@ -97,7 +97,7 @@ class Pass:
             self._account.say(f"the snapshot is not kept, since {watch.problem}")
         elif keys and mode() not in ("off", "verify"):
             for key in keys:
-                self._results.remember(key, inputs, self.frame, (), seconds=seconds)
+                self._results.remember(key, inputs, self.frame, (), seconds=seconds, segments=recording.segments)
             self._account.computed(rows_computed=self.frame.length - recording.reused, rows_reused=recording.reused)
             self._cache._written()
 

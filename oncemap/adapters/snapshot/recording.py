@@ -32,6 +32,7 @@ class Recording:
         self.store, self.outer = store, outer
         self.watch = Watch(store.files.folder)
         self.reused = 0
+        self.segments: list[str] = []  # of the calls that made its items, which are removed with it
         self._frames: list[Frame] = []
         self._writer = ShardWriter(store, name)
         self._pending: list[bytes] = []

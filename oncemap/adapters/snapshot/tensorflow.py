@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.data.util import structure
+from tensorflow.python.util import deprecation
 
 from oncemap._errors import InputError, TransformError, UnhashableError
 from oncemap.adapters.memo.inputs import look
@@ -58,10 +59,13 @@ class _Elements:
     def dataset(self, items: Callable[..., Iterable[Any]], args: tuple[Any, ...] = ()) -> Any:
         kinds, shapes = (tuple(getattr(part, name) for part in self.components) for name in ("dtype", "shape"))
         # This form takes arrays as they are. With output_signature, tensors are built in Python, which is slower.
-        flat = tf.data.Dataset.from_generator(items, kinds, shapes, args=args or None)
+        with deprecation.silence():
+            flat = tf.data.Dataset.from_generator(items, kinds, shapes, args=args or None)
         # Left to itself, tracing may learn more or less of a ragged or sparse shape than the source declared.
         encoded = flat.map(lambda *arrays: tuple(structure.to_tensor_list(self.spec, self.element(*arrays))))
-        return tf.data.experimental.from_variant(tf.data.experimental.to_variant(encoded), self.spec)
+        result = tf.data.experimental.from_variant(tf.data.experimental.to_variant(encoded), self.spec)
+        result._oncemap_source = encoded  # TensorFlow holds the Python functions only as long as this lives
+        return result
 
 
 def _arrays(dataset: Any) -> Iterator[tuple[Any, ...]]:
@@ -84,18 +88,19 @@ class _Source(Source):
                 '  Give it version="a name of its own", and change that whenever its elements would change.\n'
                 "  Files that it reads can be declared too, with depends_on=."
             )
-        described = {"graph": graph.digest, "spec": repr(self._dataset.element_spec), "tensorflow": tf.__version__}
-        return self._recipe(_NAME, **described, functions=[Recipe(function) for function in graph.functions])
+        described = {"graph": graph.digest, "spec": repr(self._dataset.element_spec)}
+        return self._recipe(tf.data.Dataset, **described, functions=[Recipe(function) for function in graph.functions])
 
     def record(self, recording: Recording) -> Packed:
-        for path in Graph(self._dataset).paths():
-            if "://" in path:
-                recording.watch.add_known([look("url", path)] if path.startswith(("s3://", "gs://")) else [])
-            elif os.path.isfile(path) or (any(mark in path for mark in "*?[") and path.strip("*?[]/.")):
-                recording.watch.add_known([look("content" if os.path.isfile(path) else "tree", path)])
-        for watch in recording.outer:
-            watch.add_known(recording.watch.finish())
+        paths = [path for path in Graph(self._dataset).paths() if os.path.isfile(path) or _is_pattern(path)]
+        inputs = [look("content" if os.path.isfile(path) else "tree", path) for path in paths]
+        for watch in (*recording.outer, recording.watch):
+            watch.add_known(inputs)
         yield from watched(self.packed(), recording)
+
+
+def _is_pattern(text: str) -> bool:
+    return "://" not in text and any(mark in text for mark in "*?[") and bool(text.strip("*?[]/."))
 
 
 class _ShardFunction:

@@ -1,0 +1,52 @@
+"""Whether a use of a file is a step's own, judged by the file's place and by the code on the stack."""
+
+import os
+import re
+import sys
+import sysconfig
+from types import FrameType
+from typing import NamedTuple
+
+PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_LIBRARIES = (PACKAGE, "<frozen ", *{sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
+DIGESTS = "oncemap.fingerprint.files"
+# What these modules do with files is the business of Python, of a log, of a client's credentials or of the cache.
+_HOUSEKEEPING = re.compile(
+    r"(_frozen_importlib\w*|importlib\.(_bootstrap\w*|metadata)|zipimport|linecache|inspect|traceback|coverage|logging"
+    r"|filelock|netrc|(aio)?botocore|google\.auth|oncemap\.cache\.(cache|store|upkeep|workers)|oncemap\.fingerprint"
+    r"|oncemap\.adapters\.memo\.arguments)\b"
+)
+_CALLERS = ("oncemap.adapters.memo.step", "oncemap.adapters.snapshot", "oncemap.cache.mapping.caller")
+_OURS = (__name__, "oncemap.adapters.memo.spies")
+
+
+class Origin(NamedTuple):
+    """The library code between a step and here, innermost first."""
+
+    modules: list[str]
+    functions: list[str]
+
+
+def origin_of(path: str) -> Origin | None:
+    """Who is using a path, or None if that is no step's doing or the path is no input."""
+    system = path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")
+    if system or "\0" in path or _is_library(path + os.sep):
+        return None
+    frame: FrameType | None = sys._getframe(1)
+    modules, functions = list[str](), list[str]()
+    while frame:
+        module = str(frame.f_globals.get("__name__"))
+        if module not in _OURS:
+            if module.startswith(_CALLERS) or not _is_library(frame.f_code.co_filename):
+                break
+            if _HOUSEKEEPING.match(module) and DIGESTS not in (module, *modules):
+                return None
+            functions.append(frame.f_code.co_qualname)
+            modules.append(module)
+        frame = frame.f_back
+    return Origin(modules, functions)
+
+
+def _is_library(path: str) -> bool:
+    return path.startswith(_LIBRARIES) or "site-packages" + os.sep in path or "dist-packages" + os.sep in path
