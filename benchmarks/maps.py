@@ -22,9 +22,10 @@ import oncemap as om
 
 datasets.disable_progress_bars()
 WORDS = np.array(
-    """the of and to in is was for that with as on by at from this be are an which or had not but first one their its new
-    after who they two been also has have were other when during there into school more time years city world between
-    national university unbelievable tokenization reproducibility photosynthesis counterintuitive film music""".split()  # noqa: SIM905 - prose is shorter
+    """the of and to in is was for that with as on by at from this be are an which or had not but first one their
+    its new after who they two been also has have were other when during there into school more time years
+    city world between national university unbelievable tokenization reproducibility photosynthesis counterintuitive
+    film music""".split()  # noqa: SIM905 - prose is shorter
 )
 
 

@@ -28,9 +28,8 @@ def show(title, times):
     print(f"{title}\n  oncemap {ours:.4g} s")
     for name, seconds in times.items():
         if name != "oncemap":
-            print(
-                f"  {name} {seconds:.4g} s: oncemap takes {ours / seconds:.2f}x that, or is {seconds / ours:.2f}x as fast"
-            )
+            ratio = ours / seconds
+            print(f"  {name} {seconds:.4g} s: oncemap takes {ratio:.2f}x that, or is {1 / ratio:.2f}x as fast")
 
 
 def main(cases):

@@ -82,13 +82,12 @@ class Caller:
         self._outcome = outcome = Outcome()
         self._expired, timer = False, threading.Timer(seconds, self._expire)
         timer.daemon = True
-        if self._by_row and any(map(job.codec.decoder, job.input.schema)):
-            step = min(step, _MEDIA_ROWS)
+        most = _MEDIA_ROWS if any(map(job.codec.decoder, job.input.schema)) else job.input.block
         try:
             if len(calls) > job.pack:
                 timer.start()
             while outcome.taken < len(calls) and not self._halted:
-                part = calls[outcome.taken :][: min(self._stride, job.input.block) if self._by_row else job.pack]
+                part = calls[outcome.taken :][: min(self._stride, most) if self._by_row else job.pack]
                 outcome.taken += self._rows(part) if self._by_row else self._batch(part)
                 if outcome.stop or outcome.size >= SHARD_BYTES or self._expired or self._doomed():
                     break
@@ -188,7 +187,7 @@ class Caller:
         return len(results)
 
     def _loop(self, rows: list[Any], calls: Positions, results: list[Any]) -> None:
-        """The hot loop. It reads no clock: when time is up, another thread empties the list that it is going through."""
+        """The hot loop. It reads no clock: when time is up, another thread empties the list that it goes through."""
         indices = iter(() if self._plain else calls[len(results) :].tolist())
         function: Callable[[Any], Any] = self._function if self._plain else lambda row: self._invoke(row, next(indices))
         self._ahead = rows[len(results) :]
