@@ -37,6 +37,16 @@ def test_elements_come_back_with_their_spec():
         assert repr(list(snapshot)) == repr(list(snapshot)) == repr(list(dataset))
 
 
+def test_shapes_may_vary_and_an_error_comes_in_its_place():
+    source = Dataset.range(40).map(lambda x: tf.fill(tf.fill([x % 3], x % 4), tf.strings.as_string(x)))
+    assert listed(om.snapshot(source)) == listed(om.snapshot(source)) == listed(source)
+    seen = []
+    with pytest.raises(tf.errors.OpError, match="five"):
+        for element in om.snapshot(Dataset.range(9).map(lambda x: tf.debugging.check_numerics(1 / (x - 5), "five"))):
+            seen.append(element)
+    assert len(seen) == 5
+
+
 def test_an_equal_graph_replays_and_any_other_does_not():
     def pipeline(count=4, scale=2):
         return Dataset.range(count).shuffle(4).cache().map(lambda x: x * scale, num_parallel_calls=2).prefetch(1)

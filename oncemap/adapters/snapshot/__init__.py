@@ -5,4 +5,5 @@ sources     generators                        indexed    indexable objects, thro
 recording   packed items into one frame       claims     who is writing
 replay      a stored frame's items, shards    rows       its items as a Dataset
 tensorflow  tf.data in and out                graphs     the key of a tf.data graph
+elements    tf.data's elements as arrays, and back
 """

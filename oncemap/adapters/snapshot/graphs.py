@@ -32,7 +32,7 @@ _CONTAINED = (
     *("CacheDataset", "Dummy", "Random", "TruncatedNormal", "Multinomial", "SampleDistortedBoundingBox", "Assert"),
     *("Print", "If", "Case", "While", "StatefulPartitionedCall", "ReduceDataset", "DatasetToSingleElement", "_Retval"),
     *("VarHandleOp", "AssignVariableOp", "ReadVariableOp", "ResourceGather", "HashTableV2", "MutableHashTable"),
-    *("LookupTableImport", "LookupTableFind", "LookupTableSize", "TensorArray", *_READERS),
+    *("LookupTableImport", "LookupTableFind", "LookupTableSize", "TensorArray", "CheckNumerics", *_READERS),
 )
 _SCRATCH = ("Shuffle", "CacheDataset", "RandomDataset")  # their handles are to state of their own
 _SEARCH_DEPTH = 8

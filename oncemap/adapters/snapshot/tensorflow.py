@@ -1,16 +1,15 @@
 """A ``tf.data.Dataset`` as a source, and the snapshot as one again. An element is stored as its dense components."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.data.util import structure
-from tensorflow.python.util import deprecation
 
 from oncemap._errors import InputError, TransformError, UnhashableError
 from oncemap.adapters.memo.inputs import look
+from oncemap.adapters.snapshot.elements import Elements, arrays_of
 from oncemap.adapters.snapshot.graphs import Graph
 from oncemap.adapters.snapshot.recording import Recording
 from oncemap.adapters.snapshot.replay import Shard
@@ -21,14 +20,13 @@ from oncemap.cache.options import Options
 from oncemap.fingerprint import Recipe, recipe_key
 
 _NAME = "tf.data.Dataset"
-_STORABLE = (tf.TensorSpec, tf.RaggedTensorSpec, tf.SparseTensorSpec)
 
 
 def snapshot_of(dataset: Any, options: Options, settings: Settings) -> Any:
     refuse_options(options, f"a {_NAME}", "fn_kwargs", "workers")
     if (count := int(dataset.cardinality())) == tf.data.INFINITE_CARDINALITY:
         raise InputError(f"cannot snapshot a {_NAME} that never ends. Call repeat() on the snapshot instead.")
-    elements, source = _Elements(dataset.element_spec), _Source(dataset, options)
+    elements, source = Elements(dataset.element_spec), _Source(dataset, options)
     recipe_key(source.recipe())  # so that a refusal is raised here, and not from inside an iterator
     shard_func, reader_func = settings.shard_func, settings.reader_func
     settings = settings._replace(
@@ -39,45 +37,9 @@ def snapshot_of(dataset: Any, options: Options, settings: Settings) -> Any:
     return result.apply(tf.data.experimental.assert_cardinality(count)) if count >= 0 and not reader_func else result
 
 
-class _Elements:
-    """Between elements of one spec and tuples of arrays."""
-
-    def __init__(self, spec: Any) -> None:
-        self.spec = spec
-        for leaf in tf.nest.flatten(spec):
-            if not isinstance(leaf, _STORABLE) or leaf.dtype in (tf.variant, tf.resource):
-                raise InputError(
-                    f"cannot snapshot a {_NAME} whose elements hold a {type(leaf).__name__}. Give dense, ragged or"
-                    " sparse tensors; flat_map turns windows into those."
-                )
-        self.components = tuple(tf.nest.flatten(spec, expand_composites=True))
-
-    def element(self, *arrays: Any) -> Any:
-        tensors = [tf.convert_to_tensor(array, part.dtype) for array, part in zip(arrays, self.components, strict=True)]
-        return tf.nest.pack_sequence_as(self.spec, tensors, expand_composites=True)
-
-    def dataset(self, items: Callable[..., Iterable[Any]], args: tuple[Any, ...] = ()) -> Any:
-        kinds, shapes = (tuple(getattr(part, name) for part in self.components) for name in ("dtype", "shape"))
-        # This form takes arrays as they are. With output_signature, tensors are built in Python, which is slower.
-        with deprecation.silence():
-            flat = tf.data.Dataset.from_generator(items, kinds, shapes, args=args or None)
-        # Left to itself, tracing may learn more or less of a ragged or sparse shape than the source declared.
-        encoded = flat.map(lambda *arrays: tuple(structure.to_tensor_list(self.spec, self.element(*arrays))))
-        result = tf.data.experimental.from_variant(tf.data.experimental.to_variant(encoded), self.spec)
-        result._oncemap_source = encoded  # TensorFlow holds the Python functions only as long as this lives
-        return result
-
-
-def _arrays(dataset: Any) -> Iterator[tuple[Any, ...]]:
-    options = tf.data.Options()
-    options.threading.private_threadpool_size = os.cpu_count() or 1  # the shared pool may be waiting for this very call
-    for element in dataset.with_options(options):
-        yield tuple(tensor.numpy() for tensor in tf.nest.flatten(element, expand_composites=True))
-
-
 class _Source(Source):
     def __init__(self, dataset: Any, options: Options) -> None:
-        super().__init__(_NAME, partial(_arrays, dataset), options)
+        super().__init__(_NAME, partial(arrays_of, dataset), options)
         self._dataset = dataset
 
     def recipe(self) -> Recipe:
@@ -106,18 +68,18 @@ def _is_pattern(text: str) -> bool:
 class _ShardFunction:
     """As in ``tf.data``, it is given an element, and a tuple is spread over its arguments."""
 
-    def __init__(self, elements: _Elements, function: Callable[..., Any]) -> None:
+    def __init__(self, elements: Elements, function: Callable[..., Any]) -> None:
         self._elements, self._function = elements, function
 
     def __oncemap_key__(self) -> object:
         return self._function
 
     def __call__(self, arrays: tuple[Any, ...]) -> Any:
-        element = self._elements.element(*arrays)
+        element = self._elements.element(arrays)
         return self._function(*element) if type(element) is tuple else self._function(element)
 
 
-def _read(elements: _Elements, reader_func: Callable[[Any], Any], shards: list[Shard]) -> Iterator[tuple[Any, ...]]:
+def _read(elements: Elements, reader_func: Callable[[Any], Any], shards: list[Shard]) -> Iterator[tuple[Any, ...]]:
     """As in ``tf.data``, ``reader_func`` is given a dataset of datasets, and returns one of elements."""
     datasets = tf.data.Dataset.range(len(shards)).map(lambda at: elements.dataset(shards.__getitem__, (at,)))
     result = reader_func(datasets)
@@ -125,4 +87,4 @@ def _read(elements: _Elements, reader_func: Callable[[Any], Any], shards: list[S
         raise TransformError(
             f"reader_func must return a {_NAME} of the source's elements, as shards.flat_map(lambda shard: shard) does."
         )
-    return _arrays(result)
+    return arrays_of(result)
