@@ -50,7 +50,15 @@ def run(root, cases, side):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(content, encoding="utf-8")
     env = {**os.environ, "PYTHONHASHSEED": str(side), "PYTHONDONTWRITEBYTECODE": "1"}
-    command = [sys.executable, str(Path(__file__).with_name("observe.py")), str(root), str(side), *cases]
+    command = [
+        sys.executable,
+        "-X",
+        "faulthandler",
+        str(Path(__file__).with_name("observe.py")),
+        str(root),
+        str(side),
+        *cases,
+    ]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads((root / f"{side}.json").read_text())

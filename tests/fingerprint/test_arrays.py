@@ -114,18 +114,18 @@ a
 <<1|2>>
 === same, stays: a progress bar
 import io, tqdm
-bar = tqdm.tqdm(total=<<5|9>>, file=io.StringIO())
+bar = tqdm.tqdm(total=<<5|9>>, file=io.StringIO(), leave=False)
 def f(n):
     bar.update()
 <<|f(1)>>
 === differ, stays: a progress bar's count, when the function reads it
 import io, tqdm
-bar = tqdm.tqdm(initial=<<0|1>>, file=io.StringIO())
+bar = tqdm.tqdm(initial=<<0|1>>, file=io.StringIO(), leave=False)
 def f(n):
     return bar.n
 === differ, stays: what a progress bar iterates over
 import io, tqdm
-bar = tqdm.tqdm([<<0|1>>], file=io.StringIO())
+bar = tqdm.tqdm([<<0|1>>], file=io.StringIO(), leave=False)
 def f(n):
     return [i for i in bar]
 """)
