@@ -101,7 +101,7 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
         return _objects([next(others) if present else None for present in array.is_valid().to_pylist()])
     if pa.types.is_primitive(kind) and not pa.types.is_time(kind) and not pa.types.is_null(kind):
         values = array.to_numpy(zero_copy_only=False)
-        return values if values.flags.writeable else copied(values)  # type: ignore[no-any-return]
+        return values if values.flags.writeable else copied(values)
     return _objects(array.to_pylist())
 
 
