@@ -47,7 +47,7 @@ def to_pandas(dataset: Dataset, *, lists: bool = False) -> Any:
     apart = {
         field.name
         for field in table.schema
-        if dataset._codec.decoder(field) or (field.type.num_fields and (lists or _is_array(field.type)))
+        if dataset._codec.decoder(field) or _is_array(field.type) or (lists and field.type.num_fields)
     }
     frame = formats.to_pandas(table.drop_columns(list(apart))) if len(apart) < table.num_columns else None
     frame = pandas.DataFrame(index=range(len(table))) if frame is None else frame
@@ -59,7 +59,7 @@ def to_pandas(dataset: Dataset, *, lists: bool = False) -> Any:
 
 
 def _is_array(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_fixed_size_list(kind))
+    return isinstance(kind, pa.FixedSizeListType | pa.FixedShapeTensorType)
 
 
 def like(data: Any, source: Dataset, result: Dataset) -> Any:

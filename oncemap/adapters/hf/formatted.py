@@ -93,6 +93,8 @@ def _same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(_same, a, b))
     if hasattr(a, "_hf_encoded"):
         return a._hf_encoded == b._hf_encoded  # type: ignore[no-any-return]
+    if hasattr(a, "equals") and not a.equals(b):  # a series, whose nulls NumPy would take for NaNs
+        return False
     if hasattr(a, "__array__") and not images.is_image(a):
         one, other = np.asarray(a), np.asarray(b)
         if (str(a.dtype), one.shape) != (str(b.dtype), other.shape):
