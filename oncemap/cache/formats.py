@@ -55,7 +55,7 @@ def to_pandas(table: pa.Table) -> Any:
         import pandas as pd
     except ImportError:
         raise InputError("this needs pandas. Install it with: pip install 'oncemap[pandas]'") from None
-    frame = table.replace_schema_metadata().to_pandas()
+    frame = table.replace_schema_metadata().to_pandas() if table.num_columns else pd.DataFrame(index=range(len(table)))
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count and pa.types.is_integer(column.type):
             nullable = pd.api.types.pandas_dtype(str(column.type).replace("uint", "UInt").replace("int", "Int"))

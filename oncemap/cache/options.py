@@ -128,6 +128,7 @@ class Options(NamedTuple):
 
             close = get_close_matches(unknown[0], MapOptions.__annotations__, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"The options are: {', '.join(self._fields)}."
+            hint = "Give it to read, dataset or oncemap.map instead." if unknown[0] == "cache" else hint
             raise InputError(f"there is no option {unknown[0]!r}. {hint}")
         if (cached := changes.pop("load_from_cache_file", None)) is not None and not cached:
             changes["refresh"] = True

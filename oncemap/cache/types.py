@@ -191,17 +191,22 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return _cast(array, kind.value_type).dictionary_encode().cast(kind)
     if types.is_dictionary(array.type):
         return _cast(array.dictionary, kind).take(array.indices)
+    if types.is_run_end_encoded(array.type):
+        import pyarrow.compute as pc
+
+        return _cast(pc.run_end_decode(array), kind)
     match family(array.type), family(kind):
         case "struct", "struct":
             return _cast_struct(array, kind)
         case "list", "list":
             return _cast_list(array, kind)
-        case "struct", "map":
-            rows = [row and [item for item in row.items() if item[1] is not None] for row in array.to_pylist()]
-            item = pa.null()
-            for field in array.type:
-                item = common_type(item, field.type)
-            return _cast(pa.array(rows, pa.map_(pa.string(), item)), kind)
+        case "list", "map" if family(array.type.value_type) in ("struct", "null"):
+            entries = _cast_list(array, pa.list_(pa.struct({"key": kind.key_type, "value": kind.item_type})))
+            keys, items = (entries.values.field(name) for name in ("key", "value"))
+            if keys.null_count:
+                raise Mismatch("the key of a map cannot be None")
+            offsets = entries.offsets.to_numpy(zero_copy_only=False)
+            return pa.MapArray.from_arrays(offsets, keys, items, kind, mask=array.is_null())
         case ("number", "number") | ("bool", "number"):
             return _cast_number(array, kind)
         case one, other if one == other:

@@ -19,7 +19,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from oncemap.cache.formats import copied
-from oncemap.cache.types import Mismatch, common_type, conform, first_misfit, lists, structs
+from oncemap.cache.types import Mismatch, common_type, conform, family, first_misfit, lists, structs
 
 _Converter = Callable[[Sequence[Any]], pa.Array]
 _REFUSALS = (pa.ArrowException, OverflowError, TypeError, ValueError, RecursionError)
@@ -54,6 +54,31 @@ def to_column(values: object) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, Sequence) and not isinstance(values, str | bytes):
         return to_array(list(values))
     raise Mismatch(f"expected a list or an array with one value a row, not {type(values).__name__}")
+
+
+def has_maps(kind: pa.DataType) -> bool:
+    return pa.types.is_map(kind) or any(has_maps(kind.field(number).type) for number in range(kind.num_fields))
+
+
+def to_maps(values: object, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    """A column of a type with maps in it, which may be given as dicts or as lists of pairs."""
+    if not isinstance(values, list | tuple):
+        return to_column(values)
+    return conform(to_array([_with_entries(value, kind) for value in values]), kind)
+
+
+def _with_entries(value: Any, kind: pa.DataType) -> Any:
+    """The value with each map as a list of ``{"key": ..., "value": ...}``."""
+    if pa.types.is_map(kind) and isinstance(value, Mapping | list):
+        pairs = value.items() if isinstance(value, Mapping) else value
+        if all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            return [{"key": key, "value": _with_entries(item, kind.item_type)} for key, item in pairs]
+    elif pa.types.is_struct(kind) and isinstance(value, Mapping):
+        kinds = {field.name: field.type for field in kind}
+        return {name: _with_entries(part, kinds.get(name, pa.null())) for name, part in value.items()}
+    elif family(kind) == "list" and isinstance(value, list | tuple):
+        return [_with_entries(item, kind.value_type) for item in value]
+    return value
 
 
 def split_rows(rows: Sequence[Mapping[str, Any]]) -> tuple[dict[str, list[Any]], set[str]]:
@@ -115,7 +140,7 @@ def _converter(kind: type) -> _Converter:
         return _tensors
     if kind.__module__.partition(".")[0] in ("datetime", "decimal", "uuid", "pyarrow"):
         return lambda values: pa.array(values)
-    raise Mismatch(f"a {kind.__name__} cannot be stored; use numbers, text, bytes, dates, arrays, lists and dicts")
+    raise Mismatch(f"{kind.__name__} values cannot be stored; use numbers, text, bytes, dates, arrays, lists or dicts")
 
 
 def _integers(values: Sequence[Any]) -> pa.Array:

@@ -232,6 +232,31 @@ def test_schema_pins_types_of_new_and_passing_columns():
     assert result[3] == ROWS[3] | {"x": 3.0, "never": None}
 
 
+def test_maps_come_from_dicts_or_pairs_when_the_schema_says_so():
+    cells = [{1: "a", 2: None}, [(3, "b")], {}, None]
+    kind = pa.list_(pa.map_(pa.int8(), pa.string()))
+    result = om.dataset({"i": range(4)}).map(lambda row: {"y": [cells[row["i"]]]}, schema={"y": kind})
+    assert result["y"] == [[[(1, "a"), (2, None)]], [[(3, "b")]], [[]], [None]]
+
+
+def test_a_frame_has_its_rows_though_no_column_is_read():
+    pytest.importorskip("pandas")
+
+    def constant(frame):
+        frame["one"] = 1
+        return frame
+
+    assert om.dataset(ROWS).map(constant, batched=True, batch_format="pandas")["one"] == [1] * 50
+
+
+def test_encodings_from_which_arrow_cannot_gather_are_stored_plainly():
+    columns = {
+        "runs": pc.run_end_encode(pa.array([1, 1, 2])),
+        "views": pa.array([["a"], None, []], pa.list_view(pa.string_view())),
+    }
+    assert om.dataset(pa.table(columns)).select([2, 0, 1])[:] == {"runs": [2, 1, 1], "views": [[], ["a"], None]}
+
+
 def test_a_column_that_some_calls_leave_out_shows_the_current_input():
     def some(row):
         return {"note": "new"} if row["id"] == 0 else {}

@@ -1,5 +1,6 @@
 """Functions that keep state give the result of one loop."""
 
+import random
 import re
 import warnings
 
@@ -90,21 +91,29 @@ class Lazy:
     model = None
 
     def __init__(self):
-        self.memo = {}
+        self.memo, self.count, self.rng = {}, 0, random.Random(0)
 
     def by_attribute(self, row):
         self.model = self.model or {"scale": 2}
         return {"y": self.model["scale"] * row["x"]}
 
+    def by_count(self, row):
+        self.count += 1
+        return {"y": min(self.count, row["x"] * 0)}
+
+    def by_generator(self, row):
+        return {"y": self.rng.random() + row["x"]}
+
     def by_memo(self, row):
         return {"y": self.memo.setdefault(row["x"], 2 * row["x"])}
 
 
-@pytest.mark.parametrize("method", ["by_attribute", "by_memo"])
+@pytest.mark.parametrize("method", ["by_attribute", "by_count", "by_generator", "by_memo"])
 def test_the_ignore_that_the_warning_offers_restores_reuse_by_row(method):
     with pytest.warns(UserWarning) as caught:
         om.map({"x": [1, 2]}, getattr(Lazy(), method))
     offered = re.search(r'ignore=\["(.*)"\]', str(caught[0].message))[1]
+    assert offered.startswith("self.")
     with warnings.catch_warnings(action="error"):
         om.dataset({"x": [1, 2]}).map(getattr(Lazy(), method), ignore=offered)
         assert om.dataset({"x": [2, 3]}).map(getattr(Lazy(), method), ignore=offered).run.rows_reused == 1

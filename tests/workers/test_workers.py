@@ -100,6 +100,47 @@ def test_spawn_needs_no_main_guard_and_prepares_before_it_unpickles(script):
     assert done.stdout.splitlines() == ["main ran", "['env,init(numpy=False)']"]
 
 
+def test_what_a_script_defines_reaches_spawned_workers(script):
+    script("""
+        import collections, dataclasses, enum, functools, re, typing, oncemap as om
+
+        @functools.cache
+        def fib(n):
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+
+        @functools.singledispatch
+        def size(value):
+            return 0
+
+        @size.register
+        def _(value: str):
+            return len(value)
+
+        class Mode(enum.Enum):
+            LOUD = 2
+
+        class Pair(typing.NamedTuple):
+            a: int
+
+        @dataclasses.dataclass
+        class Step:
+            mode: Mode
+            counts: dict = dataclasses.field(default_factory=lambda: collections.defaultdict(lambda: 1))
+
+            @functools.cached_property
+            def pattern(self):
+                return re.compile("b+")
+
+            @om.transform(workers=2)
+            def run(self, row):
+                return {"y": [fib(row["x"]), size("abc"), Pair(self.mode.value).a, self.pattern.search("abb").end()]}
+
+        step = Step(Mode.LOUD)
+        step.pattern
+        assert step.run.map({"x": [10]})["y"] == [[55, 3, 2, 3]]
+    """)
+
+
 RULES = """
 import ssl, threading
 LIMIT, MISSING, client, lock, model = 1, object(), ssl.create_default_context(), threading.Lock(), None

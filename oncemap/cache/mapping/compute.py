@@ -1,8 +1,7 @@
 """Making the missing calls, so that the result is that of one loop even if the function keeps state."""
 
+import re
 import time
-from collections import deque
-from random import Random
 
 import numpy as np
 
@@ -86,9 +85,8 @@ def _in_order(scheduler: Scheduler, collector: Collector, report: Report, todo: 
 
 def _advice(collector: Collector) -> str:
     change = collector.changes[0]
-    name = change.path.rpartition(" -> ")[2].removeprefix("global ").removeprefix("closure ").partition("[")[0]
-    owner, _, last = name.rpartition(".")
-    name = owner if owner and any(hasattr(kind, last) for kind in (dict, list, set, deque, Random)) else name
+    step = change.path.rpartition(" -> ")[2].removeprefix("global ").removeprefix("closure ")
+    name = re.split(r"\[|\.\(", step)[0]  # the variable or attribute, not the item or the pickled part within it
     return (
         f'{change}.\n  If that cannot change the result:  ignore=["{name}"]'
         '\n  If rows depend on earlier rows:    reuse="dataset"'

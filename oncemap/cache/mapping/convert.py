@@ -17,7 +17,7 @@ from oncemap.cache.mapping.job import Job
 from oncemap.cache.mapping.outputs import IN_PLACE, LENGTH, flag
 from oncemap.cache.rows import as_arrow
 from oncemap.cache.types import Mismatch, conform
-from oncemap.cache.values import split_rows, to_column
+from oncemap.cache.values import has_maps, split_rows, to_column, to_maps
 from oncemap.fingerprint.columnar import column_digest
 
 KEEP = "keep"  # the one column of a filter's outputs
@@ -196,7 +196,7 @@ def _column(job: Job, name: str, cells: Any) -> tuple[pa.Field, Any]:
     declared = job.schema.field(name) if name in job.schema.names else None
     if encoded := job.codec.encode(name, cells, declared):
         return encoded
-    array = to_column(cells)
+    array = to_maps(cells, declared.type) if declared is not None and has_maps(declared.type) else to_column(cells)
     field = pa.field(name, array.type) if declared is None else declared
     array = conform(array, storable(field.type))
     if not field.nullable and array.null_count:

@@ -8,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -17,6 +17,9 @@ import cloudpickle
 
 # A function such as `random.random` is a method of one of these, and a copy would give every worker the same numbers.
 _GLOBAL_GENERATORS = ((random.__name__, "_inst"), ("numpy.random.mtrand", "_rand"))
+
+
+_Cached = type(lru_cache(len))
 
 
 class Unsendable(Exception):
@@ -39,6 +42,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _attribute, self.shared[id(obj)]
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs
             return marshal.loads, (marshal.dumps(obj),)
+        if type(obj) is _Cached and (obj.__module__ == "__main__" or "<locals>" in obj.__qualname__):  # else by name
+            return _cached, (obj.__wrapped__, obj.cache_parameters())
         if type(obj) in self.for_dill:
             import dill
 
@@ -50,6 +55,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def _attribute(module: str, name: str) -> Any:
     return getattr(import_module(module), name)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
 
 
 def _tokenizer(data: bytes, encode_special_tokens: bool) -> Any:

@@ -59,7 +59,7 @@ def unpack(package: bytes) -> Job:
 
 def _key(value: object) -> str | None:
     with suppress(OncemapError):
-        return str(key(value))
+        return str(key([value]))  # in a list, so that all of a callable counts
     return None
 
 
