@@ -30,7 +30,7 @@ class Dataset:
 
     def __init__(self, cache: Cache, frame: Frame, codec: Codec, run: Run | None = None) -> None:
         self._cache, self._frame, self._codec, self._run = cache, frame, codec, run
-        frame.store.hold(self, frame.refs)
+        frame.store.hand_over(self, frame.refs)
 
     def _with(self, frame: Frame, run: Run | None = None) -> Dataset:
         return Dataset(self._cache, frame, self._codec, run)

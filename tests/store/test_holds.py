@@ -106,11 +106,39 @@ def test_an_ingest_holds_its_shards(clear, fork, monkeypatch):
     assert om.dataset(pa.RecordBatchReader.from_batches(pa.schema({"x": pa.int64()}), batches()))["x"] == DATA["x"]
 
 
+@pytest.mark.parametrize("stored", ["nothing", "calls", "whole result"])
+def test_work_is_held_until_its_handle_exists(clear, fork, monkeypatch, stored):
+    def late(self, *arguments):
+        fork(clear).result()
+        make(self, *arguments)
+
+    def fragile(row):
+        return {"y": row["x"] * 2 + 0 // (row["x"] - 7 or stored != "calls")}
+
+    if stored != "nothing":
+        om.dataset(DATA | {"other": DOUBLED}).map(fragile, on_error="skip")
+    make = om.Dataset.__init__
+    data = om.dataset(DATA)
+    monkeypatch.setattr(om.Dataset, "__init__", late)
+    result = data.map(fragile, on_error="skip").shuffle(0)
+    assert set(result["y"]) | {14} == set(DOUBLED)
+    assert om.dataset({"z": DOUBLED})["z"] == DOUBLED
+
+
+def test_a_view_lets_go_of_its_own_objects_while_its_source_lives(clear, files):
+    data = om.dataset(DATA)
+    before = files("objects")
+    data.shuffle(0)
+    assert files("objects") != before
+    clear()
+    assert files("objects") == before
+
+
 def test_what_is_found_during_a_sweep_is_a_miss_and_not_a_broken_handle(clear, files, monkeypatch):
     """The reader comes after the sweep has read the holds, and before it deletes."""
     table = pa.table(DATA)
     store, owner, answers, touched = om.Cache()._open(), threading.Event(), [], LocalFiles.touched
-    ref = store.put(table)
+    ref = om.Cache()._open().put(table)
     reader = threading.Thread(target=lambda: (store.hold(owner, [ref]), answers.append(store.has([ref]))))
 
     def late(self, infos):
@@ -127,7 +155,7 @@ def test_what_is_found_during_a_sweep_is_a_miss_and_not_a_broken_handle(clear, f
 @pytest.mark.parametrize("use", ["hold", "put"])
 def test_what_is_used_between_the_survey_and_the_sweep_is_spared(clear, monkeypatch, use):
     table, store, sweeping = pa.table(DATA), om.Cache()._open(), holds.sweeping
-    ref = store.put(table)
+    ref = om.Cache()._open().put(table)
 
     def late(folder):
         store.hold(store, [ref]) if use == "hold" else store.put(table)

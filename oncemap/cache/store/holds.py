@@ -14,7 +14,7 @@ import threading
 import time
 import weakref
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from oncemap.cache.store import beacons
@@ -67,13 +67,20 @@ class _Leases:
         self._inherited = False
 
     def hold(self, folder: str, owner: object, names: list[str]) -> None:
+        self.release_with(folder, owner, names)
+        self.take(folder, names)
+
+    def take(self, folder: str, names: list[str]) -> None:
         """Best effort: where the folder cannot be written, only this process knows."""
         self.resume()
-        weakref.finalize(owner, self._release, folder, names).atexit = False
         with self._lock:
             self._leases.setdefault(folder, _Lease(folder)).change(names, 1)
         self._drain()
-        await_sweeps(folder)
+        _await_sweeps(folder)
+
+    def release_with(self, folder: str, owner: object, names: Iterable[str]) -> None:
+        """Release whatever ``names`` has in it when ``owner`` is collected."""
+        weakref.finalize(owner, self.release, folder, names).atexit = False
 
     def own(self, folder: str) -> set[str]:
         with self._lock:
@@ -81,9 +88,10 @@ class _Leases:
         self._drain()
         return names
 
-    def _release(self, folder: str, names: list[str]) -> None:
-        self._released.append((folder, names))
-        self._drain()
+    def release(self, folder: str, names: Iterable[str]) -> None:
+        if listed := list(names):
+            self._released.append((folder, listed))
+            self._drain()
 
     def _drain(self) -> None:
         """The garbage collector may release while this very thread has the lock, so this never waits for it."""
@@ -125,7 +133,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=leases.forked)
 
 
-def await_sweeps(folder: str) -> None:
+def _await_sweeps(folder: str) -> None:
     """Wait for the deletions that were decided before now."""
     with suppress(OSError):
         for path in beacons.paths(os.path.join(folder, "sweeps")):

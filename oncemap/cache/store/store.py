@@ -12,7 +12,7 @@ from xxhash import xxh3_128_hexdigest
 from oncemap._errors import CacheError
 from oncemap.cache.store import root
 from oncemap.cache.store.files import ABSENT, Files, failing
-from oncemap.cache.store.holds import await_sweeps, leases
+from oncemap.cache.store.holds import leases
 from oncemap.cache.store.objects import encode, open_tables
 
 Record = dict[str, Any]
@@ -56,9 +56,16 @@ def unsealed(name: str, data: bytes) -> Record | None:
 
 
 class Store:
+    """Each operation opens its own. It holds the objects that pass through it, until a handle takes them over."""
+
     def __init__(self, files: Files, compression: str | None = None) -> None:
         self.files, self.compression = files, compression
         self.unmarked = False  # whether the first write must mark the root as a cache
+        self._passing: dict[str, object] = {}
+        leases.release_with(files.folder, self, self._passing)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Store, (self.files, self.compression), {"unmarked": self.unmarked}
 
     def _mark(self) -> None:
         if self.unmarked:
@@ -75,9 +82,7 @@ class Store:
 
     def copy(self, ref: Ref, source: "Store") -> None:
         """Bring an object from another store."""
-        if self.has([ref]):
-            self.files.touch(object_name(ref.digest))
-            await_sweeps(self.files.folder)
+        self._keep([ref.digest])
         if not self.has([ref]):
             source.get(ref)
             with failing("read", path := source.files.path(object_name(ref.digest))), pa.memory_map(path) as file:
@@ -86,11 +91,10 @@ class Store:
     def _put(self, ref: Ref, parts: list[Any]) -> None:
         name = object_name(ref.digest)
         self._mark()
-        if not self.files.remote and self.files.size(name) is not None:
-            self.files.touch(name)  # clean-up spares what is recent, until the caller holds it
-            await_sweeps(self.files.folder)
-            if self.open(name, ref.digest) is not None:
-                return
+        self._keep([ref.digest])
+        if not self.files.remote and self.open(name, ref.digest) is not None:
+            self.files.touch(name)  # clean-up spares what is recent, even where it sees no holds
+            return
         self.files.write(name, parts)
         with suppress(OSError):
             open_tables.trust(self.files.path(name))
@@ -142,15 +146,30 @@ class Store:
 
     def hold(self, owner: object, refs: Iterable[Ref]) -> None:
         """Keep clean-up away from these objects for as long as ``owner`` lives. Best effort."""
-        self.hold_names(owner, [ref.digest for ref in refs])
+        digests = [ref.digest for ref in refs]
+        self._keep(digests)  # the owner may be gone a moment before the handle on its work is made
+        self.hold_names(owner, digests)
+
+    def hand_over(self, handle: object, refs: Iterable[Ref]) -> None:
+        """Hold these objects for as long as ``handle`` lives, and no longer for as long as this Store does."""
+        self.hold_names(handle, digests := [ref.digest for ref in refs])
+        leases.release(self.files.folder, [digest for digest in digests if self._passing.pop(digest, None)])
 
     def hold_names(self, owner: object, names: list[str]) -> None:
-        """The same by digest, for manifests as well as objects."""
+        """Hold by digest, manifests as well as objects, for just as long as ``owner`` lives."""
         if names:
-            if self.files.remote:
-                with suppress(OSError):
-                    self.files.make_folder()
-            leases.hold(self.files.folder, owner, names)
+            leases.hold(self._lease_folder(), owner, names)
+
+    def _keep(self, digests: list[str]) -> None:
+        mine = object()  # of two threads that add one digest, only one counts it
+        if new := [digest for digest in set(digests) if self._passing.setdefault(digest, mine) is mine]:
+            leases.take(self._lease_folder(), new)
+
+    def _lease_folder(self) -> str:
+        if self.files.remote:  # a hit may come before anything has made the local tier
+            with suppress(OSError):
+                self.files.make_folder()
+        return self.files.folder
 
     def read(self, folder: str, digest: str) -> Record | None:
         """A record, or None if it is missing or damaged."""
