@@ -7,6 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 
 def race(rivals, rounds=5):
     """Each rival's median time. A rival is given an empty folder, and returns the work to time. They take turns."""
@@ -16,6 +18,9 @@ def race(rivals, rounds=5):
             with tempfile.TemporaryDirectory() as folder:
                 work = prepare(Path(folder))
                 gc.collect()
+                # A virtual machine hands idle memory back to its host, and getting it again is slow. Without this,
+                # a rival's time depends on how much memory the one before it has just freed.
+                np.ones(2**30, np.uint8)
                 started = time.perf_counter()
                 work()
                 times[name].append(time.perf_counter() - started)

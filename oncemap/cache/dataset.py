@@ -159,9 +159,9 @@ class Dataset:
         return to_lists(table, self._codec)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        from oncemap.cache.formats import to_rows
+        from oncemap.cache.formats import rows_at_once, to_rows
 
-        for table in self._frame.tables(min(self._frame.block, 1024)):
+        for table in self._frame.tables(min(rows_at_once(self._frame, self._codec), 1024)):
             yield from to_rows(self._columns(table), len(table))
 
     def iter_batches(

@@ -15,7 +15,15 @@ from oncemap.cache.types import family
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from oncemap.cache.frame import Frame
     from oncemap.cache.options import BatchFormat, Codec
+
+_DECODED_ROWS = 16
+
+
+def rows_at_once(frame: Frame, codec: Codec) -> int:
+    """How many rows to hold as Python objects. A decoded image can be a hundred times its stored size."""
+    return _DECODED_ROWS if any(map(codec.decoder, frame.schema)) else frame.block
 
 
 def to_batch(table: pa.Table, form: BatchFormat, codec: Codec) -> Any:
@@ -115,11 +123,9 @@ def copied(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _from_lists(array: pa.Array) -> NDArray[Any]:
-    import pyarrow.compute as pc
+    from oncemap.fingerprint.columnar import list_parts
 
-    lengths = pc.list_value_length(array)
-    lengths = (lengths.fill_null(0) if array.null_count else lengths).to_numpy()
-    flat = array.flatten()
+    flat, lengths = list_parts(array)
     values = to_numpy(flat)
     regular = values.dtype != object or family(flat.type) in ("text", "bytes", "struct")
     if regular and len(array) and not array.null_count and (lengths == lengths[0]).all():

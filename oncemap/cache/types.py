@@ -246,10 +246,10 @@ def _cast_struct(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _cast_list(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    import pyarrow.compute as pc
+    from oncemap.fingerprint.columnar import list_parts
 
-    lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-    values = _cast(array.flatten(), kind.value_type)
+    values, lengths = list_parts(array)
+    values = _cast(values, kind.value_type)
     # Arrow's cast can break values that have null-typed parts, so it is given only their positions.
     size = getattr(kind, "list_size", -1)
     outline = pa.large_list(pa.int64()) if types.is_large_list(kind) else pa.list_(pa.int64(), size)

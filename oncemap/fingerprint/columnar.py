@@ -42,6 +42,15 @@ def row_digests(columns: Iterable[pa.Array], rows: int) -> NDArray[np.uint64]:
     return _digests(coded.dictionary).take(_view(coded.indices, 4).view(np.int32), axis=0)
 
 
+def list_parts(array: pa.Array) -> tuple[pa.Array, _Bounds]:
+    """The values of some lists, end to end, and how many each list has. A null has none."""
+    if pa.types.is_fixed_size_list(array.type) and not array.null_count:  # vectors, many batches a second
+        size = array.type.list_size
+        return array.values.slice(array.offset * size, len(array) * size), np.full(len(array), size, np.int64)
+    lengths = _lengths(pc.list_value_length(array))
+    return array.flatten(), lengths * _flags(array.is_valid()) if array.null_count else lengths
+
+
 def _digests(cells: pa.Array) -> NDArray[np.uint64]:
     digests = b"".join(map(xxh3_128_digest, cells.to_numpy(zero_copy_only=False)))
     return np.frombuffer(digests, "<u8").reshape(-1, 2)
@@ -104,9 +113,9 @@ def _streams(array: pa.Array, bounds: _Bounds) -> Iterator[_Stream]:
         for child in array.flatten():
             yield from _streams(_plain(child).filter(array.is_valid()) if array.null_count else child, inner)
     elif kind.num_fields:  # every kind of list
-        lengths = _lengths(pc.list_value_length(array).drop_null())
+        values, lengths = list_parts(array.drop_null() if array.null_count else array)
         yield lengths, inner * 8
-        yield from _streams(array.flatten(), _starts(lengths)[inner])
+        yield from _streams(values, _starts(lengths)[inner])
     else:
         yield from _leaf_streams(array.drop_null() if array.null_count else array, inner)
 

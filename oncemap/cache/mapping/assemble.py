@@ -154,8 +154,9 @@ class Assembly:
                 yield pa.Table.from_arrays([both.take(order)], schema=pa.schema([field]))
 
         try:
-            field = old.schema.field(0).with_nullable(True)
-            field = field.with_type(common_type(field.type, new.schema.field(0).type))
+            before, field = old.schema.field(0), new.schema.field(0)  # a replaced column loses its old meaning
+            field = before if pa.types.is_null(field.type) else field.with_type(common_type(before.type, field.type))
+            field = field.with_nullable(True)
             field = self._job.schema.field(name) if name in self._job.schema.names else field
             return ingest(self._job.store, tables(field), self._job.name).columns[name]
         except Mismatch as error:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oncemap.cache.formats import to_rows
+from oncemap.cache.formats import rows_at_once, to_rows
 from oncemap.cache.mapping.convert import Given, of_batch, of_rows
 from oncemap.cache.mapping.failures import Failed
 from oncemap.cache.mapping.interrupts import Interrupts
@@ -23,8 +23,7 @@ from oncemap.cache.store.store import SHARD_BYTES
 from oncemap.cache.types import Mismatch
 from oncemap.fingerprint import Change
 
-_STEP_ROWS, STEP_BYTES = 4096, 4 * 2**20  # only this much is held as Python objects at a time
-_MEDIA_ROWS = 16  # a decoded image may be a million times the size of the path that is stored
+_STEP_ROWS, _STEP_BYTES = 4096, 4 * 2**20  # only this much is held as Python objects at a time
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 
 
@@ -82,14 +81,19 @@ class Caller:
         self._outcome = outcome = Outcome()
         self._expired, timer = False, threading.Timer(seconds, self._expire)
         timer.daemon = True
-        most = _MEDIA_ROWS if any(map(job.codec.decoder, job.input.schema)) else job.input.block
+        most = rows_at_once(job.input, job.codec)
         try:
-            if len(calls) > job.pack:
+            if self._by_row and len(calls) > 1:
                 timer.start()
             while outcome.taken < len(calls) and not self._halted:
                 part = calls[outcome.taken :][: min(self._stride, most) if self._by_row else job.pack]
                 outcome.taken += self._rows(part) if self._by_row else self._batch(part)
-                if outcome.stop or outcome.size >= SHARD_BYTES or self._expired or self._doomed():
+                if (
+                    outcome.stop
+                    or outcome.size >= SHARD_BYTES
+                    or time.monotonic() - started > seconds
+                    or self._doomed()
+                ):
                     break
         except BaseException as stop:
             outcome.stop = stop
@@ -111,7 +115,7 @@ class Caller:
     def _keep(self, calls: Positions, counts: Positions, table: pa.Table) -> None:
         self._outcome.outputs.append(Output(calls, counts, table))
         self._outcome.size += (size := table.get_total_buffer_size())
-        self._stride = min(_STEP_ROWS, 16 * self._stride, 1 + STEP_BYTES * len(calls) // (1 + size))
+        self._stride = min(_STEP_ROWS, 16 * self._stride, 1 + _STEP_BYTES * len(calls) // (1 + size))
 
     def _may_retry(self, attempt: int) -> bool:
         """Whether a call that has failed this often gets another try, after a pause that doubles each time."""

@@ -1,6 +1,7 @@
 """Naming each call of a map by what it is given, and by which occurrence of that input it is."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from oncemap.cache.store.store import digest_of
 from oncemap.fingerprint.columnar import column_digest, row_digests
 
 Words = np.ndarray[Any, np.dtype[np.uint64]]
+_THREADS = 2
 _BLOCK_ROWS = 2**14  # digests are made in blocks that stay in the processor's cache
 
 
@@ -87,10 +89,19 @@ def _of_rows(job: Job, files: Words | None) -> Iterator[Words]:
 
 
 def _of_batches(job: Job, files: Words | None) -> Iterator[Words]:
-    start = 0
-    for table in job.input.tables(job.batch_size):
-        parts = [column_digest(column.chunks) for column in _inputs(job, table, start, files)]
-        digest = np.frombuffer(xxh3_128_digest(b"".join([*parts, b"%d" % len(table)])), "<u8")
-        # A per-row function is still called a row at a time, and each row is an occurrence of its batch.
-        yield np.tile(digest, (1 if job.options.batched else len(table), 1))
-        start += len(table)
+    size, length = job.batch_size, job.input.length
+    step = size * max(1, job.input.block // size)
+
+    def of_block(first: int) -> bytes:
+        block, digests = job.input.slice(first, min(first + step, length)), []
+        for start in range(0, len(block), size):
+            table = block.slice(start, min(size, len(block) - start))
+            parts = [column_digest(column.chunks) for column in _inputs(job, table, first + start, files)]
+            # A per-row function is still called a row at a time, and each row is an occurrence of its batch.
+            digest = xxh3_128_digest(b"".join([*parts, b"%d" % len(table)]))
+            digests.append(digest * (1 if job.options.batched else len(table)))
+        return b"".join(digests)
+
+    with ThreadPoolExecutor(_THREADS) as pool:  # hashing releases the GIL
+        for digests in pool.map(of_block, range(0, length, step)):
+            yield np.frombuffer(digests, "<u8").reshape(-1, 2)

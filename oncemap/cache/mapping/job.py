@@ -63,6 +63,8 @@ class Job(NamedTuple):
     def rows_of(self, calls: Positions) -> Positions:
         if self.span == 1:
             return calls
+        if len(calls) == 1:
+            return np.arange((span := self.rows(int(calls[0]))).start, span.stop)
         rows = (calls[:, None] * self.span + np.arange(min(self.span, self.input.length))).ravel()
         return rows[rows < self.input.length]
 

@@ -1,14 +1,18 @@
 """The content of the files that ``file_columns`` name."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from xxhash import xxh3_128_digest
 
 from oncemap._errors import InputError
+from oncemap.cache.formats import to_rows
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.rows import Positions
+from oncemap.cache.types import family
 from oncemap.fingerprint import file_digest
 
 
@@ -17,15 +21,27 @@ def file_digests(job: Job, rows: Positions) -> np.ndarray[Any, np.dtype[np.uint6
     frame, digests = job.input.only(job.options.file_columns), bytearray()
     for start in range(0, len(rows), frame.block):
         block = rows[start : start + frame.block]
-        for number, row in zip(block, frame.gather(block).to_pylist(), strict=True):
+        table = frame.gather(block)
+        columns = {name: [cell for chunk in table[name].chunks for cell in _paths(chunk)] for name in frame.columns}
+        for number, row in zip(block, to_rows(columns, len(block)), strict=True):
             found = [one for name, cell in row.items() for one in _digests(cell, f"{job.name}: row {number}, {name!r}")]
             digests += xxh3_128_digest(" ".join(found).encode())
     return np.frombuffer(digests, "<u8").reshape(-1, 2)
 
 
+def _paths(array: pa.Array) -> list[Any]:
+    """The cells. An image or a sound gives its path, or None if it holds its own bytes, which are not read."""
+    if family(array.type) == "list":
+        cells = iter(_paths(array.flatten()))
+        return [list(islice(cells, len(cell) if cell.is_valid else 0)) for cell in array]
+    if family(array.type) == "struct" and "path" in array.type.names:
+        parts = dict(zip(array.type.names, array.flatten(), strict=True))
+        held = parts.get("bytes", pa.nulls(len(array))).is_valid().to_pylist()
+        return [None if own else path for path, own in zip(parts["path"].to_pylist(), held, strict=True)]
+    return list(array.to_pylist())
+
+
 def _digests(cell: object, place: str) -> Iterator[str]:
-    if isinstance(cell, dict) and "path" in cell:  # an image or a sound, which may hold its own bytes instead
-        cell = None if cell.get("bytes") else cell["path"]
     if isinstance(cell, list):
         for part in cell:
             yield from _digests(part, place)

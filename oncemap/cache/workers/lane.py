@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
 
-from oncemap.cache.mapping.caller import STEP_BYTES, Outcome
+from oncemap.cache.mapping.caller import Outcome
 from oncemap.cache.rows import Positions
 from oncemap.cache.store.store import SHARD_BYTES
 
 
 class Lane(ABC):
     shares_state = True  # whether it calls the very function that the user passed, rather than a copy
-    unit_seconds, unit_bytes = 0.1, STEP_BYTES
+    unit_seconds, unit_bytes = 0.1, SHARD_BYTES // 8
 
     @abstractmethod
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
