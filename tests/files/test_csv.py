@@ -102,6 +102,8 @@ def test_types(read):
         ("1,2\n3,4\n", 1, "header=0", {"header": 0}, {"1": [3], "2": [4]}),
         ("a,a\n1,2\n", 1, "column_names=", {"column_names": ["a", "b"], "header": 0}, {"a": [1], "b": [2]}),
         ("Who,,How\na,b,c\nx,y,z\n", 1, "header=1", {"header": 1}, {"a": ["x"], "b": ["y"], "c": ["z"]}),
+        ("Author,Ann\n\nname,n\nBo,1\n", 1, "header=1", {"header": 1}, {"name": ["Bo"], "n": [1]}),
+        ("name,n\n\nAnn,out\nBo,1\n", 1, "header=0", {"header": 0}, {"name": ["Ann", "Bo"], "n": ["out", "1"]}),
         ("Our staff\n\nname\nAnn\n", 1, "header=1", {"header": 1}, {"name": ["Ann"]}),
         ("# Exported\n# today\nname\nAnn\n", 1, "header=2", {"header": 2}, {"name": ["Ann"]}),
         ("Report\na,b\nx,y\n", 2, "skiprows=", {"skiprows": 1}, {"a": ["x"], "b": ["y"]}),
@@ -126,6 +128,41 @@ def test_a_header_one_cell_short_is_not_taken_for_a_title(refusal):
     assert "has 3 cells" in refusal("a,b\nr1,NA,x\nr2,1,y\n")
 
 
+@pytest.mark.parametrize(
+    ("content", "cell"),
+    [
+        ("name,n\n\nAnn,NA\nBo,1\n", "NA"),
+        ("name,n\r\r\nAnn,out\r\r\nBo,1\r\r\n", "out"),
+        ("Marks, by pupil\n\n\nname,n\n\nAnn,01\n\nBo,1\n", "01"),
+    ],
+)
+def test_a_blank_row_below_the_header_does_not_make_it_a_title(read, content, cell):
+    assert read(content) == {"name": ["Ann", "Bo"], "n": [cell, "1"]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [
+        ("1.2345", {"dtype": "float64", "thousands": "."}),
+        ("0,125", {"dtype": "float64", "thousands": ","}),
+        ("1234,567", {"dtype": "int64", "thousands": ","}),
+        ("1,234,5678", {"dtype": "int64", "thousands": ","}),
+        ("1e50", {"dtype": "float32"}),
+    ],
+)
+def test_a_type_that_was_asked_for_never_gives_another_number(refusal, cell, options):
+    assert f"line 3: '{cell}'" in refusal(f"a\tb\n1\t2\n{cell}\t2\n", **options)
+
+
+def test_grouped_digits_in_a_type_that_was_asked_for(read):
+    columns = read("a\tb\n-1,234,567.5\tinf\n12\t\n", dtype="float32", thousands=",")
+    assert columns == {"a": [-1234567.5, 12.0], "b": [float("inf"), None]}
+
+
+def test_a_quote_is_not_taken_for_the_delimiter(read):
+    assert read("a\n|x,y|\n", quotechar="|") == {"a": ["x,y"]}
+
+
 def test_one_column_may_hold_other_delimiters(read):
     assert read("text\nyes; no\nmaybe\na|b\n") == {"text": ["yes; no", "maybe", "a|b"]}
 
@@ -137,6 +174,8 @@ def test_another_column_settles_the_decimal_mark(read):
 
 def test_an_unnamed_column_with_data_is_kept(read):
     assert read(",a\n0,x\n") == {"Unnamed: 0": [0], "a": ["x"]}
+    saved_thrice = {"Unnamed: 0.2": [0], "Unnamed: 0.1": [5], "Unnamed: 0": [7], "a": ["x"]}
+    assert read(",Unnamed: 0.1,Unnamed: 0,a\n0,5,7,x\n") == saved_thrice
 
 
 def test_a_file_without_rows(read):
@@ -162,6 +201,8 @@ def test_options(read):
         ({"delimeter": ";"}, "Known: column_names, columns, decimal, delimiter"),
         ({"field": "data"}, "not an option for reading csv"),
         ({"sep": "::"}, "one ASCII character"),
+        ({"quotechar": ","}, "must differ from its delimiter"),
+        ({"dtype": {"a": "timestamp"}}, "a time zone needs"),
         ({"encoding": "rot13"}, "name of an encoding"),
         ({"columns": ["c"]}, "'c', which is not among ['a', 'b']"),
         ({"dtype": {"c": "int64"}}, "'c', which is not among"),

@@ -137,11 +137,26 @@ def test_a_remote_stamp_needs_an_etag(monkeypatch):
     [
         ("https://me:p@ss@example.invalid/a.csv?token=a/b", "https://example.invalid/a.csv"),
         ("zip://a.csv::ftp://me:secret@example.invalid/b.zip", "zip://a.csv::ftp://example.invalid/b.zip"),
+        ("s3://KEY:se/cr+et@bucket/me@work.csv", "s3://bucket/me@work.csv"),
+        ("zip://a.csv::s3://KEY:se/cret@bucket/b.zip", "zip://a.csv::s3://bucket/b.zip"),
+        ("ftp://example.invalid:21/me@work.csv", "ftp://example.invalid:21/me@work.csv"),
         ("s3://bucket/part-?/me@work.csv", "s3://bucket/part-?/me@work.csv"),
     ],
 )
 def test_names_have_no_credentials(url, shown):
     assert locations.public(url) == shown
+
+
+@pytest.mark.parametrize("method", ["info", "open", "put_file"])
+def test_a_backends_error_is_shown_without_its_options(monkeypatch, method):
+    def refuse(*args, **options):
+        raise ValueError("bad token hunter22")
+
+    url, options = f"memory://{uuid.uuid4().hex}.csv", {"token": "hunter22"}
+    fsspec.filesystem("memory").pipe_file(url, b"a\n")
+    monkeypatch.setattr(MemoryFileSystem, method, refuse)
+    with pytest.raises(om.InputError, match=r"bad token \*\*\*\."):
+        om.read(url, storage_options=options).write(url, storage_options=options)
 
 
 def test_finding_a_local_file_imports_nothing_heavy(save, script):

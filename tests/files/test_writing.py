@@ -3,6 +3,7 @@ import datetime
 import decimal
 import json
 import os
+import sys
 import uuid
 from pathlib import Path
 
@@ -183,3 +184,17 @@ def test_a_refused_write_leaves_nothing(name, options, said):
     with pytest.raises(om.InputError, match=said):
         om.dataset({"text": ["é"], "empty": [{}]}).write(f"out/{name}", **options)
     assert os.listdir("out") == []
+
+
+def test_a_path_that_ends_in_a_slash_is_a_folder():
+    with pytest.raises(om.InputError, match="is a folder"):
+        om.dataset({"n": [1]}).write("out/", format="csv")
+    assert not os.path.exists("out")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_folder_whose_name_is_not_utf8():
+    folder = os.fsdecode(b"caf\xe9")
+    data = om.dataset({"n": [1]}, cache=f"{folder}/cache")
+    om.dataset(data, cache="other").write(f"{folder}/a.parquet")
+    assert om.read(f"{folder}/a.parquet")["n"] == [1]

@@ -72,9 +72,19 @@ def test_sizes(text, size, monkeypatch):
     assert (om.Cache().max_size, om.Cache(max_size=7).max_size) == (size, 7)
 
 
-def test_a_url_is_printed_without_its_password():
-    cache = om.Cache("memory://me:hunter22@place/cache?token=hunter22")
+@pytest.mark.parametrize("password", ["hunter22", "hun/ter+22", "hun ter@22"])
+def test_a_url_is_printed_without_its_password(password):
+    cache = om.Cache(f"memory://me:{password}@place/cache?token=hunter22")
     assert (cache.url, repr(cache)) == ("memory://place/cache", "Cache('memory://place/cache')")
+
+
+@pytest.mark.parametrize("place", ["notes.txt", "notes.txt/cache"])
+def test_a_file_is_not_taken_for_an_empty_cache(place):
+    Path("notes.txt").write_text("mine")
+    cache = om.Cache(place)
+    for use in (cache.entries, cache.verify, cache.collect, lambda: om.dataset({"x": [1]}, cache=cache)):
+        with pytest.raises(om.CacheError, match=r"notes\.txt is a file"):
+            use()
 
 
 def test_looking_at_an_unused_cache_writes_nothing(cache_dir):
@@ -132,7 +142,7 @@ def test_a_cache_that_is_deleted_while_in_use_starts_again(cache_dir):
 
 def test_a_cache_that_cannot_be_made_says_what_to_do(tmp_path):
     (tmp_path / "file").write_text("")
-    with pytest.raises(om.CacheError, match=r"cannot write .*file.*\n.*cache="):
+    with pytest.raises(om.CacheError, match=r"file is a file.*cache="):
         om.dataset(DATA, cache=tmp_path / "file" / "cache")
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 __all__ = ["READER_VERSION", "Source", "find", "read_tables", "write_tables"]
 
 # Part of the key of every read. Raise it whenever the same bytes and options could give other rows.
-READER_VERSION = 1
+READER_VERSION = 2
 
 
 def read_tables(sources: Sequence[Source], **options: Any) -> Iterator[pa.Table]:

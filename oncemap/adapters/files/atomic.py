@@ -26,7 +26,7 @@ def _temporary_name() -> str:
 @contextmanager
 def _local(path: str) -> Iterator[str]:
     target = os.path.realpath(path)  # Write through a link, as open() would.
-    if os.path.exists(target) and not os.path.isfile(target):
+    if not os.path.basename(path) or (os.path.exists(target) and not os.path.isfile(target)):
         raise InputError(f"{path}: is a folder or a device. Give the name of a file.")
     os.makedirs(os.path.dirname(target), exist_ok=True)
     temporary = os.path.join(os.path.dirname(target), _temporary_name())
@@ -52,7 +52,8 @@ def _remote(url: str, storage_options: Mapping[str, Any] | None) -> Iterator[str
         try:
             _upload(system, local, key)
         except Exception as error:  # Each backend has errors of its own.
-            raise InputError(f"{locations.public(url)}: cannot be written: {locations.reason(error, url)}.") from None
+            cause = locations.reason(error, url, storage_options)
+            raise InputError(f"{locations.public(url)}: cannot be written: {cause}.") from None
 
 
 def _upload(system: Any, local: str, key: str) -> None:

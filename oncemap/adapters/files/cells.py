@@ -32,7 +32,7 @@ class Reading(NamedTuple):
     def pattern(self) -> str:
         if self.type == pa.bool_():
             return "^ *(?:[Tt]rue|TRUE|[Ff]alse|FALSE) *$"
-        whole = r"0|[1-9]\d*" + (rf"|[1-9]\d?\d?(?:{self._separator()}\d\d\d)+" if self.thousands else "")
+        whole = r"0|[1-9]\d*" + (f"|{self._groups()}" if self.thousands else "")
         if self.type == pa.int64():
             return f"^ *-?(?:{whole}) *$"
         fraction = rf"{re.escape(self.decimal)}\d+"
@@ -42,6 +42,9 @@ class Reading(NamedTuple):
             rf"^ *-?(?:(?:(?:{whole}){fraction}{bare})(?:[eE][-+]?\d+)?|(?:{whole})(?:[eE][-+]\d+)?|[1-9][eE]\d\d?"
             "|nan|NaN|inf|Inf|Infinity) *$"
         )
+
+    def _groups(self) -> str:
+        return rf"[1-9]\d?\d?(?:{self._separator()}\d\d\d)+"
 
     def _separator(self) -> str:
         return "[ \xa0\u202f]" if self.thousands == " " else re.escape(self.thousands)
@@ -62,16 +65,21 @@ class Reading(NamedTuple):
         if pa.types.is_dictionary(self.type):
             return Reading(self.type.value_type).convert(cells).dictionary_encode().cast(self.type)
         if pa.types.is_integer(self.type) or pa.types.is_floating(self.type) or pa.types.is_decimal(self.type):
-            if self.thousands:  # Only before three digits, so that 1,5 never becomes 15.
-                cells = pc.replace_substring_regex(cells, rf"{self._separator()}(\d\d\d)", r"\1")
+            if self.thousands:  # Only between groups of three, so that 1,5 never becomes 15, nor 0,125 125.
+                grouped = rf"^ *[-+]?{self._groups()}(?:{re.escape(self.decimal)}\d*)?(?:[eE][-+]?\d+)? *$"
+                joined = pc.replace_substring_regex(cells, self._separator(), "")
+                cells = pc.if_else(pc.match_substring_regex(cells, grouped), joined, cells)
             if self.decimal != ".":
                 cells = pc.replace_substring(cells, ".", "?")  # With another decimal mark, a point is an error.
                 cells = pc.replace_substring(cells, self.decimal, ".")
         try:
-            return cells.cast(self.type)
+            values = cells.cast(self.type)
         except pa.ArrowInvalid:
             cells = pc.ascii_trim(cells, " ")
-            return pc.if_else(pc.equal(cells, ""), None, cells).cast(self.type)
+            values = pc.if_else(pc.equal(cells, ""), None, cells).cast(self.type)
+        if pa.types.is_floating(self.type) and not _all_match(cells.filter(pc.is_inf(values.cast("f8"))), "[iI]"):
+            raise pa.ArrowInvalid("a number is too large")
+        return values
 
     def is_certain(self, cells: pa.ChunkedArray) -> bool:
         pattern = rf"\d{self._separator()}\d+{re.escape(self.decimal)}"
@@ -92,8 +100,7 @@ class Reading(NamedTuple):
         if self.type == pa.int64():
             return True
         large = cells.filter(pc.greater_equal(pc.abs(values), float(_EXACT_INTEGERS)))
-        overflown = cells.filter(pc.is_inf(values))
-        return _all_match(large, f"[eEiI{self.decimal}]") and _all_match(overflown, "[iI]")
+        return _all_match(large, f"[eEiI{self.decimal}]")
 
 
 TEXT = Reading(pa.string())
@@ -193,7 +200,10 @@ def convert(column: pa.ChunkedArray, name: str, reading: Reading, place: Callabl
     except pa.ArrowException:
         row = first_failure(len(column), lambda count: reading.convert(column[:count]), (pa.ArrowException,))
         value = excerpt(column[row].as_py()) if len(column) else "text"
+        remedy = "pass decimal= or thousands="
+        if pa.types.is_temporal(reading.type):
+            remedy = 'parse it in a map. Dates must be year-month-day; a time zone needs pa.timestamp("us", "UTC")'
         raise InputError(
             f"{place(row)}: {value} in column {name!r} cannot be read as {reading.type}. Change dtype=, list it in "
-            "na_values= if it means a missing value, or pass decimal= or thousands=. Dates must be year-month-day."
+            f"na_values= if it means a missing value, or {remedy}."
         ) from None

@@ -35,7 +35,7 @@ def read(source: Source, options: Options) -> Iterator[Part]:
     except Exception as error:  # Damage surfaces as nearly any error, and each backend has its own.
         raise InputError(
             f"{source.name}{f', after row {done}' if done else ''}: is cut short, damaged or not "
-            f"{source.format.title()}: {locations.reason(error, source.path)}. If it is another format, pass format=."
+            f"{source.format.title()}: {source.reason(error)}. If it is another format, pass format=."
         ) from None
 
 
@@ -86,7 +86,7 @@ def _arrow(file: IO[bytes], source: Source) -> Iterator[pa.Table]:
         raise ValueError("it is neither an Arrow or Feather 2 file nor a stream that was written to its end")
     file.seek(0)
     mapped = size > _MAP_ABOVE_BYTES and getattr(file, "name", None) == source.path and os.path.isfile(source.path)
-    data = pa.memory_map(source.path) if mapped else file
+    data = pa.memory_map(os.fsencode(source.path)) if mapped else file
     reader = pa.ipc.open_file(data) if is_file else pa.ipc.open_stream(data)
     held, held_bytes = [], 0
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:

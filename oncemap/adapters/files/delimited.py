@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +20,6 @@ from oncemap.adapters.files.sources import Source
 from oncemap.adapters.files.streams import Block
 
 _KEEP_BYTES = 64 << 20  # Cells that fit in this are parsed once.
-_UNNAMED = "Unnamed: "
 
 
 def reader(sources: Sequence[Source], options: Options) -> Callable[[Source, Options], Iterator[Part]]:
@@ -32,7 +31,7 @@ def reader(sources: Sequence[Source], options: Options) -> Callable[[Source, Opt
     for source in sources:
         kept[source] = []
         for part, shape in _text_parts(source, options):
-            unnamed.update(f"{_UNNAMED}{index}" for index, name in enumerate(shape.names) if name is None)
+            unnamed.update(set(_names(shape)).difference(shape.names))
             for name, column in zip(part.table.column_names, part.table.columns, strict=True):
                 if name not in columns:
                     columns[name] = cells.Column(name, options)
@@ -52,6 +51,16 @@ def reader(sources: Sequence[Source], options: Options) -> Callable[[Source, Opt
             yield Part(parts.table_of(typed, table.num_rows), place)
 
     return read
+
+
+def _names(shape: Layout) -> list[str]:
+    """A column without a name gets the one that pandas gives it, which no other column has."""
+
+    def unnamed(index: int) -> str:
+        names = (f"Unnamed: {index}" + f".{turn}" * bool(turn) for turn in count())
+        return next(name for name in names if name not in shape.names)
+
+    return [name or unnamed(index) for index, name in enumerate(shape.names)]
 
 
 def _text_parts(source: Source, options: Options) -> Iterator[tuple[Part, Layout]]:
@@ -105,7 +114,7 @@ def _bad_quote(source: Source, rest: Block, cause: str) -> InputError:
 def _parse(source: Source, block: Block, shape: Layout, options: Options) -> Part:
     if (offset := block.data.find(b"\0" * 8)) >= 0:
         raise InputError(f"{source.name}, line {block.line_at(offset)}: a run of NUL bytes; the file is damaged.")
-    names = [name or f"{_UNNAMED}{index}" for index, name in enumerate(shape.names)]
+    names = _names(shape)
     if not names:
         if block.data.strip(b'\r\n "' + shape.dialect.delimiter.encode()):
             raise InputError(f"{source.name}: no header was found among the first lines. Pass skiprows=.")
@@ -184,12 +193,12 @@ def _fitted_rows(source: Source, block: Block, shape: Layout, options: Options) 
         yield offset, mark.join(found[:width])
 
 
-def _ragged(place: str, row: bytes, count: int, shape: Layout) -> InputError:
+def _ragged(place: str, row: bytes, found: int, shape: Layout) -> InputError:
     width = len(shape.names)
     cause = 'The file may be cut short; on_bad_lines="pad" fills short rows with nulls'
-    if count > width:
+    if found > width:
         cause = f"Quote cells that hold {shape.dialect.delimiter!r}, or pass the right delimiter="
     return InputError(
-        f"{place}: {excerpt(row)} has {count} cell{'s' * (count != 1)}, but the header {excerpt(shape.names)} has "
+        f"{place}: {excerpt(row)} has {found} cell{'s' * (found != 1)}, but the header {excerpt(shape.names)} has "
         f'{width}. {cause}. on_bad_lines="skip" leaves such rows out, and skiprows= passes over a title.'
     )

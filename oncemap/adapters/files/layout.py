@@ -17,6 +17,7 @@ from oncemap.adapters.files.streams import Block
 
 DELIMITERS = ",;\t|"
 FIGURE = re.compile(r"[-+]?[.,]?\d[-\d.,:/eE+ ]*")  # A number, date or time: a value rather than a name.
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "?", "."}  # Values too, though not figures.
 _SAMPLE_ROWS = 100
 _SAMPLE_BYTES = 1 << 16
 
@@ -65,6 +66,8 @@ def detect(source: Source, block: Block, options: Options) -> Layout:
     hint = re.match(rb'"?sep=([ -~\t])"?[\r\n]+', block.data, re.IGNORECASE)  # Excel's own convention.
     start = hint.end() if hint else 0
     given = options.delimiter or (hint[1].decode() if hint else None)
+    if (given or _usual(source)) in (options.quotechar, options.escapechar):
+        raise InputError(f"{source.name}: quotechar and escapechar must differ from its delimiter. Pass delimiter=.")
     sample = _sample(block, start, given, options) if given else _best_sample(source, block, options)
     dialect, rows = sample.dialect, sample.rows
 
@@ -126,11 +129,15 @@ def _is_spaced(dialect: Dialect, data: bytes, start: int) -> bool:
     return spaced_rows > 1
 
 
+def _usual(source: Source) -> str:
+    return "\t" if source.format == "tsv" else ","
+
+
 def _best_sample(source: Source, block: Block, options: Options) -> _Sample:
     """The reading under the delimiter that fits best."""
-    usual = "\t" if source.format == "tsv" else ","
-    head = block.data[: 4 * _SAMPLE_BYTES]
-    marks = [mark for mark in DELIMITERS if mark == usual or mark.encode() in head]
+    usual, head = _usual(source), block.data[: 4 * _SAMPLE_BYTES]
+    free = (mark for mark in DELIMITERS if mark not in (options.quotechar, options.escapechar))
+    marks = [mark for mark in free if mark == usual or mark.encode() in head]
     samples = {mark: _sample(block, 0, mark, options) for mark in marks}
     fits = {mark: sample.fit for mark, sample in samples.items()}
     best = [mark for mark in ("\t", usual, *marks) if fits.get(mark) == max(fits.values())]
@@ -159,7 +166,7 @@ def _titles(sample: _Sample) -> int:
     rows, width = sample.rows, sample.width
     reach = max(2, _commonest(row.reach for row in rows))
     index = next((i for i, row in enumerate(rows) if row.reach >= reach and len(row.cells) <= width + 1), len(rows))
-    if index + 2 < len(rows) and rows[index + 1].after_blank and _heads_figures(rows[index + 1 :]):
+    if _is_above_a_table(rows[index:]) and not _could_be_header(rows[index], width):
         return index + 1  # A title with delimiters in it.
     if index in (0, len(rows)):
         return 0
@@ -179,13 +186,24 @@ def _titles(sample: _Sample) -> int:
     )
 
 
+def _is_above_a_table(rows: list[_Row]) -> bool:
+    """Whether a gap follows the first row, wider than any between the next two, and then what looks like a header."""
+    return len(rows) > 2 and rows[1].offset - rows[0].end > rows[2].offset - rows[1].end and _heads_figures(rows[1:])
+
+
+def _could_be_header(row: _Row, width: int) -> bool:
+    prose = any(cell.startswith(b" ") for cell in row.cells)
+    return len(row.cells) == width and not prose
+
+
 def _heads_figures(rows: list[_Row]) -> bool:
     """Whether the first row has a word above a column of numbers, and no number itself, as a header does."""
     header, *others = rows
     if any(map(FIGURE.fullmatch, header.texts)):
         return False
     columns = zip(header.texts, *(row.texts for row in others if len(row.texts) >= header.reach), strict=False)
-    return any(name and any(cells) and all(map(FIGURE.fullmatch, filter(None, cells))) for name, *cells in columns)
+    named = (cells for name, *cells in columns if name and name.lower() not in _MISSING)
+    return any(any(cells) and all(map(FIGURE.fullmatch, filter(None, cells))) for cells in named)
 
 
 def _check_header(place: str, rows: list[_Row], index: int, options: Options) -> None:
@@ -225,6 +243,8 @@ def _rival(rows: list[_Row], index: int) -> int | None:
             and below[starts[0]].texts[0].isidentifier()
         ):
             return index + 1 + starts[0]
+    elif _is_above_a_table(rows[index:]):
+        return index + 1
     elif below and all(below[0].texts) and not any(map(FIGURE.fullmatch, below[0].texts)):
         # Names for groups of columns leave gaps. A gap at the start may be an index, which pandas leaves unnamed.
         return None if all(header.texts[1 : len(below[0].texts)]) else index + 1

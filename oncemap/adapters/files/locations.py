@@ -7,6 +7,8 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from oncemap._errors import InputError
+from oncemap.cache.store import places
+from oncemap.cache.store.places import is_url as is_url
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -27,10 +29,6 @@ def as_text(path: object) -> str:
     return text if is_url(text) else os.path.expanduser(text)
 
 
-def is_url(path: str) -> bool:
-    return "://" in path and re.match(r"(\w+::)*[A-Za-z][\w+.-]+://", path) is not None
-
-
 def is_http(url: str) -> bool:
     return url.rpartition("::")[2].startswith(("http://", "https://"))
 
@@ -39,7 +37,7 @@ def public(path: str) -> str:
     """`path` without the user, password and query of any URL in it."""
     if not is_url(path):
         return path
-    return re.sub(r"(?<=://)[^/]*@|\?[^/]*=.*" + (r"|[?#].*" if is_http(path) else ""), "", path)
+    return re.sub(rf"{places.LOGIN}|\?[^/]*=.*" + (r"|[?#].*" if is_http(path) else ""), "", path)
 
 
 def inner_name(path: str) -> str:
@@ -47,12 +45,11 @@ def inner_name(path: str) -> str:
     return next(part for part in public(path).split("::") if "://" in part) if is_url(path) else path
 
 
-def reason(error: BaseException, path: str) -> str:
-    """What an error says, without any credentials that it repeats from `path`."""
-    text = getattr(error, "strerror", None) or str(error)
+def reason(error: BaseException, path: str, storage_options: object = None) -> str:
+    """What an error says, without any credentials that it repeats."""
     if is_url(path):
-        text = re.sub(r"(?<=://)[^/\s]*@|\?[^\s'\"]*=[^\s'\"]*", "", f"{type(error).__name__}: {text}")
-    return text.strip().rstrip(".") or type(error).__name__
+        return places.reason(error, path, storage_options)
+    return (getattr(error, "strerror", None) or str(error)).strip().rstrip(".") or type(error).__name__
 
 
 def filesystem(url: str, storage_options: Mapping[str, Any] | None) -> tuple[Any, str]:
@@ -62,6 +59,6 @@ def filesystem(url: str, storage_options: Mapping[str, Any] | None) -> tuple[Any
     try:
         system, key = url_to_fs(url, **(storage_options or {}))
     except Exception as error:  # Each backend has errors of its own.
-        raise InputError(f"{public(url)}: cannot be reached: {reason(error, url)}.") from None
+        raise InputError(f"{public(url)}: cannot be reached: {reason(error, url, storage_options)}.") from None
     system.invalidate_cache()
     return system, key

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from oncemap.adapters.columns import no_columns
+
 BLOCK_BYTES = 8 << 20
 MAX_ROW_BYTES = 256 << 20
 MAX_DEPTH = 48  # Arrow's file format ends at 64, and a map may wrap a value further.
@@ -22,7 +24,7 @@ class Part(NamedTuple):
 
 def table_of(columns: Mapping[str, pa.Array], rows: int) -> pa.Table:
     """A table that keeps its number of rows even with no columns."""
-    return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)}).select([])
+    return pa.table(columns) if columns else no_columns(rows)
 
 
 def first_failure(count: int, attempt: Callable[[int], object], errors: tuple[type[Exception], ...]) -> int:

@@ -67,7 +67,10 @@ class Source:
         return hasher.hexdigest()
 
     def unreadable(self, error: BaseException) -> InputError:
-        return InputError(f"{self.name}: cannot be read: {locations.reason(error, self.path)}.")
+        return InputError(f"{self.name}: cannot be read: {self.reason(error)}.")
+
+    def reason(self, error: BaseException) -> str:
+        return locations.reason(error, self.path, self._remote and self._remote[0].storage_options)
 
 
 def _local_stamp(path: str) -> str | None:
@@ -105,7 +108,8 @@ def find(paths: Any, *, format: str | None = None, storage_options: Mapping[str,
         except InputError:
             raise
         except Exception as error:  # Each backend has errors of its own.
-            raise InputError(f"{locations.public(path)}: cannot be read: {locations.reason(error, path)}.") from None
+            cause = locations.reason(error, path, storage_options)
+            raise InputError(f"{locations.public(path)}: cannot be read: {cause}.") from None
     if not sources:
         raise InputError("there is nothing to read: the list of paths is empty.")
     return sources

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import locations, parts
+from oncemap.adapters.files import parts
 from oncemap.adapters.files.sources import Source
 
 _COMPRESSIONS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"}
@@ -67,8 +67,7 @@ def unpacked(source: Source) -> Iterator[bytes]:
     except InputError:
         raise
     except Exception as error:  # Each backend has errors of its own.
-        cause = locations.reason(error, source.path)
-        raise InputError(f"{source.name}: is cut short, damaged or out of reach: {cause}.") from None
+        raise InputError(f"{source.name}: is cut short, damaged or out of reach: {source.reason(error)}.") from None
 
 
 def decoded(source: Source, encoding: str | None) -> Iterator[Block]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -48,7 +49,10 @@ def write(
     if not len(schema) and format in ("parquet", "csv", "tsv"):
         tables = _no_rows(tables, f"{name}: {format} cannot hold rows that have no columns.")
     try:
-        with atomic.staged(path, storage_options) as local, pa.output_stream(local, compression, 1 << 20) as sink:
+        with (
+            atomic.staged(path, storage_options) as local,
+            pa.output_stream(pa.OSFile(os.fsencode(local), "wb"), compression, 1 << 20) as sink,
+        ):
             if format == "parquet":
                 _parquet(sink, tables, schema, **options)
             elif format == "arrow":
@@ -59,7 +63,9 @@ def write(
                 _delimited(sink, tables, schema, **{"delimiter": ",\t"[format == "tsv"], **options, "header": header})
     except UnicodeEncodeError as error:
         text = error.object[error.start : error.end][:20]
-        raise InputError(f'{name}: {options["encoding"]} cannot hold {text!r}. Pass encoding="utf-8".') from None
+        raise InputError(
+            f'{name}: {options.get("encoding", "utf-8")} cannot hold {text!r}. Pass encoding="utf-8".'
+        ) from None
     except OSError as error:
         raise InputError(f"{name}: cannot be written: {locations.reason(error, path)}.") from None
     except pa.ArrowException as error:

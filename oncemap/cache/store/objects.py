@@ -71,7 +71,7 @@ class _OpenTables:
                 self.tables.move_to_end(path)
                 return self.tables[path][0]
         mapped = stamp[0] >= _MAP_FROM
-        with (pa.memory_map if mapped else pa.OSFile)(path) as file:
+        with (pa.memory_map if mapped else pa.OSFile)(os.fsencode(path)) as file:  # pyarrow takes text as UTF-8
             data = file.read_buffer()
         if not unchanged and xxh3_128_hexdigest(data) != digest:
             return None

@@ -3,8 +3,12 @@
 import os
 import re
 import sys
+from collections.abc import Iterator, Mapping
 
 from oncemap._errors import InputError
+
+# The user and password of a URL. Secret keys often hold slashes, so after "user:" all but a port runs on to the "@".
+LOGIN = r"(?<=://)(?:[^/\n]*@|[^/:@\[\s]*:(?!:|\d*/)(?:(?!://)[^@\s])*@)"
 
 
 def user_folder() -> str:
@@ -40,4 +44,22 @@ def located(place: object, argument: str) -> str:
 
 def public(text: str) -> str:
     """Text without the user, password and query of any URL in it."""
-    return re.sub(r"(?<=://)[^/\s]*@|\?[^\s'\"]*=[^\s'\"]*", "", text)
+    return re.sub(rf"{LOGIN}|\?[^\s'\"]*=[^\s'\"]*", "", text)
+
+
+def reason(error: BaseException, url: str, options: object = None) -> str:
+    """What a backend's error says, without the password or storage options that it may quote."""
+    text = public(f"{type(error).__name__}: {error}").strip().rstrip(".")
+    passwords = [login[:-1].partition(":")[2] for login in re.findall(LOGIN, url)]
+    # A parser ends the host at a slash, and may quote the start of the password as a bad port.
+    for secret in sorted(_texts([options, passwords, [one.split("/") for one in passwords]]), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str) and len(value) > 3:
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(part)

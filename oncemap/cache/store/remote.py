@@ -3,7 +3,6 @@
 import builtins
 import inspect
 import os
-import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -53,9 +52,7 @@ class RemoteFiles:
                 self._connection = os.getpid(), system, path
             yield self._connection[1], (self._connection[2].rstrip("/") + name).rstrip("/")
         except Exception as error:
-            reason = places.public(f"{type(error).__name__}: {error}").strip().rstrip(".")
-            for secret in sorted(_texts([options, re.findall(r"://[^/:]*:([^/]*)@", url)]), key=len, reverse=True):
-                reason = reason.replace(secret, "***")
+            reason = places.reason(error, url, options)
             remedy = "Check the URL, that the server is up, and the credentials in storage_options or the environment."
             if isinstance(error, ImportError) and url.startswith("s3"):
                 remedy = "Install the extra for S3: pip install 'oncemap[s3]'."
@@ -182,11 +179,3 @@ def _time(detail: Mapping[str, Any]) -> float:
         when = datetime.fromisoformat(when) if isinstance(when, str) else when
         return when.timestamp() if isinstance(when, datetime) else float(when)  # type: ignore[arg-type]
     return time.time()
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str) and len(value) > 3:
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts(part)

@@ -20,6 +20,8 @@ TAGS = {
 def is_marked(files: Files) -> bool:
     """Whether the marker is there and sound. The marker of a newer format raises."""
     text = files.read(MARKER) or b""
+    if not text and not files.remote:
+        _require_folder(os.path.dirname(files.folder))
     found = re.search(rb'"format":\s*(\d{1,9})', text)
     if found and int(found[1]) > FORMAT and not _is_one_bit_off(text):
         raise CacheError(
@@ -27,6 +29,14 @@ def is_marked(files: Files) -> bool:
             f" knows only format {FORMAT}.\n  Upgrade oncemap, or choose another cache with cache= or $ONCEMAP_CACHE."
         )
     return text == MARKER_TEXT
+
+
+def _require_folder(path: str) -> None:
+    """Nothing can be read under a file, which would pass for an empty cache."""
+    while not os.path.exists(path) and path != os.path.dirname(path):
+        path = os.path.dirname(path)
+    if os.path.isfile(path):
+        raise CacheError(f"{path} is a file, and a cache needs a folder. Choose one with cache= or $ONCEMAP_CACHE.")
 
 
 def _is_one_bit_off(text: bytes) -> bool:

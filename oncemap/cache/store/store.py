@@ -1,6 +1,7 @@
 """Immutable objects, and small JSON records that point at them. Objects are written first and records last."""
 
 import json
+import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -85,7 +86,8 @@ class Store:
         self._keep([ref.digest])
         if not self.has([ref]):
             source.get(ref)
-            with failing("read", path := source.files.path(object_name(ref.digest))), pa.memory_map(path) as file:
+            path = source.files.path(object_name(ref.digest))
+            with failing("read", path), pa.memory_map(os.fsencode(path)) as file:
                 self._put(ref, [file.read_buffer()])
 
     def _put(self, ref: Ref, parts: list[Any]) -> None:
