@@ -38,8 +38,6 @@ class Cache:
     ``storage_options`` go to fsspec, and ``local`` is the folder for at most ``local_max_size`` of local copies.
     """
 
-    __module__ = "oncemap"
-
     def __init__(
         self,
         url: str | os.PathLike[str] | None = None,
@@ -103,12 +101,12 @@ class Cache:
 
     def remove(self, *refs: str | Dataset, dry_run: bool = False) -> Removal:
         """Remove entries, with the calls and data that no other entry has. Live handles go on working."""
-        from oncemap.cache.upkeep.choosing import find
+        from oncemap.cache.upkeep.choosing import find_to_remove
         from oncemap.cache.upkeep.collecting import remove
 
         survey = self._survey(*refs, changing=not dry_run)
         survey.require_cache()
-        return remove(survey, [find(survey, ref) for ref in refs], dry_run)
+        return remove(survey, [find_to_remove(survey, ref) for ref in refs], dry_run)
 
     def collect(self, *, max_size: Size | None = None, older_than: Age | None = None, dry_run: bool = False) -> Removal:
         """Clear leftovers, entries unused for ``older_than``, then the least recently used down to ``max_size``.

@@ -35,6 +35,14 @@ def test_rm(filled, cli, as_json):
     assert names() == ["words.csv"]
 
 
+def test_rm_does_not_take_a_short_name_for_the_start_of_an_id(filled, cli):
+    start = om.Cache().find("clean").id[:4]
+    cli("rm", start[:3], "--yes", code=3)
+    assert names() == ["clean", "words.csv"]
+    cli("rm", start, "--yes")
+    assert names() == ["words.csv"]
+
+
 def test_rm_by_name_says_that_others_remain(filled, clean, cli):
     clean(4)
     assert "clean has 1 older entry" in cli("rm", "clean", "--yes").stderr
@@ -49,6 +57,13 @@ def test_a_pin_outlasts_gc_and_rm(filled, cli, as_json):
     assert [entry["pinned"] for entry in as_json("unpin", "clean")] == [False]
     cli("gc", "--max-size", "0", "--yes")
     assert names() == []
+
+
+def test_unpin_by_name_finds_the_pin_behind_a_later_run(filled, clean, cli):
+    cli("pin", "clean")
+    clean(4)
+    cli("unpin", "clean")
+    assert [entry.pinned for entry in om.Cache().entries()] == [False] * 3
 
 
 def test_gc_by_age(filled, as_json, cache_dir):

@@ -8,6 +8,8 @@ from oncemap.cache.upkeep.survey import Item, Survey
 if TYPE_CHECKING:
     from oncemap.cache.dataset import Dataset
 
+_SURE_DIGITS = 4
+
 
 def find(survey: Survey, ref: "str | Dataset") -> Item:
     """An id comes first, then a digest, a name, and the start of an id or digest. Ties go to the last used."""
@@ -33,13 +35,23 @@ def find(survey: Survey, ref: "str | Dataset") -> Item:
     return find(survey, found.pop())
 
 
+def find_to_remove(survey: Survey, ref: "str | Dataset") -> Item:
+    """A short name such as ``f`` or ``add``, once its own entries have gone, may well start the id of another."""
+    item = find(survey, ref)
+    if isinstance(ref, str) and len(ref) < _SURE_DIGITS and ref != item.entry.name:
+        raise InputError(f"no entry is named {ref!r}. To remove one by its id, give at least {_SURE_DIGITS} digits.")
+    return item
+
+
 def pin(survey: Survey, ref: "str | Dataset") -> None:
     entry = find(survey, ref).entry
     survey.store.write("pins", entry.id, {"dataset": entry.digest})
 
 
 def unpin(survey: Survey, ref: "str | Dataset") -> None:
-    entry = find(survey, ref).entry
+    """A name means its last used entry that is pinned, since later runs make others."""
+    named = (item for item in survey.items if item.entry.pinned and ref != "" and item.entry.name == ref)
+    entry = (next(named, None) or find(survey, ref)).entry
     replaced = [name for name, pin in survey.records("pins").items() if pin.get("dataset") == entry.id]
     for name in {entry.id, *(replaced if entry.kind == "view" else ())}:
         survey.files.delete(f"pins/{name}.json")

@@ -27,13 +27,17 @@ def pin(cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
 @command("unpin clean")
 @_refs
 def unpin(cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
-    """Let pinned entries be removed again."""
+    """Let pinned entries be removed again.
+
+    A name means its last used entry that is pinned.
+    """
     _change(cache.unpin, cache, out, refs)
 
 
 def _change(action: Callable[[str], None], cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
     ids = [cache.find(ref).id for ref in refs]  # all of them first, so that one bad ID changes nothing
-    for one in ids:
-        action(one)
-    entries = [entry for entry in cache.entries() if entry.id in ids]
+    pinned = {entry.id for entry in cache.entries() if entry.pinned}
+    for ref in refs:
+        action(ref)
+    entries = [entry for entry in cache.entries() if entry.id in ids or (entry.id in pinned and not entry.pinned)]
     out.result([entry._asdict() for entry in entries], layout.entry_table(entries, out.width))

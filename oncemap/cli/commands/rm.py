@@ -21,7 +21,8 @@ def rm(cache: oncemap.Cache, out: Output, refs: tuple[str, ...], dry_run: bool, 
 
     Their calls and data go too, unless another entry has them. A name means its last used entry.
     """
-    ids = [cache.find(ref).id for ref in refs]  # now, since a name may mean another entry by the time of the answer
+    # Chosen now, since a name may mean another entry by the time of the answer.
+    ids = {entry.id for entry in cache.remove(*refs, dry_run=True).entries}
     removing.carry_out(partial(cache.remove, *ids), out, dry_run=dry_run, yes=yes)
     others = [entry.name for entry in cache.entries() if entry.id not in ids]
     for name in sorted(set(refs) & set(others)):
