@@ -21,6 +21,8 @@ def without_index(frame: Any) -> Any:
 def to_table(frame: Any) -> pa.Table:
     """The named levels of the index, unless a column has that name, and then the columns."""
     _check(frame)
+    if twice := [name for name in frame.index.names if name is not None and frame.index.names.count(name) > 1]:
+        raise InputError(f"the index has more than one level named {twice[0]!r}. Rename them, as with .rename_axis().")
     levels = {
         name: frame.index.get_level_values(number).to_series()
         for number, name in enumerate(frame.index.names)

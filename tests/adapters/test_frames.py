@@ -116,7 +116,7 @@ def test_a_dataset_has_the_named_levels_of_an_index():
         (pd.DataFrame([[1, 2]]), "name 0 is not text.*set_axis"),
         (pd.DataFrame({("a", "b"): [1]}), r"name \('a', 'b'\) is not text"),
         (pd.DataFrame({"a": [1, 2, "three"]}), "column 'a', row 2.*astype"),
-        (pd.DataFrame({"a": [{1}]}), "column 'a', row 0: a set cannot be stored"),
+        (pd.DataFrame({"a": [{1}]}), "column 'a', row 0: .*set.* cannot be stored"),
         (pd.DataFrame({"a": [1j]}), "column 'a'"),
         (pd.DataFrame({"a": pd.arrays.SparseArray([0, 1])}), "column 'a'"),
         (pd.Series([1]), "to_frame"),
@@ -132,6 +132,12 @@ def test_what_is_not_a_table_is_refused_with_the_remedy(data, message):
     for attempt in (om.dataset, lambda data: om.map(data, double)):
         with pytest.raises(om.InputError, match=message):
             attempt(data)
+
+
+def test_no_level_of_an_index_is_lost_to_another_of_the_same_name():
+    frame = pd.DataFrame({"n": [1]}, index=pd.MultiIndex.from_tuples([(1, 2)], names=["id", "id"]))
+    with pytest.raises(om.InputError, match="more than one level named 'id'"):
+        om.dataset(frame)
 
 
 @pytest.fixture
