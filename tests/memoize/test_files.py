@@ -206,6 +206,27 @@ def test_only_what_is_read_counts_of_a_folder_that_is_seen_to_be_used():
     assert step("data", "/") == (1, False)
 
 
+def test_a_given_folder_that_is_only_listed_counts_by_content():
+    step = Step(lambda folder: [pa.OSFile(f"{folder}/{name}").read() for name in os.listdir(folder)])
+    save(1)
+    assert [step("data"), step("data")] == [([b"n\n1\n"], True), ([b"n\n1\n"], False)]
+    save(2)
+    assert step("data") == ([b"n\n2\n"], True)
+
+
+def test_a_file_that_is_tested_for_in_a_given_folder_counts_by_content():
+    def load(folder):
+        weights = os.path.join(folder, "a.csv")
+        return Path(folder, "config").read_text(), os.path.isfile(weights) and pa.OSFile(weights).read()
+
+    step = Step(load)
+    save(1)
+    Path("data/config").write_text("small")
+    assert [step("data")[1], step("data")[1]] == [True, False]
+    save(2)
+    assert step("data") == (("small", b"n\n2\n"), True)
+
+
 @pytest.mark.parametrize("by_argument", [False, True])
 def test_remote_files(by_argument, tmp_path):
     url = f"memory://{tmp_path.name}/a.csv"

@@ -80,9 +80,17 @@ class Watch:
                 self._seen.setdefault((known.aspect, known.path), known)
         for folder in folders:
             inside = os.path.join(self._full(folder), "")
-            used = [*written, *(self._full(path) for aspect, path in list(self._seen) if aspect != "kind")]
+            seen = [each for each in list(self._seen.values()) if self._full(each.path).startswith(inside)]
+            used = [*written, *(self._full(each.path) for each in seen if each.aspect in ("content", "tree"))]
             if not any(os.path.join(path, "").startswith(inside) for path in (*used, self._cwd, self.cache_folder)):
                 self._seen["tree", folder] = look("tree", folder)
+            for each in seen:  # a library tests for a file before its native code reads it
+                if (
+                    each.aspect == "kind"
+                    and each.state == "file"
+                    and written.isdisjoint(_lineage(self._full(each.path)))
+                ):
+                    self.saw("content", each.path)
 
     def add_returned(self, paths: Iterable[str]) -> None:
         """Count what a result names, as the step left it: the result is of no use once that is gone."""
