@@ -6,8 +6,9 @@ from typing import Any
 
 from oncemap.fingerprint import functions, modules, values
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.origins import ONCEMAP, PYTHON, class_package, named_package
+from oncemap.fingerprint.origins import ONCEMAP, PYTHON, class_package, function_package, named_package
 from oncemap.fingerprint.reducers import class_members
+from oncemap.fingerprint.tree import GENERATED
 from oncemap.fingerprint.walk import Walk
 
 # Where a class was written, and caches that Python and the picklers fill or rebuild.
@@ -71,12 +72,17 @@ def _class(walk: Walk, node: Node, cls: type) -> None:
         return wanted
 
     walk.later(describe)
+    values.link_if_mentioned(walk, node, "__slots__", vars(cls).get("__slots__"))
     walk.later(subclasses)
 
 
 def _member(walk: Walk, node: Node, member: Any) -> None:
     kind = type(member)
     if kind is FunctionType:
+        made = member.__name__.startswith("_") and (
+            function_package(member) or member.__code__.co_filename == "<string>"
+        )
+        node.text = GENERATED if made and member.__name__ != "__call__" else ""
         functions.link_call(walk, node, "", member, "keywords")
         values.link_members(walk, node, {name: value for name, value in vars(member).items() if name != "__wrapped__"})
     elif kind in (staticmethod, classmethod, functools.cached_property):

@@ -4,6 +4,7 @@ import os
 
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Frame
+from oncemap.fingerprint.paths import link_files
 from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
 
@@ -13,17 +14,15 @@ _PER_WORKER = ("_THREADS", "_VISIBLE_DEVICES")
 
 
 def environ(walk: Walk, node: Node, symbol: Symbol, frame: Frame) -> None:
-    names = [item.args[0] for item in symbol.items.values() if item.loaded]
-    names += [key for how, key in symbol.uses if how == "contains"]
-    known = symbol.hows() <= {"contains"}
-    for method, member in symbol.attrs.items():
-        known = known and method in ("get", "setdefault") and _reads(member, names)
-    _link(walk, node, names if known else None, frame)
+    reads = [item for item in symbol.items.values() if item.loaded]
+    reads += [call for member in symbol.attrs.values() for call in member.calls()]
+    getters = all(name in ("get", "setdefault") and member.only_called() for name, member in symbol.attrs.items())
+    tested = [key for how, key in symbol.uses if how == "contains"]
+    _link(walk, node, reads, tested, getters and symbol.hows() <= {"contains"}, frame)
 
 
 def getenv(walk: Walk, node: Node, symbol: Symbol, frame: Frame) -> None:
-    names: list[Symbol] = []
-    _link(walk, node, names if _reads(symbol, names) else None, frame)
+    _link(walk, node, symbol.calls(), [], symbol.only_called(), frame)
 
 
 def everything(walk: Walk, node: Node) -> None:
@@ -33,21 +32,19 @@ def everything(walk: Walk, node: Node) -> None:
             walk.link(node, f"environment {name}", _variable, name, name=name, variable=True)
 
 
-def _reads(function: Symbol, names: list[Symbol]) -> bool:
-    names += [call.args[0] for call in function.calls() if call.args]
-    return function.only_called() and all(call.args for call in function.calls())
-
-
-def _link(walk: Walk, node: Node, symbols: list[Symbol] | None, frame: Frame) -> None:
-    names = {frame.value(symbol) if type(frame.value(symbol)) is str else None: symbol for symbol in symbols or ()}
-    if symbols is None or None in names:
-        everything(walk, node)
-        return
+def _link(walk: Walk, node: Node, reads: list[Symbol], tested: list[Symbol], known: bool, frame: Frame) -> None:
+    keys = [(read.args[0] if read.args else read, read) for read in reads] + [(key, None) for key in tested]
+    named = [(name, key, read) for key, read in keys if type(name := frame.value(key)) is str]
     node.say("environment")
-    for number, (name, symbol) in enumerate(names.items()):
-        shown = name if symbol.kind == "const" else f"variable {number + 1}"  # a captured string is never shown
-        walk.link(node, f"environment {shown}", _variable, name, name=name, variable=True)
+    for number, (name, key) in enumerate({name: key for name, key, _ in named}.items()):
+        shown = name if key.kind == "const" else f"variable {number + 1}"  # a captured string is never shown
+        uses = [(read, frame) for each, _, read in named if read and each == name]
+        walk.link(node, f"environment {shown}", _variable, name, *uses, name=name, variable=True)
+    if not known or len(named) < len(keys):
+        everything(walk, node)
 
 
-def _variable(walk: Walk, node: Node, name: str) -> None:
+def _variable(walk: Walk, node: Node, name: str, *uses: tuple[Symbol, Frame]) -> None:
     node.say("variable", name, os.environ.get(name), text="str" if name in os.environ else "unset")
+    for read, frame in uses if name in os.environ else ():  # it may name a file
+        link_files(walk, node, os.environ[name], read, frame)

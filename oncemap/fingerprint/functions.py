@@ -6,12 +6,11 @@ import sys
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal
 
-from oncemap.fingerprint import classes, modules, narrowing, values
+from oncemap.fingerprint import classes, environment, modules, narrowing, paths, values
 from oncemap.fingerprint.files import dependency_digest, public_name
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Frame, attribute, is_followed, is_path, is_users
 from oncemap.fingerprint.origins import ONCEMAP, class_package, function_package
-from oncemap.fingerprint.paths import link_file, link_files, names_opened
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find, wrapper_parts
 from oncemap.fingerprint.scope import parse
@@ -24,6 +23,7 @@ Style = Literal["positional", "keywords", "root"]
 _Given = dict[str, tuple[str, Any]]  # arguments by name, each with the option that it came from
 _ARGUMENTS = ("fn_kwargs", "arguments")
 _REFLECTION = ("__", "getdoc", "get_type_hints", "signature")
+_PARSERS = ("parse_args", "parse_known_args")
 _SETTERS = {"setattr", "delattr", "vars", "__dict__", "__setattr__", "__globals__"}
 
 
@@ -127,7 +127,7 @@ def _link_loose(walk: Walk, node: Node, args: dict[int, Any], named: _Given) -> 
 def _loose(walk: Walk, node: Node, value: object) -> None:
     values.link(walk, node, "", value)
     if type(value) is str:
-        link_file(walk, node, value)
+        paths.link_file(walk, node, value)
 
 
 def _link_argument(walk: Walk, node: Node, name: str, option: str, rule: Rule, value: Any, *args: Any) -> None:
@@ -234,7 +234,7 @@ def _note(walk: Walk, frame: Frame) -> None:
         walk.foreign_mentions.update(found.literals)
     if found.sees_globals or _SETTERS & {*found.globals, *(symbol.name for symbol in found.attributes)}:
         walk.assigned.add("*")
-    walk.opened.update(names_opened(frame))
+    paths.note(walk, frame)
 
 
 def _link_captured(walk: Walk, node: Node, frame: Frame, own: bool) -> None:
@@ -258,8 +258,9 @@ def _link_captured(walk: Walk, node: Node, frame: Frame, own: bool) -> None:
             name = symbol.name[0]
             linked = walk.link(node, f"import {name}", modules.imported, symbol, frame, name=name, variable=True)
             node.facts.append(linked)
-        for text, symbol in frame.analysis.literals.items():
-            link_files(walk, node, text, symbol, frame, literal=True)
+        paths.link_roots(walk, node, frame)
+        if any(call.called() in _PARSERS and not call.args for call in frame.analysis.calls):
+            values.link(walk, node, "command line", sys.argv[1:], "argv", variable=True)
         walk.later(lambda: _link_frame(walk, node, frame, home))
 
 
@@ -279,6 +280,10 @@ def _link_frame(walk: Walk, node: Node, frame: Frame, home: ModuleType | None) -
 
 def whole(walk: Walk, node: Node, function: FunctionType) -> None:
     """A function that is passed on, so that its name, docstring, hints and attributes may be read too."""
+    if function is os.getenv or function is os.path.expandvars:
+        node.facts.append(function.__name__)
+        environment.everything(walk, node)
+        return
     if not is_followed(function):
         modules.installed(walk, node, function, function.__module__, function.__qualname__)
         return

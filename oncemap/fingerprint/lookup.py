@@ -14,6 +14,7 @@ from types import (
 )
 from typing import Any
 
+from oncemap.fingerprint import queries
 from oncemap.fingerprint.code import analyse
 from oncemap.fingerprint.origins import PYTHON, function_package, is_exported, module_package, named_package
 from oncemap.fingerprint.symbols import Symbol
@@ -125,6 +126,15 @@ class Frame:
         self.function, self.bound = function, bound
         self.analysis, self.digest = analyse(function.__code__)
         self._values: dict[Symbol, Any] = {}
+        self.queries = list(queries.queries(self.analysis, self.value))
+        if self.queries and (names := queries.variables(self.queries, self.analysis, function.__globals__)):
+            self.analysis, self.digest = analyse(function.__code__, names)
+
+    def assuming(self, symbol: Symbol, value: object) -> "Frame":
+        """This frame, if an expression that cannot be worked out were to give a value."""
+        frame = Frame(self.function, self.bound)
+        frame._values = {symbol: value}
+        return frame
 
     def variable(self, symbol: Symbol) -> Any:
         function: Any = self.function
@@ -140,13 +150,13 @@ class Frame:
         return self.bound.get(symbol.name, MISSING) if self.analysis.parameters.get(symbol.name) is symbol else MISSING
 
     def value(self, symbol: Symbol | None) -> Any:
-        """What an expression gives, if it is made of constants, captured names and path arithmetic. Else MISSING."""
-        if symbol is None or symbol.stored:
+        """What an expression gives, if it is made of constants, settings and path arithmetic. Else MISSING."""
+        if symbol is None or (symbol.stored and symbol not in self._values):
             return MISSING
         if symbol not in self._values:
             try:
                 found = self._evaluate(symbol)
-            except (TypeError, ValueError, OSError, RuntimeError):
+            except (AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError):
                 found = MISSING
             self._values[symbol] = MISSING if found is OPAQUE or type(found) is Getter else found
         return self._values[symbol]
@@ -162,7 +172,7 @@ class Frame:
             return module if module and not level and module_package(module) in (PYTHON, None) else MISSING
         if symbol.kind == "attr":
             base = self.value(symbol.base)
-            if is_path(base) and symbol.name in ("parent", "parents", *PATH_METHODS):
+            if symbol.name in _pure_attributes(base):
                 return getattr(base, symbol.name)
             return MISSING if base is MISSING else attribute(base, symbol.name)
         args = [self.value(arg) for arg in symbol.args]
@@ -171,10 +181,21 @@ class Frame:
         if symbol.kind == "op":
             return _operate(symbol.name, args)
         base = self.value(symbol.base)
-        if symbol.kind == "item" and (type(base) in (dict, list, tuple) or type(base).__name__ == "_PathParents"):
-            with contextlib.suppress(LookupError):
-                return base[args[0]]
-        return base(*args) if symbol.kind == "call" and _makes_paths(base) else MISSING
+        if symbol.kind == "item":
+            plain = type(base) in (dict, list, tuple) or type(base).__name__ == "_PathParents" or base is os.environ
+            return base[args[0]] if plain else MISSING
+        method = symbol.base and symbol.base.kind == "attr" and symbol.base.base
+        pure = method and symbol.called() in _pure_attributes(self.value(method))
+        return base(*args) if symbol.kind == "call" and (pure or _makes_paths(base)) else MISSING
+
+
+def _pure_attributes(obj: object) -> tuple[str, ...]:
+    """What can be read from a value, and called, without running the user's code or changing anything."""
+    if is_path(obj):
+        return ("parent", "parents", *PATH_METHODS)
+    if type(obj) is type and obj.__module__.startswith("pathlib"):
+        return ("cwd", "home")
+    return ("get",) if type(obj) is dict or obj is os.environ else ("format",) if type(obj) is str else ()
 
 
 def _operate(name: str, args: list[Any]) -> Any:
@@ -182,12 +203,13 @@ def _operate(name: str, args: list[Any]) -> Any:
         return "".join(map(str, args))
     if name == "/" and any(map(is_path, args)):
         return args[0] / args[1]
+    if name == "%" and type(args[0]) is str:
+        return args[0] % args[1]
     return args[0] + args[1] if name == "+" else args[0] | args[1] if name == "|" else MISSING
 
 
 def _makes_paths(function: Any) -> bool:
-    if type(function) is MethodType:
-        return is_path(function.__self__)
     if type(function) is type:
         return function is str or function.__module__.startswith("pathlib")
-    return function is os.fspath or any(function is getattr(os.path, name) for name in _PATH_FUNCTIONS)
+    known = (os.fspath, os.getcwd, os.getenv, *(getattr(os.path, name) for name in _PATH_FUNCTIONS))
+    return any(function is each for each in known)

@@ -55,6 +55,7 @@ def namespace(walk: Walk, node: Node, names: dict[str, Any], module: ModuleType 
             if module:
                 walk.reach(module, name)
     values.link_members(walk, node, members, variables=True)
+    values.link_if_mentioned(walk, node, "__doc__", names.get("__doc__"), "getdoc")
 
 
 def installed(walk: Walk, node: Node, obj: object, home: object, name: str) -> None:
@@ -78,6 +79,13 @@ def installed(walk: Walk, node: Node, obj: object, home: object, name: str) -> N
 def _patches(walk: Walk, node: Node, names: dict[str, Any]) -> None:
     node.say("patches", text="")
     link_patches(walk, node, names)
+    top = str(names.get("__name__")).partition(".")[0]
+    for name, cls in sorted((name, value) for name, value in list(names.items()) if issubclass(type(value), type)):
+        # The module's functions may make any of its classes. There are many, so only plain methods are looked at.
+        methods = [item for item in list(vars(cls).items()) if type(item[1]) is FunctionType]
+        added = {f"{name}.{key}": it for key, it in methods if not str(it.__globals__.get("__name__")).startswith(top)}
+        if added and class_package(cls):
+            link_patches(walk, node, added)
 
 
 def link_patches(walk: Walk, node: Node, names: Mapping[str, Any]) -> None:
@@ -147,7 +155,19 @@ def imported(walk: Walk, node: Node, symbol: Symbol, frame: Frame) -> None:
     if level:
         above = frame.function.__globals__.get("__package__") or ""
         name = ".".join(filter(None, [above.rsplit(".", level - 1)[0], name]))
-    _link_module(walk, node, name, name if members or level else name.partition(".")[0], symbol, frame)
+    added = [frame.value(call.args[-1]) for call in frame.analysis.calls if _extends_path(call, frame)]
+    added = [os.fspath(folder) for folder in added if type(folder) is str or is_path(folder)]
+    sys.path[:0] = added  # as the function will, before it imports
+    try:
+        _link_module(walk, node, name, name if members or level else name.partition(".")[0], symbol, frame)
+    finally:
+        for folder in added:
+            sys.path.remove(folder)
+
+
+def _extends_path(call: Symbol, frame: Frame) -> bool:
+    owner = call.base and call.base.base
+    return call.called() in ("append", "insert") and bool(call.args) and frame.value(owner) is sys.path
 
 
 def _link_module(walk: Walk, node: Node, name: str, bound: str, symbol: Symbol, frame: Frame) -> None:

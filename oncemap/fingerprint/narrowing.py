@@ -9,7 +9,17 @@ from typing import Any
 
 from oncemap.fingerprint import environment, functions, modules, values
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import MISSING, OPAQUE, Frame, Getter, attribute, is_path, on_class, owner_of
+from oncemap.fingerprint.lookup import (
+    MISSING,
+    OPAQUE,
+    Frame,
+    Getter,
+    attribute,
+    is_followed,
+    is_path,
+    on_class,
+    owner_of,
+)
 from oncemap.fingerprint.origins import module_package, named_package
 from oncemap.fingerprint.paths import link_files
 from oncemap.fingerprint.reducers import find
@@ -46,6 +56,8 @@ def used(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, receive
         environment.environ(walk, node, symbol, frame)
     elif obj is os.getenv:
         environment.getenv(walk, node, symbol, frame)
+    elif is_followed(obj) and symbol.only_run():
+        functions.link_call(walk, node, "", obj, "keywords" if symbol.by_keyword() else "positional")
     elif cls in (dict, list, tuple) and (keys := _keys_read(obj, symbol)):
         _items(walk, node, obj, keys, frame)
     elif not modules.link_loader(walk, node, obj, symbol, frame):
@@ -79,11 +91,30 @@ def writers(obj: object) -> tuple[str, ...]:
 def _only_written(obj: Any, symbol: Symbol) -> bool:
     if not (symbol.uses or symbol.attrs or symbol.items):
         return False
-    if symbol.uses and not (symbol.hows() == {"update"} and type(obj) in _ACCUMULATORS):
+    updated = symbol.hows() == {"update"} and type(obj) in _ACCUMULATORS
+    if symbol.uses and not updated and not (issubclass(type(obj), io.IOBase) and _only_printed_to(symbol)):
         return False
-    if not all(name in writers(obj) and member.only_called() for name, member in symbol.attrs.items()):
-        return False
+    for name, member in symbol.attrs.items():
+        tallied = type(obj) in _MAPPINGS and all(_adds(obj, symbol, call) for call in member.calls())
+        if not member.only_called() or not (name in writers(obj) or tallied):
+            return False
     return all(type(obj) in _MAPPINGS and (not item.loaded or _tallied(obj, item)) for item in symbol.items.values())
+
+
+def _only_printed_to(symbol: Symbol) -> bool:
+    return all(call.called() == "print" and call.keywords.get("file") is symbol for _, call in symbol.uses)
+
+
+def _adds(obj: Any, symbol: Symbol, call: Symbol) -> bool:
+    """Whether a call is the one in `obj[key] = obj.get(key, 0) + 1` or in `obj.setdefault(key, []).append(x)`."""
+    if len(call.args) != 2 or call.items:
+        return False
+    if call.called() == "setdefault":
+        plain = set(map(type, obj.values())) <= {list, set} and call.args[1].kind == "unknown"
+        return plain and not call.uses and all(name in ("add", "append") for name in call.attrs)
+    stored = [item for item in symbol.items.values() if not item.loaded]
+    fed_back = all(how == "operand" and any(map(result.accumulates, stored)) for how, result in call.uses)
+    return call.called() == "get" and not call.attrs and fed_back
 
 
 def _tallied(obj: Any, item: Symbol) -> bool:
@@ -93,7 +124,7 @@ def _tallied(obj: Any, item: Symbol) -> bool:
 
 
 def _path(walk: Walk, node: Node, path: Any, symbol: Symbol, frame: Frame) -> None:
-    callees = {call.base and call.base.name for _, call in symbol.uses}
+    callees = {call.called() for _, call in symbol.uses}
     if symbol.name == "__name__" and callees == {"getLogger"} and not symbol.attrs and not symbol.items:
         node.say("logger name")
         return
@@ -149,6 +180,9 @@ def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, rece
         functions.link_call(walk, node, "", obj, "keywords" if symbol.by_keyword() else "positional")
     elif library or (reducer and custom):
         values.link(walk, node, "", obj, asked="")
+    listed = "__dict__" in symbol.attrs or any(how == "pass" and call.called() == "vars" for how, call in symbol.uses)
+    if listed and not library and issubclass(type(obj), type | ModuleType):  # their members count in sorted order
+        node.facts.append([name for name in vars(obj) if not name.startswith("_")])
     followed = {}
     for name, member in symbol.attrs.items():
         if library or not _is_opaque(obj, name, member):

@@ -2,10 +2,12 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from types import FunctionType, MethodType
 from typing import Any
 
+from oncemap.fingerprint import queries
 from oncemap.fingerprint.files import file_digest, glob_digest
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import MISSING, PATH_METHODS, Frame, is_path
@@ -13,7 +15,8 @@ from oncemap.fingerprint.origins import function_package
 from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
 
-# What of a path the code can see: its "name", whether it "exists", or the content of a "file", "folder" or "glob".
+# What of a path the code can see: its "name", one of _TESTS, or the content of a "file", "folder" or "glob".
+# A "write" sees nothing.
 Sight = tuple[str, str]
 _WRITING_METHODS = ("mkdir", "touch", "unlink", "write_bytes", "write_text")
 _NAMING = ("name", "parts", "stem", "suffix", "suffixes")
@@ -23,21 +26,30 @@ _LISTINGS = ("glob", "iterdir", "listdir", "rglob", "scandir", "walk")
 _NOT_READERS = (
     *("append", "basename", "dump", "endswith", "FileHandler", "imsave", "imwrite", "join", "makedirs", "mkdir"),
     *("print", "remove", "replace", "save", "split", "startswith", "to_", "unlink", "write"),
+    *("debug", "error", "exception", "info", "warn"),
 )
-_FOLDER_READERS = ("from_pretrained", "load", "read_", "scan_", *_LISTINGS)
+_FOLDER_READERS = (
+    *("CrossEncoder", "dataset", "from_pretrained", "ImageFolder", "load", "ParquetDataset", "pipeline", "read_"),
+    *("scan_", "SentenceTransformer", *_LISTINGS),
+)
 _READERS = ("Path", "from_file", "imread", "load", "open", "read_", "scan_")
 _DEPTH = 6
+_LONGEST = 1024
+SEARCHED = 100  # how many entries of a container may be the names of files that count
 
 
-def link_files(walk: Walk, node: Node, path: Any, symbol: Symbol, frame: Frame, literal: bool = False) -> bool:
+def link_files(walk: Walk, node: Node, path: Any, symbol: Symbol, frame: Frame) -> bool:
     """Count the files that code reads by way of a path, and say whether the path itself matters."""
-    sights = dict.fromkeys(_sights(path, symbol, frame, set(), 0))
-    named = any(how == "name" for how, _ in sights)
-    for how, name in sights:
-        if how == "exists":
-            node.facts.append(os.path.exists(name))
-        elif how != "name":
-            named |= not link_file(walk, node, name, how, shown=path if literal else None)
+    return _link_sights(walk, node, _sights(path, symbol, frame, set(), 0))
+
+
+def _link_sights(walk: Walk, node: Node, sights: Iterable[Sight], shown: str | None = None) -> bool:
+    named = False
+    for how, name in dict.fromkeys(sights):
+        if how in _TESTS:
+            node.facts.append((os.path.isfile(name), os.path.isdir(name)))
+        elif how == "name" or (how != "write" and not link_file(walk, node, name, how, shown)):
+            named = True
     return named
 
 
@@ -48,36 +60,88 @@ def link_file(walk: Walk, node: Node, name: str, how: str = "file", shown: str |
     return False
 
 
-def names_opened(frame: Frame) -> Iterator[str]:
-    """The attributes and keys that code reads as file names from values that it is handed; "*" for list elements."""
+def link_roots(walk: Walk, node: Node, frame: Frame) -> None:
+    """Count the files that code names with no captured value: in constants, in queries, or from the working folder."""
+    for text, symbol in frame.analysis.literals.items():
+        _link_sights(walk, node, _sights(text, symbol, frame, set(), 0), text)
+    for name in queries.files(frame.queries):
+        link_file(walk, node, name, "glob" if _is_glob(name) else "file")
     for call in frame.analysis.calls:
-        called = call.base.name if call.base and isinstance(call.base.name, str) else ""
+        if call.called() in ("cwd", "getcwd", "home") and (folder := frame.value(call)) is not MISSING:
+            node.facts += [os.fspath(folder)] if link_files(walk, node, folder, call, frame) else []
+
+
+def note(walk: Walk, frame: Frame) -> None:
+    """Record the attributes and keys that code reads, and whether it opens a name that it got in any other way."""
+    for symbol in (*frame.analysis.attributes, *frame.analysis.entries, *frame.analysis.calls):
+        keyed = symbol.kind == "item" or (symbol.kind == "call" and symbol.called() == "get")
+        name = symbol.name if symbol.kind == "attr" else keyed and symbol.args and frame.value(symbol.args[0])
+        if type(name) is str and not symbol.only_called():
+            walk.handed.setdefault(name, []).append((symbol, frame))
+    for call in frame.analysis.calls:
+        called = call.called()
         if not call.args or not called.startswith(_READERS) or (called == "open" and _writes(call, 1, frame)):
             continue
-        for arg in (call.args[0], *call.args[0].sources):
-            key = arg.args[0] if arg.kind == "item" else None
-            if frame.value(arg) is not MISSING or (called == "Path" and set(call.attrs) <= set(_WRITING_METHODS)):
-                continue
-            if arg.kind == "attr" or (key and key.kind == "const"):
-                yield str((key or arg).name)
-            elif arg.kind in ("element", "parameter"):
-                yield "*"
+        if called != "Path" or not set(call.attrs) <= set(_WRITING_METHODS):
+            walk.opens_any |= any(_is_unnamed(arg, frame) for arg in (call.args[0], *call.args[0].sources))
 
 
-def link_if_opened(walk: Walk, node: Node, name: str, text: object) -> None:
-    """Count the file that a string in a whole value names, if some code opens what it finds under that name."""
+def _is_unnamed(symbol: Symbol, frame: Frame) -> bool:
+    computed = symbol.kind == "item" and symbol.args[0].kind != "const"
+    return (computed or symbol.kind in ("element", "parameter", "unknown")) and frame.value(symbol) is MISSING
+
+
+def link_member(walk: Walk, node: Node, name: str, path: Any) -> None:
+    """Count the files that code would read through a string or path in a whole value, on finding it by its name.
+
+    A path that no code is seen to write to may be read in ways that are not seen, so its file always counts.
+    """
+    if type(path) is str and not looks_like_file(path):
+        walk.searched[name] += 1
+        if walk.searched[name] > SEARCHED or len(path) >= _LONGEST:
+            return
+    counted: set[Sight] = set()
+    done = -1 if is_path(path) else 0
 
     def attempt() -> bool:
-        if opened := name in walk.opened:
-            node.facts += [name] if link_file(walk, node, str(text)) else []
-        return opened
+        nonlocal done
+        uses = walk.handed.get(name, [])
+        if done == len(uses):
+            return False
+        sights = {
+            sight
+            for symbol, frame in uses
+            if (value := frame.value(symbol)) is MISSING or value is path
+            for sight in _sights(path, symbol, frame.assuming(symbol, path), set(), 0)
+        }
+        if is_path(path) and ("write", os.fspath(path)) not in sights:
+            sights.add(("file", os.fspath(path)))
+        _link_sights(walk, node, sorted(sights - counted))
+        counted.update(sights)
+        done = len(uses)
+        return False
 
-    if type(text) is str and looks_like_file(text):
+    walk.later(attempt)
+
+
+def link_if_opened(walk: Walk, node: Node, items: Iterable[object]) -> None:
+    """Count the files that the first strings of a container name, if some code opens whatever it is handed."""
+
+    def attempt() -> bool:
+        for text in texts if walk.opens_any else ():
+            link_file(walk, node, text)
+        return walk.opens_any
+
+    if texts := [item for item in islice(items, SEARCHED) if type(item) is str and looks_like_file(item)]:
         walk.later(attempt)
 
 
 def looks_like_file(text: str) -> bool:
-    return ("." in text or "/" in text) and len(text) < 1024 and "\n" not in text
+    return ("." in text or "/" in text) and len(text) < _LONGEST and "\n" not in text
+
+
+def _is_glob(text: str) -> bool:
+    return "*" in text and "://" not in text and looks_like_file(text)
 
 
 def _content(walk: Walk, node: Node, name: str, how: str) -> None:
@@ -95,7 +159,8 @@ def _sights(path: Any, symbol: Symbol, frame: Frame, seen: set[Any], depth: int)
     if symbol.items or not (symbol.uses or symbol.attrs):
         yield "name", name
     for how, other in symbol.uses:
-        made = frame.value(other) if how in ("operand", "pass") else MISSING
+        is_key = other.called() in ("get", "getenv") and other.args[:1] == [symbol]
+        made = frame.value(other) if how in ("operand", "pass") and not is_key else MISSING
         if type(made) is str or is_path(made):
             yield from _sights(made, other, frame, seen, depth)
         elif how == "pass":
@@ -107,6 +172,8 @@ def _sights(path: Any, symbol: Symbol, frame: Frame, seen: set[Any], depth: int)
     for method, member in symbol.attrs.items():
         if not is_path(path) or method in _NAMING:
             yield "name", name
+            for call in member.calls() if method == "format" else ():
+                yield from _sights(made, call, frame, seen, depth) if type(made := frame.value(call)) is str else ()
         elif method == "parent":
             yield from _sights(path.parent, member, frame, seen, depth)
         elif method in (*PATH_METHODS, "parents") and not member.attrs and member.hows() <= {"call"}:
@@ -118,29 +185,33 @@ def _sights(path: Any, symbol: Symbol, frame: Frame, seen: set[Any], depth: int)
 
 
 def _method(name: str, method: str, member: Symbol, frame: Frame) -> Iterator[Sight]:
-    if method == "open" and member.only_called() and all(_writes(call, 0, frame) for call in member.calls()):
-        return
-    if method in ("open", "read_bytes", "read_text"):
+    adds = method == "open" and member.only_called() and all(_writes(call, 0, frame) for call in member.calls())
+    if adds or method in _WRITING_METHODS:
+        yield "write", name
+    elif method in ("open", "read_bytes", "read_text"):
         yield "file", name
-    elif method not in _WRITING_METHODS:
+    elif method in _TESTS:
+        yield method, name
+    else:
         yield "name", name
-        yield "exists" if method in _TESTS else "folder" if method in _LISTINGS else "file", name
+        yield "folder" if method in _LISTINGS else "file", name
 
 
 def _passed(path: Any, symbol: Symbol, call: Symbol, frame: Frame, seen: set[Any], depth: int) -> Iterator[Sight]:
     name, callee = os.fspath(path), frame.value(call.base)
-    called = call.base.name if call.base and isinstance(call.base.name, str) else ""
+    called = call.called()
     opens = (callee is io.open or callee is os.open) and call.args[:1] == [symbol]
     if not opens:
         yield "name", name
     if opens or called == "open":
-        if not _writes(call, 1, frame):
-            yield "file", name
+        yield "write" if _writes(call, 1, frame) else "file", name
     elif depth < _DEPTH and (inner := _parameter(callee, symbol, call, path)):
         yield from _sights(path, *inner, seen, depth + 1)
     elif called in _TESTS:
-        yield "exists", name
-    elif called in ("glob", "iglob") and getattr(callee, "__module__", None) == "glob":
+        yield called, name
+    elif (called in ("glob", "iglob") and getattr(callee, "__module__", None) == "glob") or (
+        called.startswith(_FOLDER_READERS) and not called.startswith(_LISTINGS) and _is_glob(name)
+    ):
         yield "glob", name
     elif not called.startswith(_NOT_READERS):
         yield "folder" if called.startswith(_FOLDER_READERS) else "file", name

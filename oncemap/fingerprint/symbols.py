@@ -3,6 +3,7 @@
 from typing import Any
 
 _ACCUMULATING = ("+", "+=", "-", "-=", "|", "|=")
+_APPLIERS = ("filter", "map", "max", "min", "sorted")
 
 
 class Symbol:
@@ -49,6 +50,16 @@ class Symbol:
 
     def only_called(self) -> bool:
         return not self.attrs and not self.items and self.hows() == {"call"}
+
+    def only_run(self) -> bool:
+        """Whether a function is only called, by this code or by a builtin such as `map` or `sorted`."""
+        takers = [call.base for how, call in self.uses if how == "pass" and call.base]
+        applied = all(taker.kind == "global" and taker.name in _APPLIERS for taker in takers)
+        return applied and not self.attrs and not self.items and bool(self.uses) and self.hows() <= {"call", "pass"}
+
+    def called(self) -> str:
+        """The name by which a call names its function or method, if it has one."""
+        return self.base.name if self.base and self.base.kind != "const" and type(self.base.name) is str else ""
 
     def by_keyword(self) -> bool:
         return any(call.keywords or call.name == "spread" for call in self.calls())

@@ -9,6 +9,7 @@ from oncemap.fingerprint.graph import Node, digest_of
 _MAX_ROWS = 1500
 _MAX_CHILDREN = 200
 _MAX_TEXT = 80
+GENERATED = "function, generated"  # the text of a method that a library wrote, such as a dataclass's `__eq__`
 _CALLABLES = ("function", "class")
 _VALUES = "= "  # marks a text that is the whole value, so that a change can quote both sides
 
@@ -68,20 +69,29 @@ class Key:
         return cls(data["key"], data["name"], [(a, b, text, dict(edges)) for a, b, text, edges in data["tree"]])
 
     def explain(self) -> str:
-        """What is in the key, as an indented tree."""
+        """What is in the key, as an indented tree. It skips generated members and the depths of library objects."""
         lines, shown = [], set()
-        pending = [(0, self._name, 0)]
+        pending = [(0, self._name, 0, False)]
         while pending:
-            depth, label, number = pending.pop()
+            depth, label, number, folded = pending.pop()
             digest, _, text, children = self._rows[number]
-            again = bool(children) and number in shown
+            again = number in shown
+            if again and label.startswith("package "):
+                continue
             mark = "" if text.startswith(_VALUES) or not digest else f"  #{digest[:8]}"
             joint = " " if text.startswith(_VALUES) else ": " if text else ""
-            lines.append(f"{'  ' * depth}{label}{joint}{text}{mark}{' (as above)' if again else ''}")
-            if not again:
+            lines.append(f"{'  ' * depth}{label}{joint}{text}{mark}{' (as above)' if again and children else ''}")
+            if not again and not folded:
                 shown.add(number)
-                pending += [(depth + 1, *child) for child in reversed(children.items())]
+                inside = self._is_library_object(children)
+                for name, child in reversed(children.items()):
+                    if not _is_machinery(name, self._rows[child][2]):
+                        pending.append((depth + 1, name, child, inside and name != "class"))
         return "\n".join(lines)
+
+    def _is_library_object(self, children: dict[str, int]) -> bool:
+        labels = self._rows[children["class"]][3] if "class" in children else {}
+        return any(label.startswith("package ") and label != "package python" for label in labels)
 
     def diff(self, other: "Key") -> list[Change]:
         """What changed from this key to a later one, nearest the root first."""
@@ -116,6 +126,12 @@ class Key:
                 yield from (Change(path_text([*path, (label, "")]), what) for label, what in moved)
             if not differing and not moved and (own != new_own or not after or not before):
                 yield Change(path_text(path), "changed")
+
+
+def _is_machinery(label: str, text: str) -> bool:
+    """Whether a member is one like `__dataclass_fields__`, rather than a method, a docstring or a method's owner."""
+    special = label.startswith(".__") and label.endswith("__") and label != ".__self__"
+    return text in (GENERATED, "class object") or (special and not text.startswith(("function", "str")))
 
 
 def path_text(steps: list[tuple[str, str]]) -> str:
@@ -164,7 +180,7 @@ def key_of(root: Node, name: str) -> Key:
 
 
 def _target(node: Node) -> Node:
-    while not node.kind and not node.notes and len(node.edges) == 1 and not node.edges[0][0]:
+    while not node.kind and not node.text and not node.notes and len(node.edges) == 1 and not node.edges[0][0]:
         if node.edges[0][1].parent is not node:
             return node.edges[0][1]
         node = node.edges[0][1]

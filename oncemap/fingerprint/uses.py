@@ -5,7 +5,7 @@ it takes. Any other lets everything on the stack escape, so an unknown pattern a
 """
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from types import CodeType
 from typing import Any
 
@@ -32,7 +32,7 @@ _ONE_OPERAND = ("JUMP_IF_", "SEND", "UNPACK_")
 class Analysis:
     """What one function's code, and the code nested in it, does."""
 
-    def __init__(self, code: CodeType, unhinted: Container[int] = ()) -> None:
+    def __init__(self, code: CodeType, unhinted: Container[int] = (), queried: Iterable[str] = ()) -> None:
         self.unhinted = unhinted
         self.tokens: list[Any] = []  # the instructions, with variables by number
         self.numbers: dict[Symbol, int] = {}
@@ -40,13 +40,14 @@ class Analysis:
         self.imports: list[Symbol] = []
         self.literals: dict[str, Symbol] = {}
         self.attributes: list[Symbol] = []
+        self.entries: list[Symbol] = []  # items that it reads
         self.calls: list[Symbol] = []
         self.nested: list[Symbol] = []
         self.assigned: set[str] = set()  # the globals, closure variables and attributes that it may rebind
         self.closure = {name: Symbol("closure", name) for name in code.co_freevars}
         self.sees_globals = self.sees_locals = False
         self.parameters = _Run(self, code, self.closure, outermost=True).parameters
-        self._widen()
+        self._widen(queried)
 
     def variable(self, name: str) -> Symbol:
         return self.globals.setdefault(name, Symbol("global", name))
@@ -55,13 +56,13 @@ class Analysis:
         """The globals and closure variables, in order of first appearance."""
         return [symbol for symbol in self.numbers if symbol.kind in ("global", "closure")]
 
-    def _widen(self) -> None:
+    def _widen(self, queried: Iterable[str]) -> None:
         """Give up on narrowing where code reaches variables by other means than loading them."""
         named = {*self.globals, *(symbol.name for symbol in self.attributes if symbol.name not in ("eval", "exec"))}
         bare = {call.base.name for call in self.calls if call.base and call.base.kind == "global" and not call.args}
         self.sees_globals = bool(named & {"globals", *_SEES_ALL})
         self.sees_locals = bool(named & {"locals", *_SEES_ALL} or bare & {"vars", "dir"})
-        for name in self._queried():
+        for name in queried:
             self.numbers.setdefault(self.variable(name), len(self.numbers))
             self.sees_locals = True
             self.variable(name).escape()
@@ -71,17 +72,6 @@ class Analysis:
                 if symbol.kind != "global":
                     for each in (symbol, *symbol.args):
                         each.escape()
-
-    def _queried(self) -> Iterator[str]:
-        """Names in strings such as `frame.query("x > @limit")`, which the library looks up in the caller's frame."""
-        for call in self.calls:
-            method = call.base.name if call.base and call.base.kind == "attr" else None
-            if method in ("eval", "evaluate", "query", "sql") and call.args and call.args[0].kind in ("const", "op"):
-                for piece in (call.args[0], *call.args[0].args):
-                    if piece.kind == "const" and isinstance(piece.name, str):
-                        words = "".join(c if c.isalnum() or c in "_@" else " " for c in piece.name).split()
-                        marked = [word[1:] for word in words if word[0] == "@"]
-                        yield from filter(str.isidentifier, marked if method == "query" else words + marked)
 
 
 _NULL = Symbol("null")
@@ -272,6 +262,7 @@ class _Run:
     def BINARY_SUBSCR(self, op: Op) -> None:
         base, key = self._pop(2)
         self._push(base.item(key))
+        self.found.entries.append(self.stack[-1])
 
     def STORE_SUBSCR(self, op: Op) -> None:
         base, key = self._pop(2)

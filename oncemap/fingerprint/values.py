@@ -14,8 +14,8 @@ from oncemap._errors import OncemapError
 from oncemap.fingerprint import classes, environment, functions, modules
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import is_path, on_class, own_attributes
-from oncemap.fingerprint.origins import ONCEMAP, class_package
-from oncemap.fingerprint.paths import link_file, link_if_opened
+from oncemap.fingerprint.origins import ONCEMAP, class_package, named_package
+from oncemap.fingerprint.paths import SEARCHED, link_file, link_if_opened, link_member
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.reducers.parts import Content, Live, Parts, hide
@@ -28,7 +28,6 @@ _PLAIN = SCALARS | {list, tuple, dict}
 _LONG = 4096  # longer text gets a node of its own, so that it is hashed once however often it is shared
 _SHOWN = 20
 _REDUCTIONS = 10_000
-_FILES = 100  # how many entries of a container may be the names of files that count
 
 
 def link(
@@ -45,13 +44,34 @@ def link(
 def link_members(walk: Walk, node: Node, members: dict[str, Any], variables: bool = False) -> None:
     for name, value in members.items():
         label = f".{name}"
-        if not _is_short(value):
+        if is_path(value) and not find(type(value))[0]:
+            if walk.link(node, label, _held_path, value, name, name=name, variable=variables):
+                node.facts.append(name)
+        elif not _is_short(value):
             if link(walk, node, label, value, name, variable=variables):
                 node.facts.append(name)
         elif walk.enter(node, label, name, variables):
             node.facts.append((name, value))
             node.notes.append((label, value))
-            link_if_opened(walk, node, name, value)
+            if type(value) is str:
+                link_member(walk, node, name, value)
+
+
+def link_if_mentioned(walk: Walk, node: Node, name: str, value: object, *readers: str) -> None:
+    """Count a member only if the user's code reads an attribute of its name, or names one of its readers."""
+
+    def attempt() -> bool:
+        if wanted := not walk.mentions.isdisjoint((name, *readers)):
+            link_members(walk, node, {name: value})
+        return wanted
+
+    if value is not None:
+        walk.later(attempt)
+
+
+def _held_path(walk: Walk, node: Node, path: Any, name: str) -> None:
+    node.say("path", os.fspath(path))
+    link_member(walk, node, name, path)
 
 
 def whole(walk: Walk, node: Node, obj: Any) -> None:
@@ -125,8 +145,7 @@ def _is_table(items: list[Any]) -> bool:
 def _sequence(walk: Walk, node: Node, items: list[Any] | tuple[Any, ...]) -> None:
     node.say(type(items).__name__, text=f"{type(items).__name__} of {len(items)}")
     _elements(walk, node, list(items), "[{}]")
-    for item in items[:_FILES]:
-        link_if_opened(walk, node, "*", item)
+    link_if_opened(walk, node, items)
 
 
 def _dict(walk: Walk, node: Node, mapping: dict[Any, Any]) -> None:
@@ -139,9 +158,10 @@ def _dict(walk: Walk, node: Node, mapping: dict[Any, Any]) -> None:
         }
     _elements(walk, node, list(mapping), "[key {}]")
     _elements(walk, node, list(mapping.values()), "[value {}]", mapping if node.scope.begun else ())
-    for key, item in islice(mapping.items(), _FILES):
-        if type(key) is str:
-            link_if_opened(walk, node, key, item)
+    link_if_opened(walk, node, mapping.values())
+    for key, item in islice(mapping.items(), SEARCHED):
+        if type(key) is str and (type(item) is str or is_path(item)):
+            link_member(walk, node, key, item)
 
 
 def _set(walk: Walk, node: Node, items: Any) -> None:
@@ -221,10 +241,11 @@ def _object(walk: Walk, node: Node, obj: Any) -> None:
 
 def _reduced(walk: Walk, node: Node, obj: object, parts: Parts, mentions: set[str]) -> None:
     node.say("object", text=type(obj).__name__ if parts.typed or parts.members else "nothing that counts")
-    if parts.typed:
+    extended = named_package(str(type(obj).__module__)) is None  # a reducer for its base cannot know what it adds
+    if parts.typed or extended:
         classes.link(walk, node, "class", type(obj))
     link_members(walk, node, parts.members)
-    hidden = dict(parts.hidden)
+    hidden = hide(obj, own_attributes(obj).keys() - parts.members.keys() if extended else ()) | parts.hidden
     if hidden and class_package(type(obj)) is None:
         walk.escaped.add(id(obj))  # to its own methods
 
@@ -274,13 +295,12 @@ def _pickled(obj: Any) -> Parts | str:
         members |= {"(made by)": Recipe(make), "(arguments)": args}
     members |= {} if items is None else {"(items)": list(items)}
     members |= {} if entries is None else {"(entries)": dict(entries)}
-    own = own_attributes(obj).copy()
+    own = own_attributes(obj)
     slotted = type(state) is tuple and len(state) == 2 and on_class(cls, "__getstate__") is object.__getstate__
     state = {**(state[0] or {}), **state[1]} if slotted else state
     if type(state) is not dict or not all(type(name) is str and (slotted or name in own) for name in state):
         state = {} if state is None else {"(state)": state}
-    hidden = {name: (lambda value=value: value) for name, value in own.items() if name not in state}
-    return Parts(members | state, hidden if class_package(cls) is None else None)
+    return Parts(members | state)
 
 
 def _dilled(obj: object) -> Any:

@@ -4,7 +4,7 @@ A rule is a function `(walk, node, ...)` that fills in one node and links its ch
 """
 
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
@@ -29,7 +29,9 @@ class Walk:
         # Attributes that the user's code reads from values it was handed, and those of them not read from `self`.
         self.mentions: set[str] = set()
         self.foreign_mentions: set[str] = set()
-        self.opened: set[str] = set()  # attributes and keys of such values that it reads as file names; "*" for any
+        self.handed: dict[str, list[Any]] = {}  # where it reads each attribute and key, as a symbol and its frame
+        self.searched: Counter[str] = Counter()  # how many plain words of each name were tried as parts of paths
+        self.opens_any = False  # whether it opens a file by a name that it is handed
         self.assigned: set[str] = set()  # names that it may rebind; "*" for any
         self.module_values: dict[tuple[int, str], tuple[object, str]] = {}
         self.readers: dict[Hashable, Node] = {}  # by the identity of the object read, alone or with an attribute

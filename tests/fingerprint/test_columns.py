@@ -10,6 +10,7 @@ from oncemap.fingerprint import columns_read
 PRELUDE = """
 import types
 NAME, NAMES, LISTED, MASK = "g", ("a", "b"), ["a", "b"], [True]
+QUERY = "select * from other o, row"
 CONFIG, config = {"column": "c"}, types.SimpleNamespace(column="d")
 def rename():
     global NAME
@@ -70,6 +71,8 @@ def test_proven(body, names):
         "return (lambda: row)()",
         "return locals()",
         "return eval('row')",
+        "return config.engine.query('select a from row')",
+        "return config.engine.execute(QUERY)",
         "return f'{row}'",
         "yield row",
         "del row['a']; return row",

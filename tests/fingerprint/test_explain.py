@@ -1,5 +1,6 @@
 """Explanations, differences, stored trees, and the options that shape a key."""
 
+import dataclasses
 import json
 import pickle
 import sqlite3
@@ -8,6 +9,7 @@ import threading
 import types
 import warnings
 
+import numpy as np
 import pytest
 
 import oncemap
@@ -70,6 +72,32 @@ def test_changes_in_objects_and_containers():
         "f -> closure config.extra added",
         "f -> closure config.name changed",
         "f -> closure config.sizes[1] changed: 2 -> 3",
+    ]
+
+
+def test_an_explanation_leaves_out_generated_members_and_repeated_versions():
+    @dataclasses.dataclass
+    class Config:
+        size: int = 1
+        tags: list[str] = dataclasses.field(default_factory=list)
+
+        def __len__(self):
+            return self.size
+
+    labels = [line.split()[0].strip(":") for line in key(Config()).explain().splitlines()]
+    assert labels == ["Config", ".size", "class", ".__len__", "code", ".size", ".tags"]
+    assert key([len, abs]).explain().count("package python") == 1
+
+
+def test_an_explanation_shows_a_librarys_object_one_level_deep():
+    lines = key(np.zeros(3)).explain().splitlines()
+    assert [line.split()[0].strip(":") for line in lines] == [
+        "ndarray",
+        "class",
+        "package",
+        ".dtype",
+        ".shape",
+        ".values",
     ]
 
 

@@ -10,7 +10,13 @@ from typing import Any
 
 from oncemap.fingerprint.reducers.parts import Parts, nothing, without
 
-_CREDENTIAL = re.compile(r"auth|cookie|credential|identity|password|secret|signature|(key|token)(_|-|$)", re.I)
+# Not "author", "sort_key" or "page_token".
+_CREDENTIAL = re.compile(
+    r"auth(?!or(?!i[sz]))|cookie|credential|identity|password|secret|signature|^key$"
+    r"|(access|admin|api|app|client|license|private|subscription|webhook)[-_]?key(?![a-z])"
+    r"|(?<!page.)(?<!page)(?<!next.)(?<!next)(?<!continuation.)(?<!continuation)token(?![a-z])",
+    re.I,
+)
 _INCIDENTAL = re.compile(
     r"timeout|retr(y|ies)|telemetry|otel|tracer|platform|proxies|_on_call|^_state$|^verify$|^cert$|_was_default$|^_unchosen"
 )

@@ -49,6 +49,7 @@ REDUCERS = {
     "pandas.DataFrame": _frame,
     "pandas.Series": lambda series: _labelled(series, values=_values(series)),
     "pandas.Index": _index,
+    **{f"pandas.{name}": lambda part: without(part, ["_cache"]) for name in ("BaseGroupBy", "BaseGrouper", "Grouping")},
     "pandas.BaseMaskedArray": _masked,
     "pandas.NDArrayBackedExtensionArray": _backed,
     "pandas.ArrowExtensionArray": lambda array: Parts({"dtype": array.dtype, "values": array.__arrow_array__()}),

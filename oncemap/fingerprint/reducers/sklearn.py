@@ -1,4 +1,4 @@
-"""scikit-learn, and the SciPy sparse matrices that its estimators hold."""
+"""scikit-learn, SciPy's sparse matrices and NetworkX's graphs."""
 
 from typing import Any
 
@@ -21,7 +21,13 @@ def _sparse(matrix: Any) -> Any:
     return without(matrix, ["_has_sorted_indices", "_has_canonical_format", "has_canonical_format", "maxprint"])
 
 
+def _graph(graph: Any) -> Parts:
+    views = ("adj", "degree", "edges", "in_degree", "in_edges", "nodes", "out_degree", "out_edges", "pred", "succ")
+    return without(graph, [*views, "__networkx_cache__"])
+
+
 REDUCERS = {
+    "networkx.Graph": _graph,
     "sklearn.BaseEstimator": _estimator,
     **{f"sklearn.BinaryTree{bits}": _search_tree for bits in ("", 32, 64)},
     "scipy._spbase": _sparse,

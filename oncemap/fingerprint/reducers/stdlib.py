@@ -87,6 +87,13 @@ def _dispatcher(function: Any) -> Any:
     return [dict(own["registry"])] if "registry" in own and "dispatch" in own else NotImplemented
 
 
+def _context_variable(variable: Any) -> list[Any]:
+    try:
+        return [variable.name, variable.get()]
+    except LookupError:
+        return [variable.name]
+
+
 def _queue(queue: Any) -> Parts:
     return Parts({"items": list(queue.queue), "maxsize": queue.maxsize})
 
@@ -102,7 +109,13 @@ def _process_random(generator: Any) -> Any:
 _INERT = (
     *("_thread.lock", "_thread.RLock", "threading._RLock", "threading.Condition", "threading.Semaphore"),
     *("threading.Barrier", "multiprocessing.SemLock", "multiprocessing.Condition", "multiprocessing.Pool"),
-    *("multiprocessing.AcquirerProxy", "asyncio.Lock", "asyncio.Semaphore", "asyncio.Condition"),
+    *(
+        "multiprocessing.AcquirerProxy",
+        "_multiprocessing.SemLock",
+        "asyncio.Lock",
+        "asyncio.Semaphore",
+        "asyncio.Condition",
+    ),
     *("asyncio.AbstractEventLoop", "concurrent.Executor", "logging.Handler", "logging.LoggerAdapter"),
     *("_abc._abc_data", "_csv.writer", "_json.Scanner", "ssl.SSLContext", "random.SystemRandom"),
 )
@@ -134,10 +147,13 @@ REDUCERS = {
     "tempfile._TemporaryFileWrapper": lambda wrapper: [wrapper.file],
     "_struct.Struct": _attributes("format"),
     "_thread._local": lambda local: dict(local.__dict__),
-    "_contextvars.ContextVar": lambda variable: [variable.name, variable.get(None)],
+    "_contextvars.ContextVar": _context_variable,
     "weakref.ReferenceType": lambda reference: [reference()],
     "_weakrefset.WeakSet": set,
     "threading.Event": lambda event: [event.is_set()],
+    "multiprocessing.Synchronized": _attributes("value"),
+    "decimal.Context": _attributes("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps"),
+    "abc.SignalDict": dict,
     "queue.Queue": _queue,
     "logging.Logger": _logger,
     "random.Random": _process_random,

@@ -1,4 +1,4 @@
-"""`regex`, `tiktoken` and `sentencepiece`."""
+"""`regex`, `tiktoken`, `sentencepiece` and Jinja."""
 
 from typing import Any
 
@@ -18,6 +18,7 @@ def _sentencepiece(processor: Any) -> Parts:
 
 REDUCERS = {
     **{f"{top}.Pattern": _pattern for top in ("regex", "_regex")},
+    "jinja2.Environment": lambda environment: without(environment, ["cache"]),
     "tiktoken.Encoding": lambda encoding: without(encoding, ["_core_bpe", "special_tokens_set"]),
     "sentencepiece.SentencePieceProcessor": _sentencepiece,
 }
