@@ -16,7 +16,7 @@ from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
 
 # What of a path the code can see: its "name", one of _TESTS, or the content of a "file", "folder" or "glob".
-# A "write" sees nothing.
+# A "write" sees nothing, and a file that is "handed on" may be read by code that is not known.
 Sight = tuple[str, str]
 _WRITING_METHODS = ("mkdir", "touch", "unlink", "write_bytes", "write_text")
 _NAMING = ("name", "parts", "stem", "suffix", "suffixes")
@@ -33,6 +33,7 @@ _FOLDER_READERS = (
     *("scan_", "SentenceTransformer", *_LISTINGS),
 )
 _READERS = ("Path", "from_file", "imread", "load", "open", "read_", "scan_")
+_COMPARING = ("__eq__", "__ge__", "__gt__", "__hash__", "__le__", "__lt__", "__repr__")
 _DEPTH = 6
 _LONGEST = 1024
 SEARCHED = 100  # how many entries of a container may be the names of files that count
@@ -73,6 +74,8 @@ def link_roots(walk: Walk, node: Node, frame: Frame) -> None:
 
 def note(walk: Walk, frame: Frame) -> None:
     """Record the attributes and keys that code reads, and whether it opens a name that it got in any other way."""
+    if frame.function.__name__ in _COMPARING:  # these take every field of a dataclass, and open none
+        return
     for symbol in (*frame.analysis.attributes, *frame.analysis.entries, *frame.analysis.calls):
         keyed = symbol.kind == "item" or (symbol.kind == "call" and symbol.called() == "get")
         name = symbol.name if symbol.kind == "attr" else keyed and symbol.args and frame.value(symbol.args[0])
@@ -113,6 +116,7 @@ def link_member(walk: Walk, node: Node, name: str, path: Any) -> None:
             for symbol, frame in uses
             if (value := frame.value(symbol)) is MISSING or value is path
             for sight in _sights(path, symbol, frame.assuming(symbol, path), set(), 0)
+            if sight[0] != "handed on" or is_path(path)
         }
         if is_path(path) and ("write", os.fspath(path)) not in sights:
             sights.add(("file", os.fspath(path)))
@@ -168,7 +172,7 @@ def _sights(path: Any, symbol: Symbol, frame: Frame, seen: set[Any], depth: int)
         else:
             yield "name", name
             if how in ("escape", "return", "store") and (is_path(path) or looks_like_file(name)):
-                yield "file", name
+                yield "handed on", name
     for method, member in symbol.attrs.items():
         if not is_path(path) or method in _NAMING:
             yield "name", name

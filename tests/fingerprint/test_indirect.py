@@ -179,6 +179,23 @@ def note(options):
 def f(n):
     note(config)
 <<|f(1)>>
+=== same: a log and an output that a dataclass names
+import dataclasses, pathlib
+@dataclasses.dataclass(frozen=True, order=True)
+class Config:
+    log: pathlib.Path
+    output: str
+    def describe(self):
+        return {"output": self.output}
+config = Config(pathlib.Path("calls.log"), "out.txt")
+def note(options):
+    with options.log.open("a") as file:
+        file.write("x")
+def f(n):
+    note(config)
+<<|f(1)>>
+--- out.txt
+<<one|two>>
 === same: a file beside the script that is tested for, when the project has moved
 from pathlib import Path
 WORDS = Path(__file__).parent / "words"
