@@ -149,8 +149,8 @@ def _leaf_decoder(name: str, leaf: Leaf) -> _Change:
         except Exception as error:
             source = f" from {cell['path']}" if isinstance(cell, dict) and cell.get("path") else ""
             raise InputError(
-                f"column {name!r}: cannot decode a cell{source}: {error}. To handle such cells yourself, or skip them"
-                f" with on_error, cast the column to datasets.{leaf['_type']}(decode=False)."
+                f"column {name!r}: cannot decode a cell{source}: {error}. To handle such cells yourself,"
+                f" cast the column to datasets.{leaf['_type']}(decode=False)."
             ) from error
         with suppress(AttributeError):
             setattr(value, _ORIGIN, leaf)

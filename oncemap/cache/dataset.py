@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 class Dataset:
     """An immutable table in a cache. Get one from ``read``, ``dataset`` or ``load``."""
 
-    __module__ = "oncemap"
-
     def __init__(self, cache: Cache, frame: Frame, codec: Codec, run: Run | None = None) -> None:
         self._cache, self._frame, self._codec, self._run = cache, frame, codec, run
         frame.store.hand_over(self, frame.refs)

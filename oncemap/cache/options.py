@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypedDict
 
 from oncemap._errors import InputError
@@ -41,8 +42,6 @@ class Workers:
     runs before the function is unpickled. A worker whose call takes over ``timeout`` seconds is replaced.
     """
 
-    __module__ = "oncemap"
-
     def __init__(
         self,
         count: int,
@@ -56,9 +55,11 @@ class Workers:
         _one_of("kind", kind, ("spawn", "fork", "thread") if hasattr(os, "fork") else ("spawn", "thread"))
         if kind == "thread" and env is not None:
             raise InputError("threads share this process's environment. Drop env=, or use kind='spawn'.")
+        if not (env is None or isinstance(env, Mapping) or callable(env)):
+            raise InputError(f"env is a {type(env).__name__}, but must be a dict or a function of the rank.")
         if init is not None and not callable(init):
             raise InputError(f"init is {init!r}, but must be a function that takes no arguments.")
-        if timeout is not None and not timeout > 0:
+        if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
             raise InputError(f"timeout is {timeout!r}, but must be a positive number of seconds.")
         self.count, self.kind, self.init, self.env, self.timeout = int(count), kind, init, env, timeout
 
@@ -139,9 +140,11 @@ class Options(NamedTuple):
                 changes[ours] = value
         for name in ("input_columns", "ignore", "depends_on", "file_columns", "remove_columns"):
             if name in changes:
-                changes[name] = self._field_defaults[name] if changes[name] is None else as_tuple(changes[name])
+                changes[name] = self._field_defaults[name] if changes[name] is None else as_tuple(changes[name], name)
         if changes.get("batch_size") is not None and _whole("batch_size", changes["batch_size"], None) <= 0:
             changes["batch_size"] = None
+        if not callable(changes.get("refresh", bool)):
+            changes["refresh"] = bool(changes["refresh"])
         return self._replace(**changes).check()
 
     def check(self) -> Options:
@@ -156,6 +159,13 @@ class Options(NamedTuple):
             _whole("workers (unless a Workers or an Executor)", self.workers, 1)
         if not isinstance(self.fn_kwargs or {}, Mapping):
             raise InputError(f"fn_kwargs is a {type(self.fn_kwargs).__name__}, but must be a dict.")
+        workers = self.workers
+        if (
+            self.reuse == "dataset"
+            and isinstance(workers, Workers)
+            and (workers.init or workers.env or workers.timeout)
+        ):
+            raise InputError('reuse="dataset" runs in this process, so init, env and timeout cannot apply. Drop them.')
         return self
 
     @property
@@ -166,7 +176,6 @@ class Options(NamedTuple):
         """The options that can change a result, less those at their defaults or without effect."""
         shaping: dict[str, object] = {
             "batched": bool(self.batched),
-            "batch_size": self.batch_size if self.batched or self.unit == "batch" else 1000,
             "input_columns": self.input_columns,
             "with_indices": bool(self.with_indices),
             "batch_format": self.batch_format,
@@ -174,7 +183,7 @@ class Options(NamedTuple):
             "file_columns": self.file_columns,
         }
         keyed = {name: value for name, value in shaping.items() if value != self._field_defaults[name]}
-        if self.batched:
+        if self.batched or self.unit == "batch":
             keyed["batch_size"] = self.batch_size
         if self.fn_kwargs:
             keyed["fn_kwargs"] = dict(self.fn_kwargs)
@@ -183,7 +192,9 @@ class Options(NamedTuple):
         return keyed
 
 
-def as_tuple(value: Any) -> tuple[Any, ...]:
+def as_tuple(value: Any, name: str = "columns") -> tuple[Any, ...]:
+    if not isinstance(value, os.PathLike | Iterable):
+        raise InputError(f"{name} is {value!r}, but must be a name or a list of names.")
     return (value,) if isinstance(value, str | os.PathLike) else tuple(value)
 
 

@@ -138,7 +138,7 @@ def _common_number(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         return pa.float64()
     if types.is_signed_integer(a) == types.is_signed_integer(b):
         return max(a, b, key=lambda kind: kind.bit_width)
-    return pa.int64()
+    return pa.uint64() if pa.uint64() in (a, b) else pa.int64()  # Python's integers are uint64 only if they must be
 
 
 def conform_table(table: pa.Table, schema: pa.Schema) -> pa.Table:

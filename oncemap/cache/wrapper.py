@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, Generic, ParamSpec, Self, TypeVar
 
 from oncemap._errors import InputError
@@ -37,16 +38,21 @@ class Wrapper(Generic[P, R, Settings]):
         return self if bound is self._function else type(self)(bound, self._settings)
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        # pickle finds a function by its name, and this object has taken that name.
-        found: object = sys.modules.get(self.__module__)
-        for name in getattr(self._function, "__qualname__", "").split("."):
-            found = getattr(found, name, None)
-        if found is self and inspect.isfunction(self._function):
-            self._function.__qualname__ += ".__wrapped__"
+        if inspect.isfunction(self._function):
+            make_findable(self._function)
         return type(self), (self._function, self._settings)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__.lower()} of {self._function!r}>"
+
+
+def make_findable(function: FunctionType) -> None:
+    """Pickles find a function by its name. If a Wrapper has taken that name, give it the one that still leads to it."""
+    found: object = sys.modules.get(function.__module__)
+    for name in function.__qualname__.split("."):
+        found = getattr(found, name, None)
+    if isinstance(found, Wrapper) and found._function is function:
+        function.__qualname__ += ".__wrapped__"
 
 
 class Configured(Wrapper[P, R, Options]):

@@ -143,8 +143,9 @@ def test_a_declared_image_column_takes_arrays_and_paths():
 
 def test_bad_images_are_errors_that_say_where():
     broken = datasets.Dataset.from_dict({"image": [{"bytes": b"junk", "path": "x.png"}]})
-    with pytest.raises(om.InputError, match=r"'image'.*x\.png.*decode=False"):
+    with pytest.raises(om.TransformError, match=r"row 0.*'image'.*x\.png.*decode=False"):
         om.map(broken.cast_column("image", datasets.Image()), look)
+    assert len(om.map(broken.cast_column("image", datasets.Image()), look, on_error="skip")) == 0
     with pytest.raises(om.TransformError, match=r"(?s)row 1.*'image'"):
         om.map({"n": [0, 1]}, lambda row: {"image": 5 if row["n"] else picture(0)})
 

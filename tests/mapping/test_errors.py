@@ -140,6 +140,9 @@ def test_a_batched_filter_needs_an_answer_a_row(data):
         ({"batch_size": 1.5}, "whole number"),
         ({"workers": 0}, "1 or more"),
         ({"workers": 2, "num_proc": 2}, "only one"),
+        ({"remove_columns": 5}, "a name or a list"),
+        ({"reuse": "dataset", "workers": om.Workers(1, timeout=1)}, "cannot apply"),
+        ({"workers": om.Workers(1, env=lambda rank: None)}, "must return a dict"),
         ({"reuse": "rows"}, "one of"),
         ({"schema": 3}, "pyarrow schema"),
     ],
@@ -158,3 +161,21 @@ def test_a_bad_mode(data, monkeypatch):
     monkeypatch.setenv("ONCEMAP_MODE", "of")
     with pytest.raises(om.InputError, match="on, off, readonly"):
         data.map(lambda row: {})
+
+
+@pytest.mark.parametrize("options", [{}, {"batched": True, "reuse": "row"}])
+def test_a_cell_that_python_cannot_hold_is_a_failure_of_its_row(options):
+    days = om.dataset({"day": pa.array([1, 2, 2**30, 3], pa.date32())})
+    result = days.map(lambda row: {"copy": row["day"]}, on_error="skip", **options)
+    assert (len(result), [failure.row for failure in result.run.errors]) == (3, [2])
+
+
+def test_mistakes_that_would_otherwise_pass_in_silence(data, capsys):
+    with pytest.raises(om.TransformError, match="row 0: it is a dict, where a filter"):
+        data.filter(lambda row: {"y": 1})
+    data.map(lambda row: row["txet"], on_error="skip")
+    assert "left out row 0 and others: KeyError('txet')" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match="no path in file_columns names a file"):
+        data.map(lambda row: {}, file_columns="text")
+    with pytest.raises(om.TransformError, match=r"refresh test raised KeyError\('y'\) on stored row 0"):
+        data.map(dict).map(dict, refresh=lambda row: row["y"])

@@ -283,10 +283,11 @@ def test_filter(form):
 
 def test_a_map_and_a_filter_with_one_function_are_apart():
     def function(row):
-        return {"x": row["id"]}
+        return {"keep": row["id"] > 0}
 
-    assert "x" in om.dataset(ROWS).map(function).column_names
-    assert list(om.dataset(ROWS).filter(function)) == ROWS
+    assert "keep" in om.dataset(ROWS).map(function).column_names
+    with pytest.raises(om.TransformError, match="where a filter gives"):
+        om.dataset(ROWS).filter(function)
 
 
 def test_deeply_nested_values():
@@ -308,3 +309,19 @@ def test_code_that_sees_a_dictionary_is_keyed_by_it():
     for dictionary, code in ((["a", "b"], 0), (["b", "a"], 1)):
         data = om.dataset({"c": pa.DictionaryArray.from_arrays([code], dictionary)})
         assert data.map(codes, batched=True, batch_format="arrow")[0] == {"c": "a", "code": code}
+
+
+@pytest.mark.parametrize("prices", [[None, "3", "4"], ["3", None], ["3", "4", None], [None, 3.5]])
+def test_nulls_do_not_tie_a_converted_column_to_its_old_type(prices):
+    def convert(row):
+        row["price"] = None if row["price"] is None else int(row["price"])
+        return row
+
+    for function in (convert, lambda row: {"price": None if row["price"] is None else int(row["price"])}):
+        om.map({"price": prices[:-1]}, function)
+        assert repr(om.map({"price": prices}, function)["price"]) == repr([price and int(price) for price in prices])
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_hashes_on_both_sides_of_the_sign_bit(order):
+    assert om.map({"i": order}, lambda row: {"hash": 2**63 * row["i"] + 1})["hash"] == [2**63 * i + 1 for i in order]

@@ -163,6 +163,16 @@ def test_mode_verify_recomputes_and_compares(data, monkeypatch, function, place)
     assert data.map(function)[11]["y"] == 0
 
 
+def test_mode_verify_compares_values_however_they_were_stored(monkeypatch):
+    def strip(row):
+        return {"text": row["text"].strip()}
+
+    data = om.dataset({"text": ["aa ", "bb ", "cc"]})
+    data.map(strip)
+    monkeypatch.setenv("ONCEMAP_MODE", "verify")
+    assert data.select([2]).map(strip)["text"] == ["cc"]
+
+
 PROGRAM = """
     import os, oncemap as om
     LIMIT, TOKEN = {limit}, "{token}"

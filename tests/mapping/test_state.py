@@ -2,6 +2,7 @@
 
 import random
 import re
+import time
 import warnings
 
 import pytest
@@ -48,7 +49,7 @@ def test_reuse_by_dataset_is_by_content_and_does_not_warn():
 
 def test_a_result_from_overlapping_calls_is_not_served_to_a_loop():
     threads = om.Workers(3, kind="thread")
-    with pytest.warns(UserWarning, match="overlapped"):
+    with pytest.warns(UserWarning, match="overlap"):
         unique([1, 2, 3, 4], workers=threads)
     assert unique([1, 2, 3, 4], workers=threads)[1] == 0
     with pytest.warns(UserWarning):
@@ -117,3 +118,50 @@ def test_the_ignore_that_the_warning_offers_restores_reuse_by_row(method):
     with warnings.catch_warnings(action="error"):
         om.dataset({"x": [1, 2]}).map(getattr(Lazy(), method), ignore=offered)
         assert om.dataset({"x": [2, 3]}).map(getattr(Lazy(), method), ignore=offered).run.rows_reused == 1
+
+
+def test_a_state_that_is_set_and_cleared_again_is_noticed():
+    def run(lines):
+        inside = False
+
+        def fenced(row):
+            nonlocal inside
+            time.sleep(0.3 if row["line"] == "intro" else 0)  # looking at the state may take a share of the time
+            inside ^= row["line"] == "```"
+            return {"code": inside}
+
+        return om.map({"line": lines}, fenced)["code"]
+
+    with pytest.warns(UserWarning, match="inside"):
+        assert run(["intro", "```", "x=1", "```", "end"]) == [False, True, True, False, False]
+    assert run(["x=1", "end"]) == [False, False]
+
+
+def test_a_failing_function_with_state_is_warned_of_and_promised_nothing():
+    fresh = deduplicator([])
+    with pytest.warns(UserWarning, match="seen"), pytest.raises(om.TransformError) as caught:
+        om.dataset({"x": [1, 2, 0]}).filter(lambda row: fresh(row) and 1 / row["x"])
+    assert "kept" not in str(caught.value)
+
+
+def test_the_budget_covers_calls_that_workers_wasted():
+    with pytest.warns(UserWarning, match="without workers"), pytest.raises(om.TransformError, match="max_calls is 4"):
+        unique([1, 2, 3, 4], workers=2, max_calls=4)
+
+
+def test_a_refresh_replaces_a_whole_result_for_every_kind_of_worker():
+    threads = om.Workers(2, kind="thread")
+
+    def run(stamp, **options):
+        seen = set()
+
+        def mark(row):
+            seen.add(row["x"])
+            return {"y": stamp * min(1, len(seen))}
+
+        with warnings.catch_warnings(action="ignore"):
+            return om.map({"x": [1, 2]}, mark, ignore="stamp", **options)["y"]
+
+    assert run(1) == run(2, workers=threads) == [1, 1]
+    assert run(3, workers=threads, refresh=1) == run(4, workers=threads) == [3, 3]
+    assert run(5, workers=1) == [5, 5]

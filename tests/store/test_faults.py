@@ -1,6 +1,7 @@
 """Failing every file operation in turn, killing processes, and damaging every file in turn."""
 
 import errno
+import gc
 import itertools
 import os
 import random
@@ -192,6 +193,7 @@ def harmed(harm, without=""):
     """Copies of a cache that has every kind of file, each with one file harmed."""
     cache = om.Cache("template", max_size="1GB")
     doubled(cache, "half.csv"), pipeline(cache), cache.pin("odd")
+    gc.collect()  # or a hold's file could go between the listing and the copy
     if without:
         shutil.rmtree(f"template/v1/{without}")
     for number, path in enumerate(sorted(path for path in Path("template").rglob("*") if path.is_file())):

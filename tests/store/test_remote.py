@@ -256,7 +256,7 @@ def test_dask_workers_with_local_tiers_of_their_own(server, url, script, tmp_pat
     body = """
         from distributed import Client, LocalCluster
 
-        settings = dict(host="127.0.0.1", dashboard_address=None, env={"ONCEMAP_LOCAL_CACHE": "theirs"})
+        settings = dict(host="127.0.0.1", dashboard_address="127.0.0.1:0", env={"ONCEMAP_LOCAL_CACHE": "theirs"})
         with LocalCluster(n_workers=1, threads_per_worker=2, **settings) as cluster, Client(cluster) as client:
             print(run(workers=client.get_executor()), run())
     """

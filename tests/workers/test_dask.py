@@ -4,6 +4,7 @@ import os
 import pathlib
 import time
 
+import numpy as np
 import pytest
 
 import oncemap as om
@@ -13,7 +14,11 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path_factory.mktemp("dask")}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": tmp_path_factory.mktemp("dask"),
+    }
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         cluster.get_client() as client,
@@ -93,3 +98,17 @@ def test_a_worker_lost_in_the_middle_of_a_run(client, tmp_path):
 
     result = om.map({"x": list(range(100))}, work, workers=client.get_executor(), ignore="marker")
     assert result["y"] == [-x for x in range(100)] and os.path.exists(marker)
+
+
+def test_a_cluster_in_this_process_leaves_its_random_numbers_alone():
+    with distributed.Client(
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        n_workers=1,
+        dashboard_address="127.0.0.1:0",
+        set_as_default=False,
+    ) as client:
+        np.random.seed(0)
+        assert om.map({"x": [1]}, lambda row: {"y": 2}, workers=client.get_executor())["y"] == [2]
+    assert np.random.rand() == np.random.RandomState(0).rand()

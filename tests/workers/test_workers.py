@@ -1,8 +1,11 @@
 """Workers give the loop's result, start as they are told to, and leave the parent as it was."""
 
 import asyncio
+import contextlib
+import functools
 import multiprocessing
 import os
+import pathlib
 import random
 import socket
 import threading
@@ -10,6 +13,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 
 import oncemap as om
@@ -254,3 +258,81 @@ def test_any_executor_works_and_stays_usable(make):
 def test_bad_workers(make):
     with pytest.raises(om.InputError):
         make()
+
+
+MODEL = """
+import ssl, oncemap as om
+client, name, model = ssl.create_default_context(), "small", None
+
+def load():
+    global model
+    model = {"loaded": name}
+
+@om.transform(ignore=["model", "client"])
+def predict(row):
+    return {"y": model["loaded"] * client.check_hostname}
+"""
+
+
+@pytest.mark.parametrize("home", ["module", "script"])
+def test_init_can_load_what_the_function_uses(script, tmp_path, home):
+    (tmp_path / "lib.py").write_text(MODEL)
+    start = "from lib import *\nimport lib\nlib.name = 'large'" if home == "module" else MODEL + "name = 'large'"
+    start += "\nclient = type('Client', (), {'check_hostname': 1})"
+    script(start + "\nassert predict.map({'x': [1]}, workers=om.Workers(1, init=load))['y'] == ['large']")
+
+
+def test_a_captured_dataset_is_sent_as_a_handle(script):
+    script("""
+        import oncemap as om
+        table = om.dataset({"v": ["a", "b"]})
+        assert om.map({"x": [1]}, lambda row: {"v": table[row["x"]]["v"]}, workers=2)["v"] == ["b"]
+    """)
+
+
+def test_an_exception_of_any_signature_comes_back_as_its_class():
+    class Refused(Exception):
+        def __init__(self, *, status):
+            super().__init__(f"status {status}")
+            self.status = status
+
+    def refuse(row):
+        raise Refused(status=429)
+
+    ((_, error),) = om.dataset({"x": [1]}).map(refuse, workers=2, on_error="skip").run.errors
+    assert (type(error), error.status, str(error)) == (Refused, 429, "status 429")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses process groups")
+def test_a_timeout_also_ends_what_the_call_started():
+    def shell(row):
+        os.system("echo $$ >> pids; exec sleep 600")
+
+    with pytest.raises(om.TransformError, match="passed its timeout"):
+        om.map({"x": [1]}, shell, workers=om.Workers(1, timeout=1))
+    for pid in map(int, pathlib.Path("pids").read_text().split()):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            assert psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_plain_wrapper_of_an_async_function_and_a_nested_async_map():
+    async def inner(row):
+        return {"y": row["x"]}
+
+    @functools.wraps(inner)
+    def blocking(row):
+        return asyncio.run(inner(row))
+
+    async def outer(row):
+        return om.map([row], inner)[0]
+
+    assert om.map({"x": [1]}, blocking)["y"] == [1]
+    with pytest.raises(om.TransformError, match="to_thread"):
+        om.map({"x": [1]}, outer)
+
+
+def test_an_executor_that_is_shut_down():
+    with ThreadPoolExecutor(2) as pool:
+        pass
+    with pytest.raises(om.TransformError, match="takes no more work"):
+        om.map({"x": [1]}, dict, workers=pool)

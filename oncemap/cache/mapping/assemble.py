@@ -77,11 +77,11 @@ class Assembly:
             shows_through = ABSENT in states and name in self._whole.columns and name not in job.options.remove_columns
             if states == {SAME} and not self._resized:
                 continue
+            column = Column(self._field(name), name, self._rows)
             if SAME in states or shows_through:
                 flags = self._flags(name)
-                columns.append(self._patched(name, (flags == SAME) | ((flags == ABSENT) & shows_through)))
-            else:
-                columns.append(Column(self._field(name), name, self._rows))
+                column = self._patched(column, (flags == SAME) | ((flags == ABSENT) & shows_through))
+            columns.append(column)
         length, complete = int(self._counts.sum()), len(self._calls) == job.calls
         kept = None if complete or self._resized else put_positions(job.store, self._sources)
         in_place = any(outputs.IN_PLACE in schema.names for schema in schemas)
@@ -136,11 +136,17 @@ class Assembly:
     def _misfit(self, error: Mismatch, name: str, output_row: int) -> Exception:
         return misfit(self._job, Mismatch(str(error), name), rows_of(self._job, [self.origins[output_row]]))
 
-    def _patched(self, name: str, from_input: np.ndarray[Any, np.dtype[np.bool_]]) -> Column:
+    def _patched(self, column: Column, from_input: np.ndarray[Any, np.dtype[np.bool_]]) -> Column:
         """A column that only some calls changed, stored afresh with the input's values in the other rows."""
+        name = column.stored
         if self._resized and (self._sources[from_input] < 0).any():
             raise leftover_error(self._job, self._resized, [name])
-        new, old = Frame.over(self._job.store, pa.schema([self._field(name)]), self._rows), self._whole.only([name])
+        new, old = Frame(self._job.store, [column], len(self._rows)), self._whole.only([name])
+        taken = np.array_split(self._sources[from_input], 1 + from_input.sum() // old.block)
+        if not pa.types.is_null(column.field.type) and all(
+            old.gather(rows)[name].null_count == len(rows) for rows in taken
+        ):
+            return column  # the other rows are null either way, so the input's type has no say
 
         def tables(field: pa.Field) -> Iterator[pa.Table]:
             yield pa.schema([field]).empty_table()

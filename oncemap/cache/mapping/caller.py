@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from oncemap._errors import InputError
 from oncemap.cache.formats import rows_at_once, to_rows
 from oncemap.cache.mapping.convert import Given, of_batch, of_rows
 from oncemap.cache.mapping.failures import Failed
@@ -24,6 +25,7 @@ from oncemap.cache.types import Mismatch
 from oncemap.fingerprint import Change
 
 _STEP_ROWS, _STEP_BYTES = 4096, 4 * 2**20  # only this much is held as Python objects at a time
+_UNREADABLE = (InputError, OverflowError, ValueError)  # a damaged image, or a date that Python cannot hold
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 
 
@@ -133,7 +135,10 @@ class Caller:
         table = job.input.gather(rows)
         index = (rows.tolist() if job.options.batched else int(rows[0])) if job.options.with_indices else None
         while True:
-            given, attempt = Given(job, table), attempt + 1
+            try:
+                given, attempt = Given(job, table), attempt + 1
+            except _UNREADABLE as error:
+                return self._batch_failed(calls, error)
             self._outcome.invocations += 1
             try:
                 with self._interrupts.allowed():
@@ -162,7 +167,10 @@ class Caller:
     def _rows(self, calls: Positions) -> int:
         """Call a per-row function on as many rows as time allows, and say how many that was."""
         table = self._job.input.gather(calls)
-        given = Given(self._job, table)
+        try:
+            given = Given(self._job, table)
+        except _UNREADABLE as error:
+            return self._rows(calls[: len(calls) // 2]) if len(calls) > 1 else self._batch_failed(calls, error)
         rows = to_rows(given.batch, len(calls))
         results: list[Any] = []
         failed: dict[int, Exception] = {}

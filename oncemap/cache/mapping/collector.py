@@ -1,6 +1,5 @@
 """Turning finished calls into shards, and publishing those that the key is known to describe."""
 
-import re
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -17,33 +16,35 @@ from oncemap.cache.mapping.job import Job
 from oncemap.cache.mapping.outputs import Output, Stored, store_outputs
 from oncemap.cache.mapping.paths import file_digests
 from oncemap.cache.mapping.report import Report
+from oncemap.cache.mapping.state import StateWatch
 from oncemap.cache.rows import Positions
 from oncemap.cache.store.store import SHARD_BYTES
-from oncemap.fingerprint import Change
 
 _FLUSH_SECONDS = 3.0
+_FLUSH_BYTES = SHARD_BYTES * 5 // 8  # up to three times this is in memory: being filled, being joined, and joined
 KEY_SHARE = 10  # keying again may take a tenth of the time: a huge model is checked, and so flushed, less often
 
 
 class Collector:
     def __init__(self, job: Job, calls: Calls, found: Found, report: Report, publishing: bool) -> None:
-        self.job, self.calls, self.found, self.publishing = job, calls, found, publishing
+        self.job, self.calls, self.found, self._publishing = job, calls, found, publishing
         self.failures: list[Failed] = []
-        self.changes: list[Change] = []  # once there are any, no call is published alone
+        self.state = StateWatch(job)
         self.invocations = 0
         self.computed = np.zeros(job.calls, bool)
         self._report = report
         self._pending: list[Output] = []
         self._size = 0
         self._writing: Future[None] | None = None
-        self._flushed, self._key_seconds, self._unchecked = time.monotonic(), 0.0, False
+        self._writer = ThreadPoolExecutor(1, "oncemap-writer")  # its thread starts on use, and ends with this object
+        self._flushed = time.monotonic()
         self._types = RunningTypes(job, found)
 
     def add(self, outcome: Outcome) -> BaseException | None:
         """Take in a unit's outcome, and give back what ends the run, if anything does."""
         self.invocations += outcome.invocations
-        self.changes = self.changes or outcome.changes
-        self._unchecked |= bool(outcome.outputs or outcome.failures)
+        self.state.note(outcome.changes)
+        self.state.unchecked |= bool(outcome.outputs or outcome.failures)
         failures = list(outcome.failures)
         parts: list[Output | Stored] = [*outcome.outputs, *outcome.stored]
         for part in parts:
@@ -58,27 +59,21 @@ class Collector:
         done = [part.calls for part in parts] + [failed.calls for failed in outcome.failures]
         self._report.advance(sum(map(self.job.count_rows, done)))
         fatal = [failed for failed in failures if failed.fatal or self.job.options.on_error == "raise"]
-        return outcome.stop or (as_error(self.job, min(fatal, key=lambda one: one.calls[0])) if fatal else None)
+        if outcome.stop or not fatal:
+            return outcome.stop
+        return as_error(self.job, min(fatal, key=lambda one: one.calls[0]), kept=self.keeps_calls)
 
     def tick(self) -> None:
-        if self._size >= SHARD_BYTES:
+        if self._size >= _FLUSH_BYTES:
             self.flush(wait=False)
-        elif time.monotonic() - self._flushed > max(_FLUSH_SECONDS, KEY_SHARE * self._key_seconds):
+        elif time.monotonic() - self._flushed > max(_FLUSH_SECONDS, KEY_SHARE * self.state.seconds):
             self.flush()
         self._report.advance(0)
 
-    def changed(self) -> bool:
-        """Whether the function is no longer what its key describes."""
-        if self._unchecked and not self.changes and self.job.options.unit != "dataset":
-            started = time.monotonic()
-            self.changes, self._unchecked = self.job.changes(), False
-            self._key_seconds = time.monotonic() - started
-        return bool(self.changes)
-
-    def moved_files(self) -> list[Change]:
-        """Changes to files: the calls saw some mixture of old and new, which no key describes."""
-        changes = self.job.changes() if self.changes or self.job.options.unit == "dataset" else []
-        return [change for change in changes if re.search(r"-> (file|depends_on) ", change.path)]
+    @property
+    def keeps_calls(self) -> bool:
+        """Whether calls are published one by one, rather than as a whole or not at all."""
+        return self._publishing and not self.state.changes
 
     def flush(self, wait: bool = True) -> None:
         """Store what is pending. Without ``wait`` that goes on beside the next calls, one shard at a time."""
@@ -87,13 +82,11 @@ class Collector:
             self._writing = None
             writing.result()
         if pending:
-            self.changed()
+            self.state.changed()
             if wait:
                 self._store(pending)
             else:
-                writer = ThreadPoolExecutor(1, "oncemap-writer")
-                self._writing = writer.submit(self._store, pending)
-                writer.shutdown(wait=False)
+                self._writing = self._writer.submit(self._store, pending)
         self._flushed = time.monotonic()
 
     def _store(self, outputs: list[Output]) -> None:
@@ -106,7 +99,7 @@ class Collector:
         self._check_files(calls)
         number = self.found.add(shard, calls, counts)
         self.computed[calls] = True
-        if self.publishing and not self.changes:
+        if self.keeps_calls:
             index.publish(job.store, self.calls.scope, self.calls, self.found, number, calls)
 
     def _check_files(self, calls: Positions) -> None:

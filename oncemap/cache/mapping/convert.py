@@ -160,6 +160,8 @@ def _verdicts(results: Any, rows: int) -> pa.Table:
 def _truth(result: Any, row: int) -> bool:
     if inspect.iscoroutine(result):
         _as_mapping(result, "", row)
+    if isinstance(result, Mapping):
+        raise Mismatch("it is a dict, where a filter gives true or false; is `map` meant?", row=row)
     try:
         return type(result).__name__ != "NAType" and bool(result.as_py() if isinstance(result, pa.Scalar) else result)
     except (TypeError, ValueError):

@@ -49,6 +49,8 @@ def execute(
     counts = {"rows_computed": computed, "rows_reused": reused, "rows_failed": len(errors), "calls": invocations}
     savings = {"calls_saved": -(-reused // (job.span * job.pack)), "seconds_saved": saved}
     History(job.store, job.name, job.key).end(reason, counts | savings, entry=entry, rows=run.rows, seconds=seconds)
+    if errors:
+        report.say(f"left out row {errors[0].row}{' and others' if len(errors) > 1 else ''}: {errors[0].error!r}")
     report.say(str(run).removeprefix(f"{job.label}: "))
     return frame, run
 
@@ -69,7 +71,7 @@ def forecast(whole: Frame, kind: str, function: Callable[..., Any], options: Map
 
 
 def _whole_result(job: Job, whole: Frame) -> tuple["Words | None", str, results.Result | None]:
-    files = file_digests(job, np.arange(whole.length)) if job.options.file_columns else None
+    files = file_digests(job, np.arange(whole.length), first=True) if job.options.file_columns else None
     entry = results.entry_name(job, "" if files is None else xxh3_128_hexdigest(files.tobytes()))
     usable = mode() in ("on", "readonly") and not job.options.refresh
     return files, entry, results.recall(job, whole, entry) if usable else None

@@ -32,8 +32,8 @@ def misfit(job: Job, error: Mismatch, rows: str) -> TransformError:
     return TransformError(f"{job.name} returned something that cannot be kept, for {place}{column}: {error}")
 
 
-def as_error(job: Job, failed: Failed) -> TransformError:
-    calls, error, _ = failed
+def as_error(job: Job, failed: Failed, kept: bool = False) -> TransformError:
+    calls, error, fatal = failed
     if isinstance(error, Mismatch):
         return misfit(job, error, rows_of(job, calls))
     lines = [f"{job.name} raised {type(error).__name__} on {rows_of(job, calls)}: {error}"]
@@ -44,8 +44,9 @@ def as_error(job: Job, failed: Failed) -> TransformError:
         and error.args[0] not in job.columns
     ):
         lines.append(f"If {error} is meant as a column, there is none. The columns are {list(job.columns)}.")
-    if job.options.unit != "dataset":
-        lines.append('Finished calls are kept. retries= tries a call again, and on_error="skip" leaves its rows out.')
+    if not fatal:
+        remedies = 'retries= tries a call again, and on_error="skip" leaves its rows out.'
+        lines.append(f"Finished calls are kept. {remedies}" if kept else remedies)
     made = TransformError("\n  ".join(lines))
     made.__cause__ = error
     return made

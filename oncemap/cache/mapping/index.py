@@ -32,7 +32,8 @@ class Shard(NamedTuple):
 class Found:
     """Call ``i`` gave ``count[i]`` rows, from ``row[i]`` of ``shards[shard[i]]``. A shard of -1 means none yet."""
 
-    def __init__(self, calls: int) -> None:
+    def __init__(self, calls: int, scope: str = "") -> None:
+        self.scope = scope  # where the stored ones were found
         self.shards: list[Shard] = []
         self.shard = np.full(calls, -1, np.int32)
         self.row, self.count = np.zeros(calls, np.uint32), np.zeros(calls, np.uint32)
@@ -71,11 +72,15 @@ def publish(store: Store, scope: str, calls: Calls, found: Found, number: int, w
 
 def publish_all(store: Store, scope: str, calls: Calls, found: Found) -> None:
     """Publish calls that hold only together, in place of any that the scope had."""
-    for segment in segments(store, scope):
-        store.files.delete(f"calls/{scope}/{segment.string}")
-    order = np.argsort(found.shard, kind="stable")
+    clear(store, scope)
+    found.scope, order = scope, np.argsort(found.shard, kind="stable")
     for which in np.split(order, np.flatnonzero(np.diff(found.shard[order])) + 1):
         publish(store, scope, calls, found, int(found.shard[which[0]]), which)
+
+
+def clear(store: Store, scope: str) -> None:
+    for segment in segments(store, scope):
+        store.files.delete(f"calls/{scope}/{segment.string}")
 
 
 def segments(store: Store, scope: str) -> list[re.Match[str]]:
@@ -86,7 +91,7 @@ def segments(store: Store, scope: str) -> list[re.Match[str]]:
 
 def look_up(store: Store, scope: str, calls: Calls) -> Found:
     """Join a map's calls against the segments. Those that are damaged or have lost their shard are passed over."""
-    found, listed = Found(len(calls.high)), segments(store, scope)
+    found, listed = Found(len(calls.high), scope), segments(store, scope)
     if not listed or not len(calls.high):
         return found
     found.newest = int(listed[0]["time"], 16)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from oncemap._errors import InputError
 from oncemap.cache.content import FILES
 from oncemap.cache.frame import Frame
-from oncemap.cache.options import Codec, MapOptions, Options
+from oncemap.cache.options import Codec, MapOptions, Options, Workers
 from oncemap.cache.rows import Positions
 from oncemap.cache.store.store import Store
 from oncemap.cache.wrapper import configuration, recipe
@@ -79,10 +79,26 @@ class Job(NamedTuple):
             function = function.func
         return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function), type(function).__call__)))
 
+    @property
+    def overlaps(self) -> bool:
+        """Whether calls run at the same time in this process, and so share the function's state."""
+        workers = self.options.workers
+        if self.options.unit == "dataset" or workers == 1:
+            return False
+        if isinstance(workers, Workers):
+            return workers.kind == "thread" and workers.count > 1
+        return self.is_async if not hasattr(workers, "submit") else _is_thread_pool(workers)
+
     def changes(self) -> list[Change]:
         """How the function differs, here and now, from what its key describes."""
         now = recipe_key(recipe(self.function, self.options), warn=False)
         return [] if now == self.key else self.key.diff(now)
+
+
+def _is_thread_pool(executor: object) -> bool:
+    from concurrent.futures import ThreadPoolExecutor
+
+    return isinstance(executor, ThreadPoolExecutor)
 
 
 def make_job(frame: Frame, kind: str, function: Callable[..., Any], given: MapOptions, codec: Codec) -> Job:

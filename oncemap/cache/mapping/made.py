@@ -54,9 +54,8 @@ def leftover_error(job: Job, resized: str, names: list[str]) -> TransformError:
 def merge(job: Job, whole: Frame, made: Made) -> Frame:
     """``{**row, **returned}`` for all rows. As in ``datasets``, a removed column stays if a new dict has it."""
     removed = set(job.options.remove_columns)
-    names = [name for name in whole.columns if name not in removed]
-    names += [name for name in made.returned if not (made.in_place and name in removed)]
-    names = list(dict.fromkeys([*names, *(name for name in job.schema.names if name not in removed)]))
+    removed -= set() if made.in_place else set(made.returned)
+    names = [name for name in dict.fromkeys([*whole.columns, *made.returned, *job.schema.names]) if name not in removed]
     passed = [name for name in names if name in whole.columns and name not in made.frame.columns]
     if made.resized and passed:
         raise leftover_error(job, made.resized, passed)

@@ -10,7 +10,7 @@ from oncemap.cache.mapping.assemble import Assembly
 from oncemap.cache.mapping.calls import Calls
 from oncemap.cache.mapping.collector import Collector
 from oncemap.cache.mapping.compact import compact
-from oncemap.cache.mapping.compute import check_budget, compute
+from oncemap.cache.mapping.compute import check_budget, compute, invocations
 from oncemap.cache.mapping.failures import as_error
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.mapping.made import merge
@@ -23,44 +23,44 @@ from oncemap.cache.types import Mismatch
 
 
 def resolve(job: Job, whole: Frame, calls: Calls, entry: str, report: Report) -> Result:
-    waiting = "waiting for another process that is making the same calls"
-    with exclusive(job.store, calls.whole, lambda: report.say(waiting)):
+    saving = mode() not in ("off", "verify")
+    with exclusive(
+        job.store, calls.whole, lambda: report.say("waiting for another process that is making the same calls")
+    ):
         history = History(job.store, job.name, job.key)
         found, reason, expected = make_plan(job, whole, calls, history)
-        saving = mode() not in ("off", "verify")
         collector = Collector(job, calls, found, report, publishing=saving and job.options.unit != "dataset")
-        concurrent = False
         if reason:
-            check_budget(job, found.missing(), reason)
+            check_budget(job, invocations(job, found.missing()), reason)
             if not expected:
                 report.say(f"recomputing, since {reason}")
             history.begin(reason, columns=calls.columns, whole=calls.whole, scope=calls.scope)
             if saving and (job.options.refresh or mode() == "refresh"):
-                results.forget(job)
-            concurrent = compute(collector, report) and bool(collector.changes)
-        if mode() == "verify":
-            verify.compare(job, whole, stored_calls(job, calls), found)
-        saving &= not collector.failures and not collector.moved_files()
-        together = bool(collector.changes) or job.options.unit == "dataset"
-        if reason:
-            compact(job.store, calls, found, collector.publishing and not together)
-        if reason and saving and together:
-            index.publish_all(job.store, overlapped(calls) if concurrent else calls.whole, calls, found)
+                _forget(job, calls)
+            compute(collector, report)
+            if mode() == "verify":
+                verify.compare(job, whole, stored_calls(job, calls), found)
+            compact(job.store, calls, found, collector.keeps_calls)
+            saving = saving and not collector.failures and not collector.state.files_changed()
+            if saving and not collector.keeps_calls:
+                index.publish_all(job.store, overlapped(calls) if job.overlaps else calls.whole, calls, found)
         made = Assembly(job, whole, found).made()
         result = Result(merge(job, whole, made), found.seconds())
-        if saving and not concurrent and not any(overlapped(calls) in name for name, _ in found.segments.values()):
+        if saving and found.scope != overlapped(calls):  # an entry would serve any kind of worker
             uses = found.uses()
             segments = [name for number, (name, _) in found.segments.items() if uses[number]]
             results.remember(job, whole, entry, made, result, calls.scope, segments)
     computed = np.flatnonzero(collector.computed & (found.shard >= 0))
-    saved = found.seconds() - float(np.array([shard.seconds for shard in found.shards])[found.shard[computed]].sum())
-    return result._replace(
-        seconds=saved,
-        computed=job.count_rows(computed),
-        invocations=collector.invocations,
-        errors=_errors(collector),
-        reason=reason,
-    )
+    spent = float(np.array([shard.seconds for shard in found.shards])[found.shard[computed]].sum())
+    counts = job.count_rows(computed), collector.invocations
+    return Result(result.frame, result.seconds - spent, *counts, _errors(collector), reason)
+
+
+def _forget(job: Job, calls: Calls) -> None:
+    """Drop all that would be served in preference to refreshed calls."""
+    results.forget(job)
+    for scope in (calls.whole, overlapped(calls)):
+        index.clear(job.store, scope)
 
 
 def _errors(collector: Collector) -> list[Failure]:

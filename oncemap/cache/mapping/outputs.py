@@ -75,15 +75,19 @@ def _with_flags(table: pa.Table, name: str) -> pa.Table:
 
 
 def store_outputs(store: Store, outputs: list[Output]) -> list[Stored]:
-    """Write outputs as one shard. Those whose types conflict are kept too, apart: the result will say so."""
+    """Write outputs as one shard. Those whose types conflict are kept too, apart: the result will say so.
+
+    The list is emptied, so that the outputs' memory is free again while their joined copy is being written.
+    """
     if not outputs:
         return []
-    outputs = sorted(outputs, key=lambda output: output.calls[0])
+    outputs.sort(key=lambda output: output.calls[0])
     try:
         table = join([output.table for output in outputs])
     except Mismatch:
         half = len(outputs) // 2
         return store_outputs(store, outputs[:half]) + store_outputs(store, outputs[half:])
-    calls = np.concatenate([output.calls for output in outputs])
-    shard = Shard(store.put(table), table.schema, sum(output.seconds for output in outputs) / len(calls))
-    return [Stored(calls, np.concatenate([output.counts for output in outputs]), shard)]
+    calls, counts = np.concatenate([one.calls for one in outputs]), np.concatenate([one.counts for one in outputs])
+    seconds = sum(output.seconds for output in outputs) / len(calls)
+    outputs.clear()
+    return [Stored(calls, counts, Shard(store.put(table), table.schema, seconds))]

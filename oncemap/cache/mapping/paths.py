@@ -1,5 +1,6 @@
 """The content of the files that ``file_columns`` name."""
 
+import os
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -11,21 +12,31 @@ from xxhash import xxh3_128_digest
 from oncemap._errors import InputError
 from oncemap.cache.formats import to_rows
 from oncemap.cache.mapping.job import Job
+from oncemap.cache.mapping.report import warn
 from oncemap.cache.rows import Positions
 from oncemap.cache.types import family
 from oncemap.fingerprint import file_digest
 
+_MISSING = "missing"  # the function decides what that means, and is called again once the file is there
 
-def file_digests(job: Job, rows: Positions) -> np.ndarray[Any, np.dtype[np.uint64]]:
-    """For each row, the digest of its files, as two words."""
+
+def file_digests(job: Job, rows: Positions, first: bool = False) -> np.ndarray[Any, np.dtype[np.uint64]]:
+    """For each row, the digest of its files, as two words. The first time, it warns if none of them is there."""
     frame, digests = job.input.only(job.options.file_columns), bytearray()
+    present, absent = False, ""
     for start in range(0, len(rows), frame.block):
-        block = rows[start : start + frame.block]
-        table = frame.gather(block)
+        table = frame.gather(block := rows[start : start + frame.block])
         columns = {name: [cell for chunk in table[name].chunks for cell in _paths(chunk)] for name in frame.columns}
         for number, row in zip(block, to_rows(columns, len(block)), strict=True):
             found = [one for name, cell in row.items() for one in _digests(cell, f"{job.name}: row {number}, {name!r}")]
             digests += xxh3_128_digest(" ".join(found).encode())
+            present = present or any(one != _MISSING for one in found)
+            absent = absent or (f"{row}" if found else "")
+    if first and absent and not present:
+        warn(
+            f"{job.name}: no path in file_columns names a file from {os.getcwd()}, starting with {absent}. If the"
+            " function finds them elsewhere, their content is not in its key: put the whole paths in the column."
+        )
     return np.frombuffer(digests, "<u8").reshape(-1, 2)
 
 
@@ -49,7 +60,7 @@ def _digests(cell: object, place: str) -> Iterator[str]:
         try:
             yield file_digest(cell)
         except (FileNotFoundError, NotADirectoryError):
-            yield "missing"  # the function decides what that means, and is called again once the file is there
+            yield _MISSING
         except OSError as error:
             raise InputError(f"{place} names {cell}, which cannot be read: {error.strerror or error}.") from error
     elif cell is not None and cell != "":

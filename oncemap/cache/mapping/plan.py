@@ -1,9 +1,11 @@
 """Which calls a map must make, and why."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from oncemap._errors import TransformError
 from oncemap.cache.cache import mode
 from oncemap.cache.formats import to_lists, to_rows
 from oncemap.cache.frame import Frame
@@ -31,7 +33,7 @@ def overlapped(calls: Calls) -> str:
 
 
 def stored_calls(job: Job, calls: Calls) -> Found:
-    wholes = [calls.whole, *([overlapped(calls)] if job.is_async or job.options.workers else ())]
+    wholes = [calls.whole, *([overlapped(calls)] if job.overlaps else ())]
     for scope in wholes:
         if not len((found := index.look_up(job.store, scope, calls)).missing()):
             return found
@@ -60,13 +62,19 @@ def _refreshed(job: Job, whole: Frame, calls: Calls, found: Found) -> int:
     assembly = Assembly(job, whole, found)
     result = merge(job, whole, made := assembly.made())
     rows = (row for table in result.tables(1024) for row in to_rows(to_lists(table, job.codec), len(table)))
-    chosen = np.flatnonzero(np.fromiter((bool(test(row)) for row in rows), bool, result.length))
+    chosen = np.flatnonzero(np.fromiter((_passes(job, test, *row) for row in enumerate(rows)), bool, result.length))
     origins = (
         get_positions(job.store, made.kept) // job.span if job.kind == "filter" and made.kept else assembly.origins
     )
-    together = not any(name.startswith(f"calls/{calls.scope}/") for name, _ in found.segments.values())
-    found.shard[slice(None) if together and len(chosen) else origins[chosen]] = -1
+    found.shard[slice(None) if found.scope != calls.scope and len(chosen) else origins[chosen]] = -1
     return len(chosen)
+
+
+def _passes(job: Job, test: Callable[..., object], number: int, row: object) -> bool:
+    try:
+        return bool(test(row))
+    except Exception as error:
+        raise TransformError(f"{job.name}: the refresh test raised {error!r} on stored row {number}.") from error
 
 
 def _explained(job: Job, calls: Calls, history: History, found: Found) -> Plan:
@@ -85,9 +93,7 @@ def _explained(job: Job, calls: Calls, history: History, found: Found) -> Plan:
     if known and known["whole"] == calls.whole:
         gone = "stored results were removed or damaged"
         return Plan(found, gone if known.get("finished") else "an earlier run left calls unfinished or failed", False)
-    rows, files = (
-        counted(job.count_rows(found.missing())),
-        " or the files that they name" if calls.files is not None else "",
-    )
+    rows = counted(job.count_rows(found.missing()))
+    files = " or the files that they name" if calls.files is not None else ""
     unit = {"row": rows, "batch": f"the batches of {rows}", "dataset": "some rows"}[job.options.unit]
     return Plan(found, f"input columns {list(calls.columns)}{files} are new or changed in {unit}")

@@ -65,7 +65,7 @@ class Scheduler:
         if self._interrupts.pending:
             self._stop = KeyboardInterrupt()
         # Workers with a state each cannot give what one loop would.
-        return bool(self._stop or (self._collector.changes and not self._lanes[0].shares_state))
+        return bool(self._stop or (self._collector.state.changes and not self._lanes[0].shares_state))
 
     def _next(self) -> Unit:
         calls, suspect = self._queue.popleft()
@@ -124,8 +124,11 @@ class Scheduler:
         self._queue.extendleft(Unit(unit.calls[at : at + step], suspect=True) for at in reversed(starts))
 
     def _wind_down(self) -> None:
-        for lane in self._lanes:
-            lane.halt()
+        for lane, unit in self._busy.values():
+            if (
+                not unit.suspect or self._interrupts.pending
+            ):  # a part that is being tried again is short, and was done once
+                lane.halt()
         stop, self._stop = self._stop, self._stop or KeyboardInterrupt()  # what the halted lanes say is not the cause
         deadline = time.monotonic() + _GRACE
         while any(len(unit.calls) for _, unit in self._busy.values()) and time.monotonic() < deadline:

@@ -11,6 +11,7 @@ from oncemap.cache.mapping.assemble import Assembly
 from oncemap.cache.mapping.failures import rows_of
 from oncemap.cache.mapping.index import Found
 from oncemap.cache.mapping.job import Job
+from oncemap.cache.mapping.made import merge
 from oncemap.cache.types import Mismatch, common_type, conform
 from oncemap.fingerprint.columnar import row_digests
 
@@ -24,14 +25,14 @@ def compare(job: Job, whole: Frame, stored: Found, fresh: Found) -> None:
     shared = copy.copy(fresh)
     shared.shard = np.where(stored.shard >= 0, fresh.shard, -1)
     before, now = Assembly(job, whole, stored), Assembly(job, whole, shared)
-    old, new = before.columns(), now.columns()
-    step = min(old.frame.block, new.frame.block)
-    for name in dict.fromkeys(old.returned + new.returned):
-        if (name in old.frame.columns) != (name in new.frame.columns):
-            raise _stale(job, now.origins[0] if len(now.origins) else 0, f"column {name!r} is made in only one of them")
-        if name in new.frame.columns:
-            sides = (made.frame.only([name]).tables(step) for made in (old, new))
-            for number, (a, b) in enumerate(zip(*sides, strict=True)):
+    made = before.columns(), now.columns()
+    old, new = (merge(job, whole, one) for one in made)
+    for name in dict.fromkeys(made[0].returned + made[1].returned):
+        if (name in old.columns) != (name in new.columns):
+            raise _stale(job, now.origins[0] if len(now.origins) else 0, f"column {name!r} is in only one of them")
+        if name in new.columns:
+            step = min(old.block, new.block)
+            for number, (a, b) in enumerate(zip(*(side.only([name]).tables(step) for side in (old, new)), strict=True)):
                 if (row := _first_difference(a[name], b[name])) is not None:
                     raise _stale(job, now.origins[number * step + row], f"column {name!r} differs")
 

@@ -1,16 +1,16 @@
 """The first code in a worker process. It imports nothing heavy, so that ``init`` comes before every library."""
 
 import os
-import pickle
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from oncemap.cache.mapping.interrupts import Interrupts
+from oncemap.cache.workers.shipping import Package, unpack
 
 if TYPE_CHECKING:
     from oncemap.cache.mapping.caller import Outcome
@@ -22,13 +22,12 @@ _job: "Job | None" = None
 _interrupts = Interrupts()
 
 
-class Assignment:
-    """A spawned worker is given ``init`` and the job as pickles. A forked one has the objects themselves."""
-
-    def __init__(
-        self, name: str, rank: int, timeout: float | None, env: Mapping[str, str], init: Any, job: "bytes | Job"
-    ) -> None:
-        self.name, self.rank, self.timeout, self.env, self.init, self.job = name, rank, timeout, env, init, job
+class Assignment(NamedTuple):
+    name: str
+    rank: int
+    timeout: float | None
+    env: Mapping[str, str]
+    work: "Package | tuple[Job, Callable[[], object] | None]"  # a forked worker has the job and its init themselves
 
 
 def follow(parent: int) -> None:
@@ -55,6 +54,8 @@ def boot(parent: int, assignment: Assignment) -> None:
     signal.signal(signal.SIGINT, _interrupts.handle)
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        if assignment.timeout:  # so that what a stuck call has started can be ended with it
+            os.setpgid(0, 0)
     follow(parent)
     if sys.platform == "linux":  # this works even while a call holds the GIL
         with suppress(ImportError, OSError, AttributeError):
@@ -86,17 +87,15 @@ def serve(calls: bytes, seconds: float) -> "Outcome":
 
 def _prepare(assignment: Assignment) -> "Job":
     os.environ.update(assignment.env)
-    init: Callable[[], object] | None = (
-        pickle.loads(assignment.init) if isinstance(assignment.init, bytes) else assignment.init
-    )
-    if not isinstance(assignment.job, bytes):
+    if isinstance(assignment.work, Package):
+        job = unpack(assignment.work)
+    else:
+        job, init = assignment.work
         _limit_threads(int(assignment.env.get("OMP_NUM_THREADS", 0)))
-    if init:
-        init()
-    from oncemap.cache.workers import shipping, worker
+        if init:
+            init()
+    from oncemap.cache.workers import worker
 
-    job = shipping.unpack(assignment.job) if isinstance(assignment.job, bytes) else assignment.job
-    assignment.job = b""
     worker.check(job)
     worker.reseed()
     return job

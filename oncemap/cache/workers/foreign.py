@@ -7,14 +7,15 @@ from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
-from oncemap._errors import CacheError, TransformError
+from oncemap._errors import CacheError
 from oncemap.cache.mapping.caller import Outcome
 from oncemap.cache.mapping.interrupts import Interrupts
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.rows import Positions
 from oncemap.cache.store.store import Store
 from oncemap.cache.workers import shipping, worker
-from oncemap.cache.workers.lane import DistantLane, Lane
+from oncemap.cache.workers.lane import DistantLane, Lane, submit_to
+from oncemap.cache.workers.shipping import Package
 
 _KEPT_JOBS = 2
 _jobs: dict[str, Job] = {}  # in a worker: the latest jobs, by token
@@ -30,7 +31,7 @@ class _Task(NamedTuple):
     nonce: bytes  # Dask takes equal tasks for one
 
 
-def _serve(task: _Task, package: bytes | None) -> Outcome | None:
+def _serve(task: _Task, package: Package | None) -> Outcome | None:
     """None asks for the package: it goes only to workers that lack the job."""
     try:
         with _loading:
@@ -46,7 +47,7 @@ def _serve(task: _Task, package: bytes | None) -> Outcome | None:
     return worker.portable(worker.work(job, task.calls, task.seconds, task.rank, Interrupts(), None))
 
 
-def _load(token: str, package: bytes) -> Job:
+def _load(token: str, package: Package) -> Job:
     job = shipping.unpack(package)
     try:
         seen = job.store.files.size(f"tmp/{token}") is not None
@@ -58,14 +59,15 @@ def _load(token: str, package: bytes) -> Job:
             " themselves.\n  Use a folder that every machine mounts at the same path, or a URL such as s3://."
         )
     worker.check(job)
-    worker.reseed()
+    if not package.is_home:
+        worker.reseed()
     return job
 
 
 def foreign_lanes(job: Job, executor: Any, most: int, stack: ExitStack) -> Iterator[Lane]:
     """One lane, and so one task in flight, for each of the executor's workers."""
     token, client = os.urandom(16).hex(), getattr(executor, "_client", None)
-    parcel = _Parcel(shipping.pack(job), client if hasattr(client, "scatter") else None)
+    parcel = _Parcel(shipping.pack(job), client if getattr(client, "status", None) == "running" else None)
     job.store.files.write(f"tmp/{token}", [b""])
     stack.callback(_withdraw, job.store, token)
     count = sum(parcel.client.nthreads().values()) if parcel.client else getattr(executor, "_max_workers", None)
@@ -81,13 +83,13 @@ def _withdraw(store: Store, token: str) -> None:
 class _Parcel:
     """The packed job. A Dask cluster is given it once, and its workers then fetch it from each other."""
 
-    def __init__(self, package: bytes, client: Any) -> None:
+    def __init__(self, package: Package, client: Any) -> None:
         self.package, self.client = package, client
         self._scattered: Any = None
 
     def argument(self) -> Any:
         if self.client and (self._scattered is None or self._scattered.status != "finished"):
-            self._scattered = self.client.scatter(self.package, hash=False, broadcast=True)
+            self._scattered = self.client.scatter([self.package], hash=False, broadcast=True)[0]
         return self._scattered or self.package
 
 
@@ -99,13 +101,9 @@ class ForeignLane(DistantLane):
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
         task = _Task(self._token, self._name, self._rank, calls, seconds, os.urandom(8))
-        try:
-            self._sent = self._executor.submit(_serve, task, self._parcel.argument() if self._asked else None)
-        except Exception as error:
-            raise TransformError(
-                f"{self._name}: the executor takes no more work: {error}\n"
-                "  Finished calls are kept. Run again with a new one."
-            ) from error
+        self._sent = submit_to(
+            self._executor, self._name, _serve, task, self._parcel.argument() if self._asked else None
+        )
         future: Future[Outcome] = Future()
         self._sent.add_done_callback(lambda sent: self._relay(sent, future))
         return future

@@ -1,11 +1,23 @@
 """What the scheduler asks of a worker."""
 
 from abc import ABC, abstractmethod
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any
 
+from oncemap._errors import TransformError
 from oncemap.cache.mapping.caller import Outcome
 from oncemap.cache.rows import Positions
 from oncemap.cache.store.store import SHARD_BYTES
+
+
+def submit_to(executor: Executor, name: str, function: Callable[..., Any], *args: Any) -> Future[Any]:
+    try:
+        return executor.submit(function, *args)
+    except Exception as error:
+        raise TransformError(
+            f"{name}: the executor takes no more work: {error}\n  Finished calls are kept. Run again with a new one."
+        ) from error
 
 
 class Lane(ABC):

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from functools import partial
 from typing import Any
 
 from oncemap.cache.mapping.caller import Caller, Outcome
@@ -13,7 +14,7 @@ from oncemap.cache.mapping.interrupts import Interrupts
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.options import Workers
 from oncemap.cache.rows import Positions
-from oncemap.cache.workers.lane import Lane
+from oncemap.cache.workers.lane import Lane, submit_to
 from oncemap.cache.workers.worker import plain_function, start_failure
 
 
@@ -80,9 +81,8 @@ class ThreadLane(Lane):
         self._caller = Caller(self._job, function, self._rank, Interrupts())
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
-        if len(calls):
-            return self._executor.submit(self._caller.run, calls, seconds)
-        return self._executor.submit(self._prepare)
+        task = partial(self._caller.run, calls, seconds) if len(calls) else self._prepare
+        return submit_to(self._executor, self._job.name, task)
 
     def _prepare(self) -> Outcome:
         try:

@@ -4,20 +4,24 @@ The loop lasts as long as the process: clients and semaphores bind to the first 
 """
 
 import asyncio
+import inspect
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future
 from functools import cache
 from typing import Any
 
+from oncemap._errors import TransformError
+
+_THREAD = "oncemap-loop"
 _starting = threading.Lock()
 
 
 @cache
 def _loop(process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="oncemap-loop", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
     return loop
 
 
@@ -28,17 +32,23 @@ class Blocking:
         self._function = function
         self._current: Future[tuple[Any, BaseException | None]] = Future()
         self._cancelled = False
+        if threading.current_thread().name == _THREAD:
+            raise TransformError(
+                "an async function cannot map another one directly. Use asyncio.to_thread for that map."
+            )
         with _starting:
             self._loop = _loop(os.getpid())
 
-    async def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, BaseException | None]:
+    async def _run(self, awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
         try:
-            return await self._function(*args, **kwargs), None
+            return await awaitable, None
         except (SystemExit, KeyboardInterrupt) as stop:  # these would end the loop for good
             return None, stop
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        self._current = asyncio.run_coroutine_threadsafe(self._run(args, kwargs), self._loop)
+        if not inspect.isawaitable(result := self._function(*args, **kwargs)):  # a plain wrapper around an async one
+            return result
+        self._current = asyncio.run_coroutine_threadsafe(self._run(result), self._loop)
         try:
             result, stop = self._current.result()
         except CancelledError:

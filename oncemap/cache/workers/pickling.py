@@ -15,6 +15,9 @@ from typing import Any
 
 import cloudpickle
 
+from oncemap._errors import TransformError
+from oncemap.cache.wrapper import make_findable
+
 # A function such as `random.random` is a method of one of these, and a copy would give every worker the same numbers.
 _GLOBAL_GENERATORS = ((random.__name__, "_inst"), ("numpy.random.mtrand", "_rand"))
 
@@ -40,6 +43,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.last = obj
         if id(obj) in self.shared:
             return _attribute, self.shared[id(obj)]
+        if isinstance(obj, FunctionType):
+            make_findable(obj)
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs
             return marshal.loads, (marshal.dumps(obj),)
         if type(obj) is _Cached and (obj.__module__ == "__main__" or "<locals>" in obj.__qualname__):  # else by name
@@ -80,6 +85,19 @@ def dumps(value: object) -> bytes:
             if type(last) in for_dill or isinstance(last, FunctionType | type | None) or _holds_file(last):
                 raise Unsendable(last, error) from error
             for_dill.add(type(last))
+
+
+def send(value: object, roots: Mapping[str, object]) -> bytes:
+    """A pickle, or an error with the way from one of ``roots`` to what cannot be pickled."""
+    try:
+        return dumps(value)
+    except Unsendable as error:
+        kind, path = type(error.culprit), path_to(error.culprit, roots) or "something that it holds"
+        raise TransformError(
+            f"cannot send {next(iter(roots))} to a worker process: {path} is a {kind.__module__}.{kind.__qualname__}"
+            f' ({error}).\n  Use threads, which share it: workers=oncemap.Workers(count, kind="thread").\n'
+            "  Or make it in `init`, or at the top of an imported module, so that each worker has its own."
+        ) from error.__cause__
 
 
 def _holds_file(value: object) -> bool:

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from multiprocessing import resource_tracker
@@ -15,6 +15,7 @@ from typing import Any
 import loky
 from loky.backend import get_context
 
+from oncemap._errors import InputError
 from oncemap.cache.mapping.caller import Outcome
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.options import Workers
@@ -43,6 +44,8 @@ def environment(workers: Workers, rank: int) -> dict[str, str]:
     if workers.kind == "fork":
         env["TOKENIZERS_PARALLELISM"] = "false"  # its threads do not survive a fork
     own = workers.env(rank) if callable(workers.env) else workers.env or {}
+    if not isinstance(own, Mapping):
+        raise InputError(f"env({rank}) returned {type(own).__name__}, but must return a dict of variables.")
     return env | {name: str(value) for name, value in own.items()}
 
 
@@ -62,12 +65,9 @@ def starting() -> Iterator[None]:
 
 
 def process_lanes(job: Job, workers: Workers, most: int) -> Iterator[Lane]:
-    init: object = workers.init
-    package: bytes | Job = job
-    if workers.kind == "spawn":
-        init, package = shipping.send(init, {"init": init}), shipping.pack(job)
+    work = shipping.pack(job, workers.init) if workers.kind == "spawn" else (job, workers.init)
     for rank in range(min(most, workers.count)):
-        assignment = boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), init, package)
+        assignment = boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), work)
         yield ProcessLane(assignment, workers.kind)
 
 
@@ -100,6 +100,10 @@ class ProcessLane(DistantLane):
         self._process = self._process or next(iter(self._executor._processes.values()), None)
         return self._future
 
+    def overdue(self) -> bool:
+        """loky does not see a death while a child of the dead worker holds its pipes."""
+        return bool(self._process) and self._process.exitcode is not None and not self._future.done()
+
     def replace(self, error: Exception | None) -> str:
         process = self._process
         self.close()
@@ -117,13 +121,19 @@ class ProcessLane(DistantLane):
             with suppress(OSError):
                 os.kill(self._process.pid, number)
 
+    def _is_idle(self) -> bool:
+        return self._future.done() and self._future.exception() is None
+
     def halt(self) -> None:
         if sys.platform != "win32" and self._working and not self._future.done():
             self._signal(signal.SIGINT)
 
     def close(self) -> None:
         """An idle worker gets a moment to close its files, and any other is killed."""
+        if sys.platform != "win32" and self._assignment.timeout and self._process and not self._is_idle():
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
         timer = threading.Timer(_EXIT_SECONDS, self._signal, [getattr(signal, "SIGKILL", signal.SIGTERM)])
         timer.start()
-        self._executor.shutdown(wait=True, kill_workers=not self._future.done())
+        self._executor.shutdown(wait=True, kill_workers=not self._is_idle())
         timer.cancel()

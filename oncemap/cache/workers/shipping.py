@@ -1,19 +1,26 @@
-"""Sending a job to another process, along with the values that were set on the user's modules at run time."""
+"""Sending ``init`` and a job to another process, with the values that were set on the user's modules at run time.
+
+It imports nothing heavy, since ``init`` comes before every library.
+"""
+
+from __future__ import annotations
 
 import enum
 import os
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from types import ModuleType
-from typing import Any, NamedTuple
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oncemap._errors import OncemapError, TransformError
-from oncemap.cache.mapping.job import Job
-from oncemap.cache.workers.pickling import Unsendable, dumps, path_to
+from oncemap._errors import OncemapError
+from oncemap.cache.workers.pickling import Unsendable, dumps, send
 from oncemap.cache.wrapper import recipe
-from oncemap.fingerprint import key, module_values
+from oncemap.fingerprint import Recipe, key, module_values
+
+if TYPE_CHECKING:
+    from oncemap.cache.mapping.job import Job
 
 _THIS_PROCESS = os.urandom(16)
 
@@ -25,36 +32,59 @@ class _Setting(NamedTuple):
     value: bytes
 
 
-def pack(job: Job) -> bytes:
+class Package(NamedTuple):
+    sender: tuple[bytes, int]
+    init: bytes
+    init_settings: list[_Setting]
+    job: bytes
+    job_settings: list[_Setting]
+
+    @property
+    def is_home(self) -> bool:
+        """Whether it has not left the process that packed it."""
+        return self.sender == (_THIS_PROCESS, os.getpid())
+
+
+def pack(job: Job, init: Callable[[], object] | None = None) -> Package:
     job = job._replace(options=job.options._replace(workers=None, refresh=False))
-    data = send(job, {job.name: job.function, f"{job.name} -> fn_kwargs": job.options.fn_kwargs})
-    return pickle.dumps(((_THIS_PROCESS, os.getpid()), list(_settings(job)), data))
+    first = send(init, {"init": init})
+    data = send((job, init), {job.name: job.function, f"{job.name} -> fn_kwargs": job.options.fn_kwargs})
+    early: list[_Setting] = []
+    with suppress(OncemapError):  # unlike the function, it need not have a key
+        early = list(_settings(Recipe(init)))
+    late = [one for one in _settings(recipe(job.function, job.options)) if one[:2] not in [one[:2] for one in early]]
+    return Package((_THIS_PROCESS, os.getpid()), first, early, data, late)
 
 
-def send(value: object, roots: dict[str, object]) -> bytes:
-    """A pickle, or an error with the way from one of ``roots`` to what cannot be pickled."""
-    try:
-        return dumps(value)
-    except Unsendable as error:
-        kind, path = type(error.culprit), path_to(error.culprit, roots) or "something that it holds"
-        raise TransformError(
-            f"cannot send {next(iter(roots))} to a worker process: {path} is a {kind.__module__}.{kind.__qualname__}"
-            f' ({error}).\n  Use threads, which share it: workers=oncemap.Workers(count, kind="thread").\n'
-            "  Or make it inside the function, or at the top of an imported module, so that each worker has its own."
-        ) from error.__cause__
+def unpack(package: Package) -> Job:
+    """Run ``init``, and only then load the job. What ``init`` leaves in its globals is there for the function."""
+    if not package.is_home:
+        _apply(package.init_settings)
+    if init := pickle.loads(package.init):
+        init()
+    if not package.is_home:
+        _apply(package.job_settings)
+    job, twin = pickle.loads(package.job)
+    # A script's functions travel by value, and share their globals only with those in the same pickle.
+    made, shared = (getattr(getattr(one, "func", one), "__globals__", {}) for one in (init, twin))
+    if made is not shared:
+        shared.update({name: value for name, value in made.items() if not _is_scripts_code(value)})
+    return job  # type: ignore[no-any-return]
 
 
-def unpack(package: bytes) -> Job:
+def _is_scripts_code(value: object) -> bool:
+    return isinstance(value, FunctionType | type) and value.__module__ == "__main__"
+
+
+def _apply(settings: list[_Setting]) -> None:
     """Only the values that differ are set: a copy of a sentinel, say, would no longer be the default that it was."""
-    sender, settings, job = pickle.loads(package)
     values: dict[bytes, object] = {}
-    for setting in settings if sender != (_THIS_PROCESS, os.getpid()) else ():
+    for setting in settings:
         owner = pickle.loads(setting.owner)
         if setting.key is None or setting.name not in vars(owner) or _key(vars(owner)[setting.name]) != setting.key:
-            if setting.value not in values or len(setting.value) < 64:
+            if setting.value not in values or len(setting.value) < 64:  # two empty lists are not one
                 values[setting.value] = pickle.loads(setting.value)
             setattr(owner, setting.name, values[setting.value])
-    return pickle.loads(job)  # type: ignore[no-any-return]
 
 
 def _key(value: object) -> str | None:
@@ -63,8 +93,8 @@ def _key(value: object) -> str | None:
     return None
 
 
-def _settings(job: Job) -> Iterator[_Setting]:
-    for owner, name in module_values(recipe(job.function, job.options)):
+def _settings(of: Recipe) -> Iterator[_Setting]:
+    for owner, name in module_values(of):
         if name in vars(owner) and _is_imported(owner) and not _comes_with(owner, name, value := vars(owner)[name]):
             # What cannot be sent may well be made again by the import. If not, the worker's key shows it.
             with suppress(Unsendable):

@@ -45,9 +45,8 @@ def check(job: Job) -> None:
         raise TransformError(
             f"{job.name} is not the same in a worker as here:\n"
             + "".join(f"  {change}\n" for change in changes[:5])
-            + "  A worker imports modules afresh and has its own environment. If a file was edited since it was"
-            " imported, restart.\n  If the difference cannot change the result, use ignore=. Workers of"
-            ' kind="thread" or "fork" start from this process\'s state.'
+            + "  A worker has its own environment, and a spawned one imports modules afresh: if a file was edited since"
+            " it was imported, restart.\n  If `init` makes the difference, or it cannot change the result, use ignore=."
         )
 
 
@@ -121,11 +120,11 @@ class _Travelling(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle
 
-        error = self.args[0]
-        try:
-            data = cloudpickle.dumps(error)
-        except Exception:
-            data = b""
+        error, data = self.args[0], b""
+        with suppress(Exception):  # its own pickle calls __init__ with its args, which many classes refuse
+            data = cloudpickle.dumps((type(error), error.args, vars(error)))
+            cloudpickle.loads(whole := cloudpickle.dumps(error))
+            data = whole
         return _arrived, (data, type(error).__name__, str(error), "".join(traceback.format_exception(error)))
 
 
@@ -133,8 +132,12 @@ def _arrived(data: bytes, kind: str, message: str, trace: str) -> BaseException:
     import cloudpickle
 
     try:
-        error: BaseException = cloudpickle.loads(data)
+        error: Any = cloudpickle.loads(data)
+        if isinstance(error, tuple):
+            cls, args, attributes = error
+            error = cls.__new__(cls, *args)
+            vars(error).update(attributes)
     except Exception:
         error = type(kind, (Exception,), {})(message)
     error.__cause__ = WorkerTraceback(f"\n{trace.rstrip()}")
-    return error
+    return error  # type: ignore[no-any-return]
