@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import InputError, OncemapError
@@ -56,13 +57,17 @@ class MediaCodec:
 
 def encode_media(name: str, cells: Any) -> tuple[pa.Field, pa.Array] | None:
     """A column that holds images or decoded sounds in its stored form, or None for any other."""
-    holds_objects = isinstance(cells, list | tuple) or (str(getattr(cells, "dtype", "")) == "object" and cells.ndim)
+    holds_objects = isinstance(cells, list | tuple) or (_is_of_objects(cells) and cells.ndim)
     description = _found(lambda: iter(cells)) if holds_objects else None
     if not description:
         return None
     array = _encoded(cells, description)
     kind = _stored_type(array.type, description)
     return features.tagged(name, kind, description), conform(array, kind)
+
+
+def _is_of_objects(cells: Any) -> bool:
+    return isinstance(getattr(cells, "dtype", None), np.dtypes.ObjectDType)
 
 
 def _found(values: Callable[[], Iterator[Any]], depth: int = 0) -> Description:

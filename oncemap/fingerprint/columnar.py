@@ -5,7 +5,7 @@ the values. Each stream's extent follows from those before it, so for a given ty
 Types are not in the streams: whoever uses a digest from here adds the type.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,16 +30,27 @@ def column_digest(chunks: Iterable[pa.Array]) -> bytes:
     return xxh3_128_digest(b"".join(hasher.digest() for hasher in hashers))
 
 
-def row_digests(columns: Iterable[pa.Array], rows: int) -> NDArray[np.uint64]:
+def row_digests(columns: Sequence[pa.Array], rows: int) -> NDArray[np.uint64]:
     """The digest of each row of some columns, as an array of shape (rows, 2)."""
+    if len(columns) == 1 and pa.types.is_integer(columns[0].type):  # labels: each value need be encoded only once
+        coded = columns[0].dictionary_encode("encode")
+        return _spread(_row_digests([coded.dictionary], len(coded.dictionary)), coded)
+    return _row_digests(columns, rows)
+
+
+def _spread(digests: NDArray[np.uint64], coded: pa.Array) -> NDArray[np.uint64]:
+    return digests.take(_view(coded.indices, 4).view(np.int32), axis=0)
+
+
+def _row_digests(columns: Sequence[pa.Array], rows: int) -> NDArray[np.uint64]:
     bounds = np.arange(rows + 1)
     streams = [_binary(*stream) for column in columns for stream in _streams(column, bounds)]
     nothing = _binary(b"", np.zeros(rows + 1, np.int64))
     cells = pc.binary_join_element_wise(nothing, *streams, nothing)
     if cells.nbytes > 32 * rows:
         return _digests(cells)
-    coded = cells.dictionary_encode()  # narrow rows, such as labels, tend to repeat
-    return _digests(coded.dictionary).take(_view(coded.indices, 4).view(np.int32), axis=0)
+    coded = cells.dictionary_encode()  # narrow rows tend to repeat
+    return _spread(_digests(coded.dictionary), coded)
 
 
 def list_parts(array: pa.Array) -> tuple[pa.Array, _Bounds]:

@@ -1,5 +1,6 @@
 """What the store's tests share: forked processes, a cache's files, a way to age them, and a real S3 server."""
 
+import atexit
 import contextlib
 import gc
 import http.client
@@ -113,6 +114,7 @@ class Server:
             "config_kwargs": {"retries": {"total_max_attempts": 1}, "proxies": {}},
         }
         self.start()
+        atexit.register(self.stop)  # also if the rest of this fails
         while True:
             with contextlib.suppress(OSError):  # it answers a moment before it serves
                 self.system().mkdir("team")

@@ -34,11 +34,12 @@ class Calls:
             start += len(digests)
         # The scope of calls whose results hold only for this very input, because they depend on each other.
         self.whole = digest_of(self.scope, whole.hexdigest())
+        self.order = stable_order(self.high)  # numbering the repeats keeps it
         self._number_repeats()
 
     def _number_repeats(self) -> None:
         """Add to each digest how often it has occurred before, so that equal rows are calls of their own."""
-        order = stable_order(self.high)
+        order = self.order
         high = self.high[order]
         repeat = high[1:] == high[:-1]
         if repeat.any():

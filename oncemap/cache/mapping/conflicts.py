@@ -24,6 +24,8 @@ class RunningTypes:
 
     def admit(self, part: Output | Stored) -> Failed | None:
         schema = part.table.schema if isinstance(part, Output) else part.shard.schema
+        if schema.equals(self._new) and not self._reused.names:
+            return None
         try:
             for field in common_schema(common_schema(self._reused, self._new), schema):
                 if field.name in schema.names and schema.field(field.name).type != field.type:

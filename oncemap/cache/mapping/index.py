@@ -60,7 +60,8 @@ class Found:
 
 def publish(store: Store, scope: str, calls: Calls, found: Found, number: int, which: Positions) -> None:
     """Let later runs find the calls ``which``, all of them in shard ``number``."""
-    shard, which = found.shards[number], which[stable_order(calls.high[which])]
+    shard = found.shards[number]
+    which = calls.order if len(which) == len(calls.order) else which[stable_order(calls.high[which])]
     about = {"shard": shard.ref, "schema": schema_to_text(shard.schema), "seconds": shard.seconds}
     columns = [as_arrow(column[which]) for column in (calls.high, calls.low, found.row, found.count)]
     digest, _, parts = encode(pa.Table.from_arrays(columns, list(_COLUMNS), metadata={"oncemap": json.dumps(about)}))
@@ -95,7 +96,7 @@ def look_up(store: Store, scope: str, calls: Calls) -> Found:
     if not listed or not len(calls.high):
         return found
     found.newest = int(listed[0]["time"], 16)
-    order = stable_order(calls.high)
+    order = calls.order
     wanted, left, vanished = calls.high[order], len(order), False
     for segment in listed:
         name = f"calls/{scope}/{segment.string}"
