@@ -174,7 +174,7 @@ def start():
 
 def spin(row):
     total = 0
-    for number in range(9000):
+    for number in range(6500):
         total += number * row["label"]
     return {"total": total}
 

@@ -63,8 +63,8 @@ def hit(digest, cache):
     om.dataset(table(0, 10, 10), cache=cache).map(count_words, progress=False, version="warm the imports")
     data, read, faults = om.load(digest, cache=cache), proc("io", "rchar"), resource.getrusage(0).ru_minflt
     run = data.map(count_words, progress=False).run
-    mapped = Path("/proc/self/maps").read_text().count(cache)
-    return run.seconds, proc("io", "rchar") - read, mapped, resource.getrusage(0).ru_minflt - faults
+    read, faults = proc("io", "rchar") - read, resource.getrusage(0).ru_minflt - faults
+    return run.seconds, read, Path("/proc/self/maps").read_text().count(cache), faults
 
 
 def growth():

@@ -6,8 +6,10 @@ bytes, and cuts a datetime to a date. Here values are grouped by type, and the g
 
 import datetime
 import sys
+from array import array as packed
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import chain
 from operator import itemgetter
@@ -19,6 +21,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from oncemap.cache.formats import copied
+from oncemap.cache.rows import as_arrow
 from oncemap.cache.types import Mismatch, common_type, conform, family, first_misfit, lists, structs
 
 _Converter = Callable[[Sequence[Any]], pa.Array]
@@ -144,6 +147,8 @@ def _converter(kind: type) -> _Converter:
 
 
 def _integers(values: Sequence[Any]) -> pa.Array:
+    with suppress(TypeError, OverflowError):  # quicker, and it spares a new worker the import of pandas
+        return as_arrow(np.frombuffer(packed("q", values), np.int64))
     try:
         return pa.array(values, pa.int64())
     except OverflowError:
