@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 from importlib import import_module
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import cloudpickle
 
@@ -49,6 +50,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(obj),)
         if type(obj) is _Cached and (obj.__module__ == "__main__" or "<locals>" in obj.__qualname__):  # else by name
             return _cached, (obj.__wrapped__, obj.cache_parameters())
+        if type(obj) in (WeakKeyDictionary, WeakValueDictionary):  # as in singledispatch; weak references do not pickle
+            return type(obj), (), None, None, iter(list(obj.items()))
         if type(obj) in self.for_dill:
             import dill
 
