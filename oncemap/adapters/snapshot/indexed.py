@@ -27,6 +27,7 @@ from oncemap.adapters.snapshot.sources import Packed, Source, watched
 from oncemap.cache.cache import mode
 from oncemap.cache.frame import Frame
 from oncemap.cache.ingest import ingest
+from oncemap.cache.mapping import results
 from oncemap.cache.mapping.executor import execute
 from oncemap.cache.options import MapOptions, Options
 from oncemap.cache.run import Run
@@ -165,8 +166,7 @@ def _forget(store: Store, key: str) -> list[str]:
     """Drop the entries of the ranges, which would be listed beside their snapshot. Their calls' segments remain."""
     segments = []
     with suppress(CacheError):
-        for name in store.digests("entries"):
-            if name.endswith(key[:8]) and (entry := store.read("entries", name) or {}).get("key") == key:
-                store.files.delete(f"entries/{name}.json")
-                segments += entry["segments"]
+        for name, entry in results.of_key(store, key):
+            store.files.delete(f"entries/{name}.json")
+            segments += entry["segments"]
     return list(dict.fromkeys(segments))

@@ -1,6 +1,6 @@
 """The entry for a whole result, by which a repeated map reads no data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from oncemap.cache import entries
@@ -8,7 +8,7 @@ from oncemap.cache.frame import Frame
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.mapping.made import Made, basis, identity, merge
 from oncemap.cache.run import Failure
-from oncemap.cache.store.store import digest_of
+from oncemap.cache.store.store import Record, Store, digest_of
 
 _KEY_DIGITS = 8
 
@@ -61,9 +61,14 @@ def remember(job: Job, whole: Frame, name: str, made: Made, result: Result, scop
     )
 
 
+def of_key(store: Store, key: str) -> Iterator[tuple[str, Record]]:
+    """A function's whole results, on any input, with their names."""
+    for name in store.digests("entries"):
+        if name.endswith(key[:_KEY_DIGITS]) and (entry := store.read("entries", name) or {}).get("key") == key:
+            yield name, entry
+
+
 def forget(job: Job) -> None:
-    """Drop the function's whole results, on any input: they would go on serving calls that are being refreshed."""
-    key = str(job.key)
-    for name in job.store.digests("entries"):
-        if name.endswith(key[:_KEY_DIGITS]) and (job.store.read("entries", name) or {}).get("key") == key:
-            job.store.files.delete(f"entries/{name}.json")
+    """Drop the function's whole results: they would go on serving calls that are being refreshed."""
+    for name, _ in of_key(job.store, str(job.key)):
+        job.store.files.delete(f"entries/{name}.json")
