@@ -2,6 +2,8 @@
 
 import json
 import os
+import pickle
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -15,7 +17,8 @@ from oncemap.cache import ingest
 from oncemap.cache.store import objects
 
 HERE = Path(__file__).parent
-LISTING = json.loads((HERE / "format1.json").read_text())
+EXPECTED = json.loads((HERE / "format1.json").read_text())
+LISTING = EXPECTED["entries"]
 
 
 @pytest.fixture
@@ -31,6 +34,37 @@ def test_the_fixture_lists_verifies_and_loads(fixture):
         data = entry.digest and repr(om.load(entry.digest).to_arrow().to_pydict())
         assert expected.items() <= (entry._asdict() | {"data": data}).items()
     assert fixture.stats().rows_computed >= 17
+
+
+@pytest.fixture
+def maker():
+    return runpy.run_path(str(HERE / "make_fixture.py"))
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the fixture's keys are those of Python 3.11")
+def test_all_the_work_in_the_fixture_hits(fixture, maker):
+    before = {entry.id for entry in fixture.entries() if "in memory" not in entry.name}
+    assert maker["work"](fixture.url) == EXPECTED["results"]
+    assert maker["called"] == []
+    # What is copied from memory is named by its bytes, which Arrow may change. All else has the name that it had.
+    assert {entry.id for entry in fixture.entries() if "in memory" not in entry.name} == before
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the fixture's keys are those of Python 3.11")
+def test_the_calls_in_the_fixture_hit_without_their_entries(fixture, maker, files):
+    for path in files("entries"):
+        if json.loads(path.read_text())["record"]["kind"] in ("map", "filter"):
+            path.unlink()
+    assert maker["work"](fixture.url) == EXPECTED["results"]
+    assert maker["called"] == []
+
+
+def test_a_dataset_that_the_first_release_pickled(fixture, maker):
+    pickled = maker["with_root"]((HERE / "format1.pickle").read_bytes(), maker["PICKLED_ROOT"], fixture.url)
+    liked = pickle.loads(pickled)
+    assert type(liked) is om.Dataset
+    assert liked[:] == EXPECTED["results"][0]
+    assert liked.map(lambda row: {"twice": 2 * row["stars"]})["twice"] == [6, 8, 10]
 
 
 def test_the_fixture_can_be_mapped_and_collected(fixture, age):
