@@ -48,9 +48,9 @@ def forecast(data: Dataset, function: Callable[..., Any], options: Any) -> Forec
 
 def check_format(path: str, format: str | None) -> None:
     """Raise if neither the extension nor ``format`` says how to write a file."""
-    from oncemap.adapters.files import formats, locations
+    from oncemap.adapters.files import formats
 
-    formats.resolve(locations.inner_name(path), format)
+    formats.resolve(path, format)
 
 
 def _store(cache: Cache) -> Store:
@@ -70,7 +70,7 @@ def find_key(cache: Cache, ref: str) -> Key:
     """The key of a name's last run, of an entry, or that starts with some digits."""
     found = {record["last"]["key"] for record in _histories(cache) if record["name"] == ref}
     if not found:
-        found = {digest for digest in _store(cache).digests("keys") if ref and digest.startswith(ref.lower())}
+        found = {digest for digest in _store(cache).keys.digests() if ref and digest.startswith(ref.lower())}
         try:
             entry = cache.find(ref)
         except InputError:
@@ -90,7 +90,7 @@ def find_key(cache: Cache, ref: str) -> Key:
 def _histories(cache: Cache) -> list[Record]:
     """Latest first."""
     store = _store(cache)
-    records = (store.read("runs", digest) for digest in store.digests("runs"))
+    records = (store.runs.read(digest) for digest in store.runs.digests())
     return sorted((one for one in records if one and one["last"]), key=lambda one: -one["last"]["time"])
 
 
@@ -150,7 +150,7 @@ def lineage(cache: Cache, entry: Entry) -> list[Step]:
     store, steps = _store(cache), list[Step]()
     others = sorted(cache.entries(), key=lambda one: one.created)  # a step that changed nothing shares its digest
     while True:
-        record = store.read("entries", entry.id) or {}
+        record = store.entries.read(entry.id) or {}
         steps.append(Step(entry.digest, entry, record.get("reads", []), record.get("files", [])))
         if not (source := record.get("input")):
             return steps

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
+from oncemap._digests import digest_of
 from oncemap._errors import CacheError, InputError
 from oncemap.adapters import files
 from oncemap.adapters.extras import library_of
@@ -15,7 +15,9 @@ from oncemap.cache import entries
 from oncemap.cache.cache import CacheLike, as_cache
 from oncemap.cache.dataset import Dataset
 from oncemap.cache.options import Paths
-from oncemap.cache.store.store import Store, digest_of
+from oncemap.cache.store.store import Store
+from oncemap.inputs import stamps
+from oncemap.inputs.names import public
 
 
 def read(paths: Paths, *, format: str | None = None, cache: CacheLike = None, **options: Any) -> Dataset:
@@ -23,7 +25,8 @@ def read(paths: Paths, *, format: str | None = None, cache: CacheLike = None, **
     home = as_cache(cache)
     store = home._open()
     sources = files.find(paths, format=format, storage_options=options.pop("storage_options", None))
-    entry = _entry(store, sources, options)
+    with stamps.kept_by(keeper := stamps.Keeper(store.stamps)):
+        entry = _entry(store, sources, options)
     record = entries.recall(store, entry)
     if record and (frame := entries.stored_frame(store, record["dataset"])):
         return Dataset(home, frame, MediaCodec())
@@ -34,14 +37,15 @@ def read(paths: Paths, *, format: str | None = None, cache: CacheLike = None, **
     if _entry(store, sources, options) != entry:
         raise InputError(f"{name} changed while it was being read. Read it again once it is complete.")
     result = Dataset(home, frame, MediaCodec())
-    stamps = [digest_of(source.path) for source in sources]
-    entries.remember(store, entry, "source", name, frame, files=[source.name for source in sources], stamps=stamps)
+    entries.remember(
+        store, entry, "source", name, frame, files=[source.name for source in sources], stamps=keeper.names
+    )
     home._written()
     return result
 
 
 def _entry(store: Store, sources: Sequence[files.Source], options: dict[str, Any]) -> str:
-    contents = [(_content(store, source), source.format, source.compression) for source in sources]
+    contents = [(source.digest(), source.format, source.compression) for source in sources]
     if not options:
         return digest_of("source", files.READER_VERSION, contents)
     from oncemap.fingerprint import key
@@ -49,24 +53,12 @@ def _entry(store: Store, sources: Sequence[files.Source], options: dict[str, Any
     return digest_of("source", files.READER_VERSION, contents, str(key(dict(sorted(options.items())))))
 
 
-def _content(store: Store, source: files.Source) -> str:
-    """The digest of a file's bytes, from the cache if its stat has not changed."""
-    stamp, name = source.stamp(), digest_of(source.path)
-    if stamp is not None and (known := store.read("stamps", name)) and known["stamp"] == stamp:
-        return str(known["digest"])
-    digest = source.digest()
-    if stamp is not None and source.stamp() == stamp:
-        with suppress(CacheError):
-            store.write("stamps", name, {"stamp": stamp, "digest": digest})
-    return digest
-
-
 def dataset(obj: Any, *, cache: CacheLike = None) -> Dataset:
     """Anything tabular in memory as a Dataset. It is copied, so that later changes to it change nothing."""
     if isinstance(obj, Dataset):
         return obj if cache is None else obj._in(as_cache(cache))
     if isinstance(obj, str | os.PathLike):
-        raise InputError(f"dataset takes data in memory. For files, use oncemap.read({os.fspath(obj)!r}).")
+        raise InputError(f"dataset takes data in memory. For files, use oncemap.read({public(os.fspath(obj))!r}).")
     if "datasets" in library_of(obj):
         from oncemap.adapters.hf import from_hf
 
@@ -77,7 +69,7 @@ def dataset(obj: Any, *, cache: CacheLike = None) -> Dataset:
     home, name = as_cache(cache), f"{type(obj).__name__} in memory"
     store = home._open()
     result = Dataset(home, frame := ingest(store, memory.tables(obj), name), MediaCodec())
-    if entries.recall(store, frame.digest) is None or store.read("manifests", frame.digest) is None:
+    if entries.recall(store, frame.digest) is None or store.manifests.read(frame.digest) is None:
         entries.remember(store, frame.digest, "source", name, frame)
         home._written()
     return result
@@ -90,5 +82,5 @@ def load(digest: str, *, cache: CacheLike = None) -> Dataset:
     frame = entries.stored_frame(store, digest := entries.find_digest(store, str(digest).lower()))
     if frame is None:
         raise CacheError(f"dataset {digest} in {store.files.url} has lost some of its data. Run what made it again.")
-    store.files.touch(f"manifests/{digest}.json")
+    store.manifests.touch(digest)
     return Dataset(home, frame, MediaCodec())

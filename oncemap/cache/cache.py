@@ -8,9 +8,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from oncemap._errors import CacheError, InputError
-from oncemap.cache.store import holds, places, root
+from oncemap.cache.store import holds, root
 from oncemap.cache.store.files import LocalFiles
 from oncemap.cache.store.store import Store
+from oncemap.inputs.names import as_name, is_url, public
 
 if TYPE_CHECKING:
     from oncemap.cache.dataset import Dataset
@@ -51,10 +52,10 @@ class Cache:
         self.chosen_by = "argument"
         if url is None:
             self.chosen_by = "$ONCEMAP_CACHE" if os.environ.get("ONCEMAP_CACHE") else "default"
-            url = os.environ.get("ONCEMAP_CACHE") or places.user_folder()
-        self._place = places.located(url, "the cache" if self.chosen_by == "argument" else self.chosen_by)
-        self._remote = places.is_url(self._place)
-        self.url = places.public(self._place) if self._remote else self._place
+            url = os.environ.get("ONCEMAP_CACHE") or root.user_folder()
+        self._place = _located(url, "the cache" if self.chosen_by == "argument" else self.chosen_by)
+        self._remote = is_url(self._place)
+        self.url = public(self._place) if self._remote else self._place
         if compression not in (None, "lz4", "zstd"):
             raise InputError(f'compression is {compression!r}. It can be "lz4", "zstd" or None.')
         self.compression = compression
@@ -68,9 +69,9 @@ class Cache:
                 f"storage_options and local are for a URL such as s3://, but {self.url} is a local folder."
             )
         self._options = dict(storage_options or {})
-        self._local = None if local is None else places.located(local, "local")
-        if self._local and places.is_url(self._local):
-            raise InputError(f"local is {places.public(self._local)}, but must be a folder on this machine.")
+        self._local = None if local is None else _located(local, "local")
+        if self._local and is_url(self._local):
+            raise InputError(f"local is {public(self._local)}, but must be a folder on this machine.")
         self._local_max_size = _bytes(local_max_size, "local_max_size")
 
     def __repr__(self) -> str:
@@ -190,6 +191,16 @@ class Cache:
                 if size > self.max_size:
                     size -= collect(survey, int(self.max_size * _TRIM_TO), None, dry_run=False).size
                 files.ledger.counted(size)
+
+
+def _located(place: object, argument: str) -> str:
+    """An absolute path, or a URL that is not a local folder."""
+    name = as_name(place, argument)
+    if not is_url(name):
+        return os.path.abspath(name)
+    if not name.partition("://")[2].strip("/"):
+        raise InputError(f"{argument} is {name!r}, which names no bucket or folder. Add one: {name}NAME.")
+    return name.rstrip("/")
 
 
 def _bytes(size: Size | None, argument: str) -> int | None:

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import pyarrow as pa
 
+from oncemap._digests import digest_of
 from oncemap.cache.frame import Frame
-from oncemap.cache.store.store import digest_of
 from oncemap.cache.types import describe
 
 MEANING = b"oncemap:meaning"  # field metadata that changes what a cell is read as, such as an image

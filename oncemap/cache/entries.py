@@ -12,15 +12,15 @@ from oncemap.cache.store.store import Record, Ref, Store
 def publish(store: Store, frame: Frame) -> None:
     """Make a frame loadable by its digest."""
     store.hold_names(frame, [frame.digest])
-    if store.read("manifests", frame.digest) is None:
-        store.write("manifests", frame.digest, frame.manifest)
+    if store.manifests.read(frame.digest) is None:
+        store.manifests.write(frame.digest, frame.manifest)
     else:
-        store.files.touch(f"manifests/{frame.digest}.json")
+        store.manifests.touch(frame.digest)
 
 
 def stored_frame(store: Store, digest: str) -> Frame | None:
     """The frame with this digest, if it and all its objects are there. Clean-up spares them while it lives."""
-    manifest = store.read("manifests", digest)
+    manifest = store.manifests.read(digest)
     if manifest is None:
         return None
     frame = Frame.from_manifest(store, manifest)
@@ -31,10 +31,10 @@ def stored_frame(store: Store, digest: str) -> Frame | None:
 
 def find_digest(store: Store, prefix: str) -> str:
     """The one manifest whose digest starts with a prefix."""
-    matches = [prefix] if len(prefix) == 32 else [one for one in store.digests("manifests") if one.startswith(prefix)]
+    matches = [prefix] if len(prefix) == 32 else [one for one in store.manifests.digests() if one.startswith(prefix)]
     if len(matches) > 1:
         raise InputError(f"{len(matches)} datasets start with {prefix!r}: {sorted(matches)[:5]}. Give more digits.")
-    if not matches or matches[0].strip("0123456789abcdef") or store.read("manifests", matches[0]) is None:
+    if not matches or matches[0].strip("0123456789abcdef") or store.manifests.read(matches[0]) is None:
         raise InputError(f"no dataset {prefix!r} in the cache at {store.files.url}. `oncemap ls` lists what is there.")
     return matches[0]
 
@@ -53,12 +53,12 @@ def remember(
         "rows": frame and frame.length,
         "objects": list(dict.fromkeys([*(frame.refs if frame else ()), *refs])),
     }
-    store.write("entries", entry, record | detail)
+    store.entries.write(entry, record | detail)
 
 
 def recall(store: Store, entry: str) -> Record | None:
     """An entry, marked as used. Whoever reads it checks that the objects they need are there."""
-    record = store.read("entries", entry)
+    record = store.entries.read(entry)
     if record is not None:
-        store.files.touch(f"entries/{entry}.json")
+        store.entries.touch(entry)
     return record

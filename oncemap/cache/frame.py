@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 
 import pyarrow as pa
 
+from oncemap._digests import digest_of
 from oncemap._errors import InputError
 from oncemap.cache.rows import Positions, Rows, is_run
-from oncemap.cache.store.store import Record, Ref, Store, digest_of
+from oncemap.cache.store.store import Record, Ref, Store
 
 _BLOCK_BYTES = 16 * 2**20
 _BLOCK_ROWS = 2**16

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from oncemap._digests import digest_of
 from oncemap._errors import CacheError
-from oncemap.cache.store.store import Record, Store, digest_of
+from oncemap.cache.store.store import Record, Store
 from oncemap.fingerprint import Key
 
 FIRST_RUN = "this is its first run"
@@ -15,7 +16,7 @@ _SHOWN = 3
 
 
 def stored_key(store: Store, digest: str) -> Key | None:
-    record = store.read("keys", digest)
+    record = store.keys.read(digest)
     return None if record is None else Key.from_json(record["tree"])
 
 
@@ -26,7 +27,7 @@ class History:
         self._store, self._key, self._name = store, key, digest_of(name)
         self._record: Record = {"name": name, "recent": {}, "totals": {}, "last": None, "last_miss": None}
         with suppress(CacheError):
-            self._record = store.read("runs", self._name) or self._record
+            self._record = store.runs.read(self._name) or self._record
 
     @property
     def known(self) -> Record | None:
@@ -46,9 +47,9 @@ class History:
         self._record["recent"] = dict(list(recent.items())[1 - _RECENT :]) | {str(self._key): about}
         self._last({"reason": reason, "finished": False})
         with suppress(CacheError):
-            if self._store.read("keys", str(self._key)) is None:
-                self._store.write("keys", str(self._key), {"name": self._record["name"], "tree": self._key.to_json()})
-            self._store.write("runs", self._name, self._record)
+            if self._store.keys.read(str(self._key)) is None:
+                self._store.keys.write(str(self._key), {"name": self._record["name"], "tree": self._key.to_json()})
+            self._store.runs.write(self._name, self._record)
 
     def end(self, reason: str | None, counts: Mapping[str, float], **about: Any) -> None:
         """Note a finished run, and add its counts to the totals. Two runs at once may lose a count."""
@@ -59,7 +60,7 @@ class History:
             self.known["finished"] = not counts.get("rows_failed")
         self._last({"reason": reason, "finished": True, **counts, **about})
         with suppress(CacheError):
-            self._store.write("runs", self._name, self._record)
+            self._store.runs.write(self._name, self._record)
 
     def _last(self, run: Record) -> None:
         self._record["last"] = {"time": time.time(), "key": str(self._key), **run}

@@ -11,7 +11,6 @@ tree       Key, with its explanation and differences
 """
 
 from oncemap.fingerprint.columns import columns_read
-from oncemap.fingerprint.files import file_digest
 from oncemap.fingerprint.keying import key, module_values, recipe_key
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import register_reducer
@@ -22,7 +21,6 @@ __all__ = [
     "Key",
     "Recipe",
     "columns_read",
-    "file_digest",
     "key",
     "module_values",
     "recipe_key",

@@ -6,8 +6,8 @@ import sys
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal
 
+from oncemap._errors import InputError
 from oncemap.fingerprint import classes, environment, modules, narrowing, paths, values
-from oncemap.fingerprint.files import dependency_digest, public_name
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Frame, attribute, is_followed, is_path, is_users
 from oncemap.fingerprint.origins import ONCEMAP, class_package, function_package
@@ -16,6 +16,8 @@ from oncemap.fingerprint.reducers import find, wrapper_parts
 from oncemap.fingerprint.scope import parse
 from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Rule, Walk
+from oncemap.inputs.input import ABSENT
+from oncemap.inputs.names import public
 
 # How a function is called, which settles whether the names of its parameters count. The root is given a row by
 # position and the rest by name, and is the one function whose defaults are known to be what it receives.
@@ -42,14 +44,21 @@ def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style, outer: _Given |
         values.link(walk, node, f"option {option}", recipe.options[option])
     for number, entry in enumerate(recipe.depends_on):
         node.facts.append(number)
-        walk.link(node, f"depends_on {public_name(entry).rstrip('/').rpartition('/')[2]}", _dependency, entry)
+        walk.link(node, f"depends_on {public(entry).rstrip('/').rpartition('/')[2]}", _dependency, entry)
     if recipe.version is not None:
         node.facts.append(None)
         values.link(walk, node, "version", recipe.version)
 
 
 def _dependency(walk: Walk, node: Node, entry: str) -> None:
-    node.say("file", walk.survey or dependency_digest(entry))
+    if walk.survey:
+        return
+    seen = walk.look("tree", os.path.expanduser(entry))
+    if seen.state == ABSENT:
+        raise InputError(f"depends_on names {public(entry)}, but no file matches it")
+    if seen.failure:
+        raise InputError(f"depends_on names {public(entry)}, which cannot be read: {seen.failure}")
+    node.say("file", seen.state)
 
 
 def title(obj: Any) -> str:

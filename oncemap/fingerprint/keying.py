@@ -1,13 +1,15 @@
 """Taking a key."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from oncemap.fingerprint import functions, reducers
 from oncemap.fingerprint.graph import Node, seal
 from oncemap.fingerprint.recipe import Names, Paths, Recipe
 from oncemap.fingerprint.tree import Key, key_of
 from oncemap.fingerprint.walk import Walk
+from oncemap.inputs import spies
+from oncemap.inputs.input import Input
 
 
 def key(obj: object, *, ignore: Names = (), depends_on: Paths = (), version: object = None) -> Key:
@@ -19,14 +21,15 @@ def key(obj: object, *, ignore: Names = (), depends_on: Paths = (), version: obj
     return recipe_key(Recipe(obj, None, ignore, depends_on, version))
 
 
-def recipe_key(recipe: Recipe, *, warn: bool = True) -> Key:
-    """The key of a recipe. With `warn`, an `ignore` entry that matches nothing gives a warning."""
-    walk = Walk()
+def recipe_key(recipe: Recipe, *, warn: bool = True, assumed: Iterable[Input] = ()) -> Key:
+    """The key of a recipe, if the `assumed` files are as they say. With `warn`, a needless `ignore` is pointed out."""
+    walk = Walk(assumed=assumed)
     walk.root.label = functions.title(recipe.function)
     seal(walk.run(functions.recipe, recipe, "root"))
     if warn:
         _warn_of_unmatched(walk)
-    return key_of(walk.root, walk.root.label)
+    spies.pass_on(seen for seen in walk.inputs.values() if seen.aspect != "kind")
+    return key_of(walk.root, walk.root.label, list(walk.inputs.values()))
 
 
 def module_values(recipe: Recipe) -> list[tuple[object, str]]:

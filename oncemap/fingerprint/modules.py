@@ -10,7 +10,6 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from oncemap.fingerprint import narrowing, values
-from oncemap.fingerprint.files import file_digest
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import MISSING, OPAQUE, Frame, attribute, is_path, own_attributes
 from oncemap.fingerprint.origins import (
@@ -70,7 +69,7 @@ def installed(walk: Walk, node: Node, obj: object, home: object, name: str) -> N
         if package is not ONCEMAP and home not in _HOOKED and isinstance(module, ModuleType):
             walk.link(node, "", _patches, own_attributes(module), same=("patches", home))
     elif (file := own_attributes(module).get("__file__") or "").endswith((".so", ".pyd")):  # the user's extension
-        node.facts.append(file_digest(file))
+        node.facts.append(walk.state_of("content", file))
     if type(obj) is FunctionType and "dispatch" in vars(obj):  # functools.singledispatch
         added = [(cls, branch) for cls, branch in vars(obj).get("registry", {}).items() if _is_patch(branch)]
         values.link(walk, node, "registry", added)

@@ -1,5 +1,6 @@
 """Files that a function reads through a captured path or a constant name."""
 
+import errno
 import io
 import os
 from collections.abc import Iterable, Iterator
@@ -8,12 +9,13 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from oncemap.fingerprint import queries
-from oncemap.fingerprint.files import file_digest, glob_digest
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import MISSING, PATH_METHODS, Frame, is_path
 from oncemap.fingerprint.origins import function_package
 from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
+from oncemap.inputs.input import ABSENT, DENIED
+from oncemap.inputs.names import has_wildcard
 
 # What of a path the code can see: its "name", one of _TESTS, or the content of a "file", "folder" or "glob".
 # A "write" sees nothing, and a file that is "handed on" may be read by code that is not known.
@@ -48,14 +50,15 @@ def _link_sights(walk: Walk, node: Node, sights: Iterable[Sight], shown: str | N
     named = False
     for how, name in dict.fromkeys(sights):
         if how in _TESTS:
-            node.facts.append((os.path.isfile(name), os.path.isdir(name)))
+            kind = walk.state_of("kind", name)
+            node.facts.append((kind == "file", kind == "folder"))
         elif how == "name" or (how != "write" and not link_file(walk, node, name, how, shown)):
             named = True
     return named
 
 
 def link_file(walk: Walk, node: Node, name: str, how: str = "file", shown: str | None = None) -> bool:
-    if how == "glob" or os.path.isfile(name) or (how == "folder" and os.path.isdir(name)):
+    if how == "glob" or walk.state_of("kind", name) in ("file", how):
         walk.link(node, f"file {shown or 'content'}", _content, name, how, name=shown, variable=True)
         return True
     return False
@@ -149,10 +152,14 @@ def _is_glob(text: str) -> bool:
 
 
 def _content(walk: Walk, node: Node, name: str, how: str) -> None:
-    try:
-        node.say("file", walk.survey or (glob_digest if how == "glob" else file_digest)(name))
-    except OSError as error:
-        node.say("unreadable file", error.errno)
+    if how == "glob" and not has_wildcard(name):
+        state = ABSENT
+    else:
+        state = walk.state_of("content" if how != "glob" and walk.state_of("kind", name) == "file" else "tree", name)
+    if state == DENIED:
+        node.say("unreadable file", errno.EACCES)
+    else:
+        node.say("file", None if state == ABSENT else state)
 
 
 def _sights(path: Any, symbol: Symbol, frame: Frame, seen: set[Any], depth: int) -> Iterator[Sight]:

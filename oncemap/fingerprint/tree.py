@@ -1,10 +1,11 @@
 """A key, with the bounded and secret-free tree that explains it."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from oncemap.fingerprint.graph import Node, digest_of
+from oncemap.inputs.input import Input
 
 _MAX_ROWS = 1500
 _MAX_CHILDREN = 200
@@ -41,10 +42,11 @@ class Change:
 class Key:
     """The digest of a recipe. `str(key)` is 32 hex digits."""
 
-    __slots__ = ("_digest", "_name", "_rows")
+    __slots__ = ("_digest", "_inputs", "_name", "_rows")
 
-    def __init__(self, digest: str, name: str, rows: list[_Row]) -> None:
+    def __init__(self, digest: str, name: str, rows: list[_Row], inputs: Sequence[Input] = ()) -> None:
         self._digest, self._name, self._rows = digest, name, rows
+        self._inputs = inputs  # never stored or sent: a captured string that was tried as a path may be a secret
 
     def __str__(self) -> str:
         return self._digest
@@ -154,7 +156,7 @@ def scalar_text(value: object) -> str:
     return _VALUES + repr(value)
 
 
-def key_of(root: Node, name: str) -> Key:
+def key_of(root: Node, name: str, inputs: Sequence[Input]) -> Key:
     """The key of a sealed graph, with as much of the graph as fits, breadth first."""
     order: list[Any] = [root]
     numbers = {root: 0}
@@ -176,7 +178,7 @@ def key_of(root: Node, name: str) -> Key:
                 if edges[label] == len(order):
                     order.append(child)
         rows.append((node.digest[:8].hex(), own[:8].hex(), text[:_MAX_TEXT], edges))
-    return Key(root.digest.hex(), name[:_MAX_TEXT], rows)
+    return Key(root.digest.hex(), name[:_MAX_TEXT], rows, inputs)
 
 
 def _target(node: Node) -> Node:

@@ -18,7 +18,7 @@ from oncemap.fingerprint.origins import ONCEMAP, class_package, named_package
 from oncemap.fingerprint.paths import SEARCHED, link_file, link_if_opened, link_member
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find
-from oncemap.fingerprint.reducers.parts import Content, Live, Parts, hide
+from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide
 from oncemap.fingerprint.tree import scalar_text
 from oncemap.fingerprint.walk import Walk, type_name
 
@@ -194,6 +194,10 @@ def _content(walk: Walk, node: Node, content: Content) -> None:
     node.say("content", None if walk.survey else xxh3_128_digest(content.read()))
 
 
+def _file_content(walk: Walk, node: Node, file: FileContent) -> None:
+    node.say("content", xxh3_128_digest(walk.state_of("content", file.path).encode()))
+
+
 def _parts(walk: Walk, node: Node, parts: Parts) -> None:
     node.say("parts")
     link_members(walk, node, parts.members)
@@ -333,5 +337,6 @@ _RULES: dict[type, Callable[[Walk, Node, Any], None]] = {
     BuiltinFunctionType: _builtin,
     Recipe: lambda walk, node, recipe: functions.recipe(walk, node, recipe, "keywords"),
     Content: _content,
+    FileContent: _file_content,
     Parts: _parts,
 }

@@ -5,24 +5,30 @@ A rule is a function `(walk, node, ...)` that fills in one node and links its ch
 
 import sys
 from collections import Counter, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
-from oncemap._errors import UnhashableError
+from oncemap._errors import InputError, UnhashableError
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.origins import ONCEMAP, Package
 from oncemap.fingerprint.scope import Entry, Scope, package_entry
 from oncemap.fingerprint.tree import path_text
+from oncemap.inputs.input import UNKNOWN, Aspect, Input, look
 
 Rule = Callable[..., None]
 
 
 class Walk:
-    """The state of one walk. A survey only finds what is reached: it skips bulk data, `ignore` and refusals."""
+    """The state of one walk. A survey only finds what is reached: it skips bulk data, `ignore` and refusals.
 
-    def __init__(self, survey: bool = False) -> None:
+    What it learns of files is in `inputs`. For those that are `assumed`, it takes their word and does not look.
+    """
+
+    def __init__(self, survey: bool = False, assumed: Iterable[Input] = ()) -> None:
         self.survey = survey
+        self.inputs: dict[tuple[Aspect, str], Input] = {}
+        self._assumed = {(known.aspect, known.path): known for known in assumed}
         self.root = Node(None, "", None, Scope(lenient=survey))
         self.entries: dict[Entry, str] = {}  # each `ignore` entry, and how it was written
         self.matched: set[Entry] = set()
@@ -54,6 +60,21 @@ class Walk:
             self._later = [attempt for attempt in self._later if not attempt()]
         self._later, self._alive, self._known = [], [], {}
         return self.root
+
+    def look(self, aspect: Aspect, path: str) -> Input:
+        if (aspect, path) not in self.inputs:
+            self.inputs[aspect, path] = self._assumed.get((aspect, path)) or look(aspect, path)
+        return self.inputs[aspect, path]
+
+    def state_of(self, aspect: Aspect, path: str) -> str:
+        """The state of a file that code may use. A check that fails gives no key, rather than a wrong one."""
+        if self.survey and aspect != "kind":
+            return ""
+        if (seen := self.look(aspect, path)).state == UNKNOWN:
+            raise InputError(
+                f"cannot make a key for {self.root.label}: {seen.change(seen)}. Try again, or use ignore=."
+            )
+        return seen.state
 
     def may_change(self, obj: object) -> bool:
         """Whether the code that was walked could change an object, other than by assigning an attribute by name."""

@@ -9,7 +9,7 @@ import xxhash
 from fsspec.implementations.memory import MemoryFileSystem
 
 import oncemap as om
-from oncemap.adapters.files import find, locations
+from oncemap.adapters.files import find
 
 
 @pytest.fixture(params=["local", "url"])
@@ -90,7 +90,7 @@ def test_not_paths(paths):
 
 def test_paths_of_every_spelling(save):
     path = Path(save("a b.csv", "name\nx\n")).absolute()
-    assert [source.path for source in find([path, path.as_uri(), "a b.csv"])] == [str(path)] * 3
+    assert [source.path for source in find([path, path.as_uri(), "a b.csv"])] == [str(path), str(path), "a b.csv"]
     assert find(path)[0].digest() == xxhash.xxh3_128_hexdigest(b"name\nx\n")
 
 
@@ -114,39 +114,6 @@ def test_a_rewrite_with_the_same_size_and_mtime_is_noticed(save, pause):
     assert names("a.csv") == ["new"]
 
 
-def test_a_fresh_stat_is_not_trusted(save, monkeypatch):
-    (source,) = find(save("a.csv", "a\n"))
-    changed = os.stat("a.csv").st_ctime_ns
-    monkeypatch.setattr(time, "time_ns", lambda: changed + 1000)
-    assert source.stamp() is None
-    monkeypatch.setattr(time, "time_ns", lambda: changed + 5 * 10**9)
-    assert (source.stamp() is None) == (os.name == "nt")
-
-
-def test_a_remote_stamp_needs_an_etag(monkeypatch):
-    url = f"memory://{uuid.uuid4().hex}.csv"
-    fsspec.filesystem("memory").pipe_file(url, b"a\n")
-    (source,) = find(url)
-    assert source.stamp() is None
-    monkeypatch.setattr(MemoryFileSystem, "info", lambda self, path: {"size": 2, "ETag": "abc"})
-    assert source.stamp() == "2 abc"
-
-
-@pytest.mark.parametrize(
-    ("url", "shown"),
-    [
-        ("https://me:p@ss@example.invalid/a.csv?token=a/b", "https://example.invalid/a.csv"),
-        ("zip://a.csv::ftp://me:secret@example.invalid/b.zip", "zip://a.csv::ftp://example.invalid/b.zip"),
-        ("s3://KEY:se/cr+et@bucket/me@work.csv", "s3://bucket/me@work.csv"),
-        ("zip://a.csv::s3://KEY:se/cret@bucket/b.zip", "zip://a.csv::s3://bucket/b.zip"),
-        ("ftp://example.invalid:21/me@work.csv", "ftp://example.invalid:21/me@work.csv"),
-        ("s3://bucket/part-?/me@work.csv", "s3://bucket/part-?/me@work.csv"),
-    ],
-)
-def test_names_have_no_credentials(url, shown):
-    assert locations.public(url) == shown
-
-
 @pytest.mark.parametrize("method", ["info", "open", "put_file"])
 def test_a_backends_error_is_shown_without_its_options(monkeypatch, method):
     def refuse(*args, **options):
@@ -164,7 +131,7 @@ def test_finding_a_local_file_imports_nothing_heavy(save, script):
     source = """
         import sys
         from oncemap.adapters.files import find
-        [source.stamp() for source in find(["d", "d/*.csv", "d/a.csv"])]
+        [source.digest() for source in find(["d", "d/*.csv", "d/a.csv"])]
         print([name for name in ("fsspec", "pyarrow", "numpy") if name in sys.modules])
     """
     assert script(source).stdout.strip() == "[]"

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from oncemap.fingerprint import Recipe, file_digest, key
+from oncemap.fingerprint import Recipe, key
+from oncemap.inputs.finding import place_of
 
 SOURCE = """
 LIMIT = 5
@@ -56,7 +57,7 @@ def test_arrays():
 def test_a_folder(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "a.txt").write_bytes(b"a")
-    assert file_digest("data") == "94e527d420efa30a283974cf3c08901c"
+    assert place_of("data").digest() == "94e527d420efa30a283974cf3c08901c"
 
 
 def test_a_function():

@@ -267,10 +267,14 @@ STARTUP = """
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere platformdirs finds the default folder")
-def test_a_hit_in_the_default_cache_imports_nothing_costly(script, tmp_path):
+def test_a_hit_imports_nothing_costly(script, tmp_path):
     (tmp_path / "rows.csv").write_text("x\n1\n2\n")
+    assert script(STARTUP).stdout.startswith("2 ")
+    assert script(STARTUP).stdout == "0 []\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does a variable move the platform's folder")
+def test_the_default_cache_is_in_the_platforms_folder(script, tmp_path):
     environment = {"ONCEMAP_CACHE": "", "XDG_CACHE_HOME": str(tmp_path / "xdg")}
-    assert script(STARTUP, env=environment).stdout.startswith("2 ")
-    assert script(STARTUP, env=environment).stdout == "0 []\n"
-    assert script(STARTUP, env=environment | {"ONCEMAP_MODE": "readonly"}).stdout == "0 []\n"
+    done = script("import oncemap; print(oncemap.Cache().url)", env=environment)
+    assert done.stdout == f"{tmp_path / 'xdg' / 'oncemap'}\n"

@@ -11,12 +11,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import locations
+from oncemap.inputs.names import is_url
 
 
 def staged(path: str, storage_options: Mapping[str, Any] | None) -> AbstractContextManager[str]:
     """A local path to write to. It becomes `path` if the block ends without an error."""
-    return _remote(path, storage_options) if locations.is_url(path) else _local(path)
+    return _remote(path, storage_options) if is_url(path) else _local(path)
 
 
 def _temporary_name() -> str:
@@ -45,15 +45,12 @@ def _local(path: str) -> Iterator[str]:
 @contextmanager
 def _remote(url: str, storage_options: Mapping[str, Any] | None) -> Iterator[str]:
     """fsspec publishes a file even when its writer raised, so nothing is sent until all is written."""
-    system, key = locations.filesystem(url, storage_options)
+    from oncemap.inputs.remote import Remote
+
     with tempfile.TemporaryDirectory() as folder:
-        local = os.path.join(folder, "data")
-        yield local
-        try:
+        yield (local := os.path.join(folder, "data"))
+        with Remote(url, storage_options).request() as (system, key):
             _upload(system, local, key)
-        except Exception as error:  # Each backend has errors of its own.
-            cause = locations.reason(error, url, storage_options)
-            raise InputError(f"{locations.public(url)}: cannot be written: {cause}.") from None
 
 
 def _upload(system: Any, local: str, key: str) -> None:

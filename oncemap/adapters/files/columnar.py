@@ -11,10 +11,11 @@ from typing import IO
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import locations, parts, streams
+from oncemap.adapters.files import parts, streams
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part
 from oncemap.adapters.files.sources import Source
+from oncemap.inputs.names import is_http
 
 _MAP_ABOVE_BYTES = 256 << 20  # One Arrow batch may be the whole file. Mapped, it need not fit in memory.
 
@@ -49,7 +50,7 @@ def _rows_per_part(rows: int, size: int) -> int:
 
 def _seekable(source: Source, stack: ExitStack) -> IO[bytes]:
     file: IO[bytes] = stack.enter_context(source.open())
-    if source.compression or locations.is_http(source.path) or streams.compression_of(file.read(4)):
+    if source.compression or is_http(source.path) or streams.compression_of(file.read(4)):
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the stack closes it)
         file.writelines(streams.unpacked(source))
     file.seek(0)

@@ -1,6 +1,7 @@
 """What a file's name says about its format."""
 
 from oncemap._errors import InputError
+from oncemap.inputs.names import is_url, public
 
 FORMATS = ("parquet", "arrow", "csv", "tsv", "json", "jsonl", "text")
 
@@ -26,9 +27,11 @@ def from_name(name: str) -> tuple[str | None, str | None]:
     return _BY_EXTENSION.get(extensions[-1]) if extensions else None, compression
 
 
-def resolve(name: str, format: str | None) -> tuple[str, str | None]:
+def resolve(path: str, format: str | None) -> tuple[str, str | None]:
     """The format and compression of a file, where a `format` that was asked for overrides its extension."""
-    named, compression = from_name(name)
+    name = public(path)
+    # In a chained URL, such as zip://a.csv::b.zip, the first part names the file.
+    named, compression = from_name(next(part for part in name.split("::") if "://" in part) if is_url(name) else name)
     if format is not None:
         named = _BY_EXTENSION.get(str(format).lower().lstrip("."))
     if named is None:

@@ -12,8 +12,9 @@ from typing import Any
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import atomic, formats, locations, parts, rendering
+from oncemap.adapters.files import atomic, formats, parts, rendering
 from oncemap.adapters.files.options import check
+from oncemap.inputs.names import as_name, public, reason
 
 _ROW_GROUP_BYTES = 64 << 20
 _DELIMITED = ("delimiter", "encoding", "escape_formulas", "header")
@@ -35,9 +36,9 @@ def write(
     storage_options: Mapping[str, Any] | None,
     given: Mapping[str, Any],
 ) -> None:
-    path = locations.as_text(path)
-    name = locations.public(path)
-    format, compression = formats.resolve(locations.inner_name(path), format)
+    path = as_name(path)
+    name = public(path)
+    format, compression = formats.resolve(path, format)
     if format not in _OPTIONS:
         raise InputError(f"{name}: {format} cannot be written. Pass format= one of {', '.join(map(repr, _OPTIONS))}.")
     if compression and "compression" in _OPTIONS[format]:
@@ -67,10 +68,10 @@ def write(
             f'{name}: {options.get("encoding", "utf-8")} cannot hold {text!r}. Pass encoding="utf-8".'
         ) from None
     except OSError as error:
-        raise InputError(f"{name}: cannot be written: {locations.reason(error, path)}.") from None
+        raise InputError(f"{name}: cannot be written: {reason(error)}.") from None
     except pa.ArrowException as error:
         raise InputError(
-            f"{name}: cannot be written as {format}: {locations.reason(error, path)}. "
+            f"{name}: cannot be written as {format}: {reason(error, path)}. "
             "An Arrow file holds every type; or remove the column."
         ) from None
 

@@ -11,9 +11,10 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from oncemap._digests import digest_of
 from oncemap.cache.dataset import Dataset
 from oncemap.cache.rows import Piece
-from oncemap.cache.store.store import Ref, digest_of
+from oncemap.cache.store.store import Ref
 
 
 class _Chosen(list[str]):

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
+from oncemap._digests import digest_of
 from oncemap._errors import InputError, UnhashableError
 from oncemap.adapters import features
 from oncemap.adapters.hf.blocks import blocks_of, from_block
@@ -19,7 +20,8 @@ from oncemap.cache.dataset import Dataset
 from oncemap.cache.frame import Column, Frame
 from oncemap.cache.ingest import ingest, storable
 from oncemap.cache.rows import Piece, Positions, Rows
-from oncemap.cache.store.store import Store, digest_of
+from oncemap.cache.store.store import Store
+from oncemap.inputs.local import stat_stamp
 
 
 def from_hf(data: Any, cache: Cache) -> Dataset:
@@ -94,7 +96,7 @@ def _stamp(data: Any) -> str | None:
     with suppress(OSError, UnhashableError):
         stats = {os.path.realpath(block.path): os.stat(block.path) for row in blocks for block in row}
         if not any(f"{path} (deleted)" in maps for path in stats):
-            files = [(path, at.st_size, at.st_ino, at.st_mtime_ns, at.st_ctime_ns) for path, at in stats.items()]
+            files = [(path, *stat_stamp(status)) for path, status in stats.items()]
             steps = key([[(block.path, block.replays) for block in row] for row in blocks])
             return digest_of("hf", files, str(steps), str(data.data.schema.types), None if maps else data._fingerprint)
     return None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from oncemap._digests import digest_of
 from oncemap._errors import InputError
 from oncemap.adapters import features
 from oncemap.adapters.extras import require
@@ -16,7 +17,7 @@ from oncemap.cache.dataset import Dataset
 from oncemap.cache.frame import Column, Frame
 from oncemap.cache.ingest import ingest
 from oncemap.cache.rows import get_positions
-from oncemap.cache.store.store import Store, digest_of
+from oncemap.cache.store.store import Store
 from oncemap.cache.types import conform_table
 
 

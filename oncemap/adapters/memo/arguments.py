@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from oncemap.adapters.files.locations import is_http, is_url, public
-from oncemap.adapters.memo.inputs import ABSENT, Input, look
 from oncemap.fingerprint import Recipe
 from oncemap.fingerprint.scope import parse
+from oncemap.inputs.input import ABSENT, Input, look
+from oncemap.inputs.names import is_http, is_url, public
 
 _DEPTH = 4
 
@@ -43,13 +43,20 @@ def given_files(recipe: Recipe) -> tuple[list[Input], list[str]]:
     inputs, folders = [], []
     for path in dict.fromkeys(paths_in([value for name, value in given.items() if name not in ignored], ignored)):
         if is_url(path):
-            if not is_http(path) and public(path) == path and os.path.splitext(path.partition("://")[2])[1]:
+            if not is_http(path) and public(path) == path and _names_a_file(path):
                 inputs.append(look("url", path))
         elif os.path.isfile(path):
             inputs.append(look("content", path))
         elif os.path.isdir(path) or ("*" in path and os.path.isdir(os.path.dirname(path.partition("*")[0]))):
             folders.append(path)
     return [seen for seen in inputs if seen.state != ABSENT], folders
+
+
+def _names_a_file(url: str) -> bool:
+    from fsspec import available_protocols, registry
+
+    scheme, _, rest = url.partition("://")
+    return bool(os.path.splitext(rest)[1]) and scheme.rpartition("::")[2] in {*available_protocols(), *registry}
 
 
 def paths_in(value: object, ignored: set[str], depth: int = _DEPTH) -> Iterator[str]:

@@ -7,11 +7,10 @@ import warnings
 from collections.abc import Callable
 
 from oncemap._errors import CacheError, OncemapError
-from oncemap.adapters.memo import spies
-from oncemap.adapters.memo.inputs import ABSENT
-from oncemap.adapters.memo.origins import PACKAGE
-from oncemap.adapters.memo.watching import Watch
 from oncemap.fingerprint import Change, Key, Recipe, key, recipe_key
+from oncemap.inputs.input import ABSENT
+from oncemap.inputs.origins import PACKAGE
+from oncemap.inputs.watch import Watch
 
 
 def keys_after(name: str, before: Key, recipe: Callable[[], Recipe], watch: Watch) -> list[Key]:
@@ -49,10 +48,8 @@ def _is_of_files(change: Change, recipe: Recipe) -> bool:
 
 
 def _files_in_key(recipe: Recipe, watch: Watch) -> list[str]:
-    probe = Watch(watch.cache_folder)
-    with spies.opened(probe), spies.reporting_to((probe,)):
-        recipe_key(recipe, warn=False)
-    return [seen.path for seen in probe.finish() if seen.aspect == "content" and seen.state not in (ABSENT, "folder")]
+    inputs = recipe_key(recipe, warn=False)._inputs
+    return [seen.path for seen in inputs if seen.aspect == "content" and seen.state not in (ABSENT, "folder")]
 
 
 def _variable(change: Change) -> str:

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from oncemap._digests import digest_of
 from oncemap._errors import CacheError
-from oncemap.adapters.memo.inputs import Input, first_change
 from oncemap.adapters.memo.packing import VERSION, as_buffer, as_table
 from oncemap.cache import entries
 from oncemap.cache.frame import Frame
-from oncemap.cache.store.store import Record, Ref, Store, digest_of
+from oncemap.cache.store.store import Record, Ref, Store
 from oncemap.fingerprint import Key
+from oncemap.inputs.input import Input, first_change
 
 DAMAGED = "its stored result was removed or damaged"
 _EARLIER = 7
@@ -42,7 +43,7 @@ class Results:
                 wrong = wrong or DAMAGED
                 continue
             if (change := first_change(inputs)) is None:
-                self.store.files.touch(f"entries/{name}.json")
+                self.store.entries.touch(name)
                 return Found(record, inputs)
             wrong = wrong or change
         return wrong
@@ -50,25 +51,25 @@ class Results:
     def _candidates(self) -> Iterator[tuple[str, Record]]:
         if newest := entries.recall(self.store, self.entry):
             yield self.entry, newest
-            yield from ((name, record) for name in newest["earlier"] if (record := self.store.read("entries", name)))
+            yield from ((name, record) for name in newest["earlier"] if (record := self.store.entries.read(name)))
 
     def _inputs(self, record: Record) -> list[Input]:
         listed = record["inputs"]
         if isinstance(listed, dict):
             listed = json.loads(bytes(as_buffer(self.store.get(Ref(*listed["object"])))))
-        return [Input(*seen) for seen in listed]
+        return [Input(*seen[:3]) for seen in listed]
 
     def remember(self, key: Key, inputs: list[Input], frame: Frame | None, refs: Iterable[Ref], **detail: Any) -> None:
         store, entry = self.store, self._entry(key)
         state = digest_of(entry, sorted(seen[:3] for seen in inputs))
         earlier: list[str] = []
-        if before := store.read("entries", entry):
+        if before := store.entries.read(entry):
             earlier = before["earlier"]
             if before["state"] != state:
-                store.write("entries", before["state"], before | {"earlier": []})
+                store.entries.write(before["state"], before | {"earlier": []})
                 earlier = list(dict.fromkeys([before["state"], *earlier]))[:_EARLIER]
-        detail |= {"key": str(key), "state": state, "earlier": earlier, "inputs": inputs}
+        detail |= {"key": str(key), "state": state, "earlier": earlier, "inputs": [seen[:3] for seen in inputs]}
         if len(inputs) > _IN_RECORD:
-            ref = store.put(as_table(pa.py_buffer(json.dumps(inputs).encode())))
+            ref = store.put(as_table(pa.py_buffer(json.dumps(detail["inputs"]).encode())))
             refs, detail["inputs"] = [*refs, ref], {"object": ref}
         entries.remember(store, entry, self.kind, self.name, frame, refs, **detail)

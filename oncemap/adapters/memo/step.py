@@ -7,16 +7,17 @@ from contextvars import ContextVar
 from typing import Any
 
 from oncemap._errors import CacheError
-from oncemap.adapters.memo import arguments, checks, packing, spies
+from oncemap.adapters.memo import arguments, checks, packing
 from oncemap.adapters.memo.account import Account
-from oncemap.adapters.memo.inputs import Input
 from oncemap.adapters.memo.plain import Unstorable
 from oncemap.adapters.memo.results import DAMAGED, Found, Results
-from oncemap.adapters.memo.watching import Watch
 from oncemap.cache.cache import CacheLike, as_cache, mode
 from oncemap.cache.mapping.job import name_of
 from oncemap.cache.store.locks import exclusive
 from oncemap.fingerprint import Key, Recipe, recipe_key
+from oncemap.inputs import spies
+from oncemap.inputs.input import Input
+from oncemap.inputs.watch import Watch
 
 _WAITING = "waiting for another call with the same arguments"
 _held: ContextVar[frozenset[str]] = ContextVar("oncemap_steps", default=frozenset())

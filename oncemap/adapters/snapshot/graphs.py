@@ -15,7 +15,7 @@ from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import script_ops
 from xxhash import xxh3_128_hexdigest
 
-from oncemap.cache.store.store import digest_of
+from oncemap._digests import digest_of
 from oncemap.fingerprint.origins import function_package
 
 _NAMES = {"metadata", "token", "shared_name", "debug_name", "container", "allowed_devices", "use_node_name_sharing"}

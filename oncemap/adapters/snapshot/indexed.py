@@ -15,12 +15,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from oncemap._digests import digest_of
 from oncemap._errors import CacheError, OncemapError, TransformError
 from oncemap.adapters.media import MediaCodec
-from oncemap.adapters.memo import spies
-from oncemap.adapters.memo.inputs import Input
 from oncemap.adapters.memo.packing import VERSION, Packer
-from oncemap.adapters.memo.watching import Watch
 from oncemap.adapters.snapshot.recording import ITEM, Recording, pack
 from oncemap.adapters.snapshot.replay import packed_items
 from oncemap.adapters.snapshot.sources import Packed, Source, watched
@@ -31,9 +29,12 @@ from oncemap.cache.mapping import results
 from oncemap.cache.mapping.executor import execute
 from oncemap.cache.options import MapOptions, Options
 from oncemap.cache.run import Run
-from oncemap.cache.store.store import Store, digest_of
+from oncemap.cache.store.store import Store
 from oncemap.cache.wrapper import Wrapper
 from oncemap.fingerprint import Recipe, recipe_key
+from oncemap.inputs import spies
+from oncemap.inputs.input import Input, look
+from oncemap.inputs.watch import Watch
 
 _RANGE_SECONDS = 1.0
 _OVERHEAD_SHARE = 10  # a range takes this many times as long as starting its workers, and a tenth of the time so far
@@ -126,9 +127,9 @@ class _Ranges:
             listed = {
                 text for table in frame.only(["inputs"]).tables() for text in table["inputs"].unique().to_pylist()
             }
-            inputs = [Input(*seen) for text in sorted(listed) for seen in json.loads(text)]
+            inputs = [Input(*seen[:3]) for text in sorted(listed) for seen in json.loads(text)]
             with spies.reporting_to(()):
-                changed = sorted({now[:3] for seen in inputs if (now := seen.again()).state != seen.state})
+                changed = sorted({now[:3] for seen in inputs if seen.change(now := look(seen.aspect, seen.path))})
             if not changed or not run.rows_reused:
                 self._resize(time.monotonic() - started, run)
                 return frame.only([ITEM.name]), run, inputs
@@ -167,6 +168,6 @@ def _forget(store: Store, key: str) -> list[str]:
     segments = []
     with suppress(CacheError):
         for name, entry in results.of_key(store, key):
-            store.files.delete(f"entries/{name}.json")
+            store.entries.delete(name)
             segments += entry["segments"]
     return list(dict.fromkeys(segments))

@@ -5,7 +5,7 @@ from contextlib import closing
 from itertools import accumulate
 
 from oncemap._errors import CacheError
-from oncemap.adapters.memo import checks, spies
+from oncemap.adapters.memo import checks
 from oncemap.adapters.memo.account import Account
 from oncemap.adapters.memo.packing import Unpacker
 from oncemap.adapters.memo.results import DAMAGED, Found, Results
@@ -18,6 +18,7 @@ from oncemap.cache import entries
 from oncemap.cache.cache import mode
 from oncemap.cache.frame import Frame
 from oncemap.fingerprint import recipe_key
+from oncemap.inputs import spies
 
 _CHECKED_FIRST = 256 * 2**20  # damage in this much is a miss; further on, items have gone out, and it is an error
 

@@ -7,11 +7,11 @@ import pyarrow as pa
 from oncemap._errors import TransformError
 from oncemap.adapters.memo.packing import Packer
 from oncemap.adapters.memo.plain import Unstorable
-from oncemap.adapters.memo.watching import Watch
 from oncemap.cache import reshape
 from oncemap.cache.frame import Frame
 from oncemap.cache.ingest import ShardWriter
 from oncemap.cache.store.store import Store
+from oncemap.inputs.watch import Watch
 
 ITEM = pa.field("item", pa.large_binary())
 _BATCH_BYTES = 2**20

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from oncemap._digests import digest_of
 from oncemap._errors import CacheError, TransformError, UnhashableError
 from oncemap.adapters.memo.packing import Unpacker
 from oncemap.cache import entries
 from oncemap.cache.cache import mode
 from oncemap.cache.frame import Frame
 from oncemap.cache.rows import Positions, as_arrow
-from oncemap.cache.store.store import SHARD_BYTES, Ref, digest_of
+from oncemap.cache.store.store import SHARD_BYTES, Ref
 from oncemap.fingerprint import key
 
 _STEP = 1024

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from oncemap._digests import digest_of
 from oncemap._errors import InputError
 from oncemap.adapters import memory
 from oncemap.adapters.media import MediaCodec
@@ -14,7 +15,6 @@ from oncemap.cache.cache import Cache
 from oncemap.cache.dataset import Dataset
 from oncemap.cache.frame import Frame
 from oncemap.cache.ingest import ingest
-from oncemap.cache.store.store import digest_of
 
 
 def as_dataset(cache: Cache, name: str, packed: Frame) -> Dataset:

@@ -7,12 +7,13 @@ from contextlib import closing
 from typing import Any
 
 from oncemap._errors import InputError
-from oncemap.adapters.memo import arguments, spies
+from oncemap.adapters.memo import arguments
 from oncemap.adapters.memo.packing import Packer
 from oncemap.adapters.snapshot.recording import Recording, pack
 from oncemap.cache.mapping.job import name_of
 from oncemap.cache.options import Options
 from oncemap.fingerprint import Recipe
+from oncemap.inputs import spies
 
 Packed = Generator[bytes, None, None]
 

@@ -8,7 +8,6 @@ from typing import Any
 import tensorflow as tf
 
 from oncemap._errors import InputError, TransformError, UnhashableError
-from oncemap.adapters.memo.inputs import look
 from oncemap.adapters.snapshot.elements import Elements, arrays_of
 from oncemap.adapters.snapshot.graphs import Graph
 from oncemap.adapters.snapshot.recording import Recording
@@ -18,6 +17,7 @@ from oncemap.adapters.snapshot.snapshot import Snapshot
 from oncemap.adapters.snapshot.sources import Packed, Source, refuse_options, watched
 from oncemap.cache.options import Options
 from oncemap.fingerprint import Recipe, recipe_key
+from oncemap.inputs.input import look
 
 _NAME = "tf.data.Dataset"
 

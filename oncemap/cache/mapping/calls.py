@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128, xxh3_128_digest
 
+from oncemap._digests import digest_of
 from oncemap.cache.content import dictionary_digests, signature
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.rows import Positions, as_arrow
-from oncemap.cache.store.store import digest_of
 from oncemap.fingerprint.columnar import column_digest, row_digests
 
 Words = np.ndarray[Any, np.dtype[np.uint64]]

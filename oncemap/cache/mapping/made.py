@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from oncemap._digests import digest_of
 from oncemap._errors import TransformError
 from oncemap.cache import reshape
 from oncemap.cache.frame import Column, Frame
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.rows import get_positions
-from oncemap.cache.store.store import Record, Ref, Store, digest_of
+from oncemap.cache.store.store import Record, Ref, Store
 from oncemap.cache.types import Mismatch
 
 

@@ -15,9 +15,11 @@ from oncemap.cache.mapping.job import Job
 from oncemap.cache.mapping.report import warn
 from oncemap.cache.rows import Positions
 from oncemap.cache.types import family
-from oncemap.fingerprint import file_digest
+from oncemap.inputs.finding import place_of
+from oncemap.inputs.names import public, reason
+from oncemap.inputs.place import MISSING
 
-_MISSING = "missing"  # the function decides what that means, and is called again once the file is there
+_NO_FILE = "missing"  # the function decides what that means, and is called again once the file is there
 
 
 def file_digests(job: Job, rows: Positions, first: bool = False) -> np.ndarray[Any, np.dtype[np.uint64]]:
@@ -30,7 +32,7 @@ def file_digests(job: Job, rows: Positions, first: bool = False) -> np.ndarray[A
         for number, row in zip(block, to_rows(columns, len(block)), strict=True):
             found = [one for name, cell in row.items() for one in _digests(cell, f"{job.name}: row {number}, {name!r}")]
             digests += xxh3_128_digest(" ".join(found).encode())
-            present = present or any(one != _MISSING for one in found)
+            present = present or any(one != _NO_FILE for one in found)
             absent = absent or (f"{row}" if found else "")
     if first and absent and not present:
         warn(
@@ -58,10 +60,10 @@ def _digests(cell: object, place: str) -> Iterator[str]:
             yield from _digests(part, place)
     elif isinstance(cell, str) and cell:
         try:
-            yield file_digest(cell)
-        except (FileNotFoundError, NotADirectoryError):
-            yield _MISSING
+            yield place_of(cell).digest()
+        except MISSING:
+            yield _NO_FILE
         except OSError as error:
-            raise InputError(f"{place} names {cell}, which cannot be read: {error.strerror or error}.") from error
+            raise InputError(f"{place} names {public(cell)}, which cannot be read: {reason(error)}.") from error
     elif cell is not None and cell != "":
         raise InputError(f"{place} is in file_columns, but holds {type(cell).__name__} values rather than paths.")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oncemap._digests import digest_of
 from oncemap._errors import TransformError
 from oncemap.cache.cache import mode
 from oncemap.cache.formats import to_lists, to_rows
@@ -18,7 +19,6 @@ from oncemap.cache.mapping.job import Job
 from oncemap.cache.mapping.made import merge
 from oncemap.cache.rows import get_positions
 from oncemap.cache.run import counted
-from oncemap.cache.store.store import digest_of
 
 
 class Plan(NamedTuple):

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from oncemap._digests import digest_of
 from oncemap.cache import entries
 from oncemap.cache.frame import Frame
 from oncemap.cache.mapping.job import Job
 from oncemap.cache.mapping.made import Made, basis, identity, merge
 from oncemap.cache.run import Failure
-from oncemap.cache.store.store import Record, Store, digest_of
+from oncemap.cache.store.store import Record, Store
 
 _KEY_DIGITS = 8
 
@@ -63,12 +64,12 @@ def remember(job: Job, whole: Frame, name: str, made: Made, result: Result, scop
 
 def of_key(store: Store, key: str) -> Iterator[tuple[str, Record]]:
     """A function's whole results, on any input, with their names."""
-    for name in store.digests("entries"):
-        if name.endswith(key[:_KEY_DIGITS]) and (entry := store.read("entries", name) or {}).get("key") == key:
+    for name in store.entries.digests():
+        if name.endswith(key[:_KEY_DIGITS]) and (entry := store.entries.read(name) or {}).get("key") == key:
             yield name, entry
 
 
 def forget(job: Job) -> None:
     """Drop the function's whole results: they would go on serving calls that are being refreshed."""
     for name, _ in of_key(job.store, str(job.key)):
-        job.store.files.delete(f"entries/{name}.json")
+        job.store.entries.delete(name)

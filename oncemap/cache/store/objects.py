@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
+from oncemap.inputs.local import stat_stamp
+
 _MAP_FROM = 256 * 2**10  # smaller files are read: a process gets only about 65,000 memory maps
 _MAX_OPEN = 4096
 _MAX_HEAP = 256 * 2**20  # for what is open but not mapped: small and compressed files
@@ -42,8 +44,7 @@ def encode(table: pa.Table, compression: str | None = None) -> Encoded:
 
 
 def _stamp(path: str) -> _Stamp:
-    stat = os.stat(path)
-    return stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns
+    return stat_stamp(os.stat(path))
 
 
 class _OpenTables:

@@ -12,10 +12,11 @@ from typing import Any
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import CacheError
-from oncemap.cache.store import places, root
+from oncemap.cache.store import root
 from oncemap.cache.store.files import ABSENT, Fault, Info
 from oncemap.cache.store.ledger import Ledger
 from oncemap.cache.store.tier import Tier
+from oncemap.inputs.names import public, reason
 
 # These have no folders, and show a file only once it is whole.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oss", "memory"}
@@ -31,7 +32,7 @@ class RemoteFiles:
         self._arguments = url, options, local, local_max_size
         self._tier = Tier(local, local_max_size)
         self._connection: tuple[int, Any, str] = 0, None, ""
-        self.url, self.folder = f"{places.public(url)}/{root.FOLDER}", self._tier.files.folder
+        self.url, self.folder = f"{public(url)}/{root.FOLDER}", self._tier.files.folder
         self._notes = f"remotes/{xxh3_128_hexdigest(self.url.encode())}"
         self.ledger = Ledger(self._tier.files.path(f"{self._notes}/usage"))
 
@@ -52,13 +53,13 @@ class RemoteFiles:
                 self._connection = os.getpid(), system, path
             yield self._connection[1], (self._connection[2].rstrip("/") + name).rstrip("/")
         except Exception as error:
-            reason = places.reason(error, url, options)
+            cause = reason(error, url, options)
             remedy = "Check the URL, that the server is up, and the credentials in storage_options or the environment."
             if isinstance(error, ImportError) and url.startswith("s3"):
                 remedy = "Install the extra for S3: pip install 'oncemap[s3]'."
             elif isinstance(error, PermissionError) and action in ("write", "delete"):
                 remedy = "Get write access, or set ONCEMAP_MODE=readonly to use the cache without writing to it."
-            raise CacheError(f"cannot {action} {places.public(url)}{name}: {reason}.\n  {remedy}") from None
+            raise CacheError(f"cannot {action} {public(url)}{name}: {cause}.\n  {remedy}") from None
 
     def make_folder(self) -> None:
         self._tier.files.make_folder()

@@ -17,6 +17,12 @@ TAGS = {
 }
 
 
+def user_folder() -> str:
+    import platformdirs  # only when it is needed: it would take a third of a hit's time
+
+    return platformdirs.user_cache_dir("oncemap")
+
+
 def is_marked(files: Files) -> bool:
     """Whether the marker is there and sound. The marker of a newer format raises."""
     text = files.read(MARKER) or b""

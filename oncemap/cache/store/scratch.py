@@ -15,30 +15,19 @@ from oncemap.cache.store.files import Fault, Files, Info, LocalFiles, failing
 @cache
 def scratch(url: str) -> "Scratch":
     """This process's stand-in for the cache at a URL. It is made at the first write and removed at exit."""
-    files = Scratch(os.path.join(_temporary_folder(), f"oncemap-{os.urandom(12).hex()}"))
-    atexit.register(_remove, files, os.getpid())
-    return files
-
-
-def _temporary_folder() -> str:
-    """The usual answer, without the import of ``tempfile``, which a hit cannot afford."""
-    usual = os.environ.get("TMPDIR") or os.environ.get("TEMP") or os.environ.get("TMP") or "/tmp"
-    if os.name == "posix" and os.path.isdir(usual) and os.access(usual, os.W_OK):
-        return os.path.abspath(usual)
     import tempfile
 
     with failing("find", "a temporary folder"):
-        return tempfile.gettempdir()
+        files = Scratch(os.path.join(tempfile.gettempdir(), f"oncemap-{os.urandom(12).hex()}"))
+    atexit.register(_remove, files.folder, os.getpid())
+    return files
 
 
-def _remove(files: "Scratch", owner: int) -> None:
+def _remove(folder: str, owner: int) -> None:
+    import shutil
+
     if os.getpid() == owner:
-        for folder, _, names in os.walk(files.folder, topdown=False):
-            for name in names:
-                with suppress(OSError):
-                    os.unlink(os.path.join(folder, name))
-            with suppress(OSError):
-                os.rmdir(folder)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Scratch(LocalFiles):

@@ -30,11 +30,6 @@ class Ref(NamedTuple):
     rows: int
 
 
-def digest_of(*parts: object) -> str:
-    """The digest of some JSON values."""
-    return xxh3_128_hexdigest(json.dumps(parts, separators=(",", ":")).encode())
-
-
 def checked(digest: str) -> str:
     """Names come from records, and a record must not be able to point outside the cache."""
     if not isinstance(digest, str) or not _DIGEST.fullmatch(digest):
@@ -56,8 +51,50 @@ def unsealed(name: str, data: bytes) -> Record | None:
     return json.loads(body) if data == _sealed(name, body) else None
 
 
+class Records:
+    """The sealed records in one of a store's folders, each named by a digest."""
+
+    def __init__(self, store: "Store", folder: str) -> None:
+        self._store, self._folder, self.url = store, folder, store.files.url
+
+    def _name(self, digest: str) -> str:
+        return f"{self._folder}/{checked(digest)}.json"
+
+    def read(self, digest: str) -> Record | None:
+        """A record, or None if it is missing or damaged."""
+        name = self._name(digest)
+        return unsealed(name, self._store.files.read(name) or b"")
+
+    def write(self, digest: str, record: Record) -> None:
+        name = self._name(digest)
+        self._store.mark()
+        self._store.files.write(name, [_sealed(name, json.dumps(record, separators=(",", ":")).encode())])
+
+    def touch(self, digest: str) -> None:
+        self._store.files.touch(self._name(digest))
+
+    def delete(self, digest: str) -> None:
+        self._store.files.delete(self._name(digest))
+
+    def digests(self) -> list[str]:
+        names = (info.name for info in self._store.files.list(self._folder))
+        return [name[:32] for name in names if re.fullmatch(r"[0-9a-f]{32}\.json", name)]
+
+
+class _Folder:
+    """Declares a folder of records. They are made on each use, since a Store that they held would never let go."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, store: "Store", owner: type) -> Records:
+        return Records(store, self._name)
+
+
 class Store:
     """Each operation opens its own. It holds the objects that pass through it, until a handle takes them over."""
+
+    entries, manifests, keys, runs, stamps, pins = _Folder(), _Folder(), _Folder(), _Folder(), _Folder(), _Folder()
 
     def __init__(self, files: Files, compression: str | None = None) -> None:
         self.files, self.compression = files, compression
@@ -68,7 +105,7 @@ class Store:
     def __reduce__(self) -> tuple[object, ...]:
         return Store, (self.files, self.compression), {"unmarked": self.unmarked}
 
-    def _mark(self) -> None:
+    def mark(self) -> None:
         if self.unmarked:
             self.unmarked = False
             with suppress(CacheError):  # the write that follows says what is wrong, and the next run tries again
@@ -92,7 +129,7 @@ class Store:
 
     def _put(self, ref: Ref, parts: list[Any]) -> None:
         name = object_name(ref.digest)
-        self._mark()
+        self.mark()
         self._keep([ref.digest])
         if not self.files.remote and self.open(name, ref.digest) is not None:
             self.files.touch(name)  # clean-up spares what is recent, even where it sees no holds
@@ -172,17 +209,3 @@ class Store:
             with suppress(OSError):
                 self.files.make_folder()
         return self.files.folder
-
-    def read(self, folder: str, digest: str) -> Record | None:
-        """A record, or None if it is missing or damaged."""
-        name = f"{folder}/{checked(digest)}.json"
-        return unsealed(name, self.files.read(name) or b"")
-
-    def write(self, folder: str, digest: str, record: Record) -> None:
-        name = f"{folder}/{checked(digest)}.json"
-        self._mark()
-        self.files.write(name, [_sealed(name, json.dumps(record, separators=(",", ":")).encode())])
-
-    def digests(self, folder: str) -> list[str]:
-        """The names of the records in a folder."""
-        return [info.name[:32] for info in self.files.list(folder) if re.fullmatch(r"[0-9a-f]{32}\.json", info.name)]

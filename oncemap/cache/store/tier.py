@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from oncemap._errors import CacheError
-from oncemap.cache.store import holds, places, root
+from oncemap.cache.store import holds, root
 from oncemap.cache.store.files import LocalFiles
 from oncemap.cache.store.objects import open_tables
 
@@ -18,7 +18,7 @@ _ABANDONED_SECONDS = 3600.0
 
 class Tier:
     def __init__(self, folder: str | None, max_size: int | None) -> None:
-        folder = folder or os.environ.get("ONCEMAP_LOCAL_CACHE") or os.path.join(places.user_folder(), "remote")
+        folder = folder or os.environ.get("ONCEMAP_LOCAL_CACHE") or os.path.join(root.user_folder(), "remote")
         self.files = LocalFiles(os.path.join(os.path.abspath(os.path.expanduser(folder)), f"copies-{root.FOLDER}"))
         self._max_size = max_size
 

@@ -45,7 +45,7 @@ def find_to_remove(survey: Survey, ref: "str | Dataset") -> Item:
 
 def pin(survey: Survey, ref: "str | Dataset") -> None:
     entry = find(survey, ref).entry
-    survey.store.write("pins", entry.id, {"dataset": entry.digest})
+    survey.store.pins.write(entry.id, {"dataset": entry.digest})
 
 
 def unpin(survey: Survey, ref: "str | Dataset") -> None:

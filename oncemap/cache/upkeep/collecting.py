@@ -4,10 +4,10 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
+from oncemap._digests import digest_of
 from oncemap._errors import InputError
 from oncemap.cache.store import holds, locks
 from oncemap.cache.store.files import failing
-from oncemap.cache.store.store import digest_of
 from oncemap.cache.upkeep.reports import Entry, Removal
 from oncemap.cache.upkeep.survey import Item, Survey, digest_in, scope_of
 from oncemap.cache.upkeep.sweeping import sweep

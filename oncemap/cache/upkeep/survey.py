@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from oncemap._errors import CacheError
 from oncemap.cache.store import root
 from oncemap.cache.store.files import LocalFiles
-from oncemap.cache.store.store import Record, Store, checked, object_name
+from oncemap.cache.store.store import Record, Records, Store, checked, object_name
 from oncemap.cache.upkeep.reports import Entry, Stats
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Survey:
         return self._records[folder]
 
     def _read(self, folder: str, digests: Iterable[str]) -> dict[str, Record]:
-        records = self.each(lambda digest: (digest, self.store.read(folder, digest)), digests)
+        records = self.each(lambda digest: (digest, Records(self.store, folder).read(digest)), digests)
         return {digest: record for digest, record in records if isinstance(record, dict)}
 
     @cached_property

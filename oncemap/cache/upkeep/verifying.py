@@ -23,7 +23,7 @@ def verify(survey: Survey, repair: bool) -> list[Damage]:
     if repair and found:
         for name in [*broken, *bad]:
             if name.startswith("pins/"):  # its name is enough to keep the entry
-                survey.store.write("pins", digest_in(name), {"dataset": None})
+                survey.store.pins.write(digest_in(name), {"dataset": None})
             else:
                 survey.files.delete(name)
         root.mark(survey.files)

@@ -5,8 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from oncemap.fingerprint.columnar import column_digest
-from oncemap.fingerprint.files import file_digest
-from oncemap.fingerprint.reducers.parts import Content, Live, Parts, hide, live
+from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide, live
 
 
 def _type(kind: Any) -> Parts:
@@ -43,7 +42,7 @@ def _files(dataset: Any) -> Any:
     if dataset.filesystem.type_name != "local":
         raise Live
     fragments = [(fragment.path, str(fragment.partition_expression)) for fragment in dataset.get_fragments()]
-    files = [(Content(file_digest(path).encode), partition) for path, partition in fragments]
+    files = [(FileContent(path), partition) for path, partition in fragments]
     options = dataset._scan_options
     return Parts({"schema": dataset.schema, "format": dataset.format, "files": files, "filter": options.get("filter")})
 

@@ -23,6 +23,15 @@ class Content:
         self.read = read
 
 
+class FileContent:
+    """The bytes of a local file."""
+
+    __slots__ = ("path",)
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
 class Live(Exception):
     """The object is a handle on something outside the process's memory, or on a computation under way."""
 

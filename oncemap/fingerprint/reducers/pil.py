@@ -6,15 +6,15 @@ from typing import Any
 
 from PIL import Image
 
-from oncemap.fingerprint.files import file_digest
 from oncemap.fingerprint.reducers.parts import Content, Parts, hide
+from oncemap.inputs.local import Local
 
 
 def _image(image: Any) -> Parts:
     hidden = hide(image, ["filename", "format"])
     file = getattr(image, "filename", "")
     on_disk = bool(file) and os.path.isfile(file)
-    frames = file_digest(file) if on_disk and getattr(image, "is_animated", False) else None
+    frames = Local(os.fsdecode(file)).file_digest() if on_disk and getattr(image, "is_animated", False) else None
     if getattr(image, "tile", None) and not image.tell() and not image.decoderconfig:
         # Decoding is a change that `draft` would notice, so decode a second copy.
         source = io.BytesIO(image.fp.getvalue()) if isinstance(image.fp, io.BytesIO) else file if on_disk else None

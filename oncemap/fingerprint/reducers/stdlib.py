@@ -6,9 +6,8 @@ import sys
 from typing import Any
 
 from oncemap.fingerprint.code import analyse
-from oncemap.fingerprint.files import file_digest
 from oncemap.fingerprint.recipe import Recipe
-from oncemap.fingerprint.reducers.parts import Content, Live, Parts, hide, live, nothing
+from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide, live, nothing
 
 
 def _method(method: Any) -> Parts:
@@ -39,7 +38,7 @@ def _file(file: Any) -> Any:
     if not isinstance(name, str | os.PathLike) or not os.path.isfile(name):
         raise Live
     text = [getattr(file, option, None) for option in ("encoding", "errors")]
-    return Parts({"file": Content(lambda: file_digest(name).encode()), "position": file.tell(), "text": text})
+    return Parts({"file": FileContent(os.fspath(name)), "position": file.tell(), "text": text})
 
 
 def _logger(logger: Any) -> Parts:

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from oncemap.adapters.memo.inputs import ABSENT, Aspect, Input, first_change, look
+from oncemap.inputs.input import ABSENT, Aspect, Input, first_change, look
+from oncemap.inputs.names import is_url, public
 
 
 class Watch:
     """Any thread may report to it. Paths are compared in their absolute form, and kept as they were spelt."""
 
-    def __init__(self, cache_folder: str) -> None:
+    def __init__(self, cache_folder: str, keyed: Iterable[Input] = ()) -> None:
+        self._keyed = set(keyed)  # the step's key answers for these
         self.cache_folder = os.path.join(cache_folder, "")
         self.problem: str | None = None  # why no list of inputs can describe this run
         self._cwd = _cwd()
@@ -22,7 +24,7 @@ class Watch:
 
     def saw(self, aspect: Aspect, path: str, *, asked: bool = True, known: Input | None = None) -> None:
         full = self._full(path)
-        if aspect not in ("url", "cwd"):
+        if aspect != "cwd" and not is_url(path):
             if self.wrote(full) or os.path.join(full, "").startswith(self.cache_folder):
                 return
             path = path if _cwd() == self._cwd else full
@@ -34,6 +36,12 @@ class Watch:
             self._asked.add(full)
         if (aspect, path) not in self._seen:
             self._seen.setdefault((aspect, path), known or look(aspect, path))
+
+    def saw_url(self, url: str, has_options: bool) -> None:
+        if has_options or public(url) != url:
+            self.problem = f"it read {public(url)} with credentials or options, which are not stored to check it with"
+        else:
+            self.saw("url", url)
 
     def replaced(self, path: str) -> None:
         """The step is about to overwrite or remove a file."""
@@ -70,7 +78,10 @@ class Watch:
     def add_known(self, inputs: Iterable[Input]) -> None:
         """Count the inputs of work that was done for the step, here or earlier."""
         for known in inputs:
-            self.saw(known.aspect, known.path, known=known)
+            if public(known.path) == known.path:
+                self.saw(known.aspect, known.path, known=known)
+            elif known not in self._keyed:
+                self.saw_url(known.path, has_options=False)
 
     def add_given(self, given: Iterable[Input], folders: Iterable[str]) -> None:
         """Count what the arguments name, which native code may have read unseen, unless it was there to be written."""
@@ -113,12 +124,7 @@ class Watch:
         if not self.problem and (change := first_change(inputs)):
             self.problem = f"{change} while it ran"
         read = {seen.path for seen in inputs if seen.aspect == "content" and seen.state != ABSENT}
-        settled = (seen.again() if seen.aspect == "content" else seen for seen in inputs)
-        return [
-            now if now.state == seen.state else seen
-            for seen, now in zip(inputs, settled, strict=True)
-            if seen.aspect != "kind" or seen.path not in read
-        ]
+        return [seen for seen in inputs if seen.aspect != "kind" or seen.path not in read]
 
     def _written(self) -> set[str]:
         return self._own | self._cleared | self._made | self._appended

@@ -7,18 +7,17 @@ import sysconfig
 from types import FrameType
 from typing import NamedTuple
 
-PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARIES = (PACKAGE, "<frozen ", *{sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
-DIGESTS = "oncemap.fingerprint.files"
 # What these modules do with files is the business of Python, of a log, of a client's credentials or of the cache.
 _HOUSEKEEPING = re.compile(
     r"(_frozen_importlib\w*|importlib\.(_bootstrap\w*|metadata)|zipimport|linecache|inspect|traceback|coverage|logging"
     r"|filelock|netrc|(aio)?botocore|google\.auth|oncemap\.cache\.(cache|store|upkeep|workers)|oncemap\.fingerprint"
-    r"|oncemap\.adapters\.memo\.arguments)\b"
+    r"|oncemap\.inputs\.stamps|oncemap\.adapters\.memo\.arguments)\b"
 )
 _CALLERS = ("oncemap.adapters.memo.step", "oncemap.adapters.snapshot", "oncemap.cache.mapping.caller")
-_OURS = (__name__, "oncemap.adapters.memo.spies")
+_OURS = (__name__, "oncemap.inputs.spies")
 
 
 class Origin(NamedTuple):
@@ -28,11 +27,14 @@ class Origin(NamedTuple):
     functions: list[str]
 
 
-def origin_of(path: str) -> Origin | None:
-    """Who is using a path, or None if that is no step's doing or the path is no input."""
-    system = path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")
-    if system or "\0" in path or _is_library(path + os.sep):
-        return None
+def can_be_input(path: str) -> bool:
+    """The files of the system and of libraries are none."""
+    is_systems = path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")
+    return not is_systems and "\0" not in path and not _is_library(path + os.sep)
+
+
+def origin() -> Origin | None:
+    """Who is using a file just now, or None if that is no step's doing."""
     frame: FrameType | None = sys._getframe(1)
     modules, functions = list[str](), list[str]()
     while frame:
@@ -40,7 +42,7 @@ def origin_of(path: str) -> Origin | None:
         if module not in _OURS:
             if module.startswith(_CALLERS) or not _is_library(frame.f_code.co_filename):
                 break
-            if _HOUSEKEEPING.match(module) and DIGESTS not in (module, *modules):
+            if _HOUSEKEEPING.match(module):
                 return None
             functions.append(frame.f_code.co_qualname)
             modules.append(module)

@@ -6,8 +6,13 @@ import time
 import fsspec
 import pytest
 
-from oncemap import InputError
-from oncemap.fingerprint import file_digest, files, key
+from oncemap import InputError, key
+from oncemap.inputs import local
+from oncemap.inputs.finding import place_of
+
+
+def file_digest(path):
+    return place_of(os.fspath(path)).digest()
 
 
 @pytest.fixture
@@ -36,8 +41,8 @@ def test_a_rewrite_that_keeps_size_and_mtime_is_seen(data):
 
 
 def test_only_a_settled_file_is_remembered(data, monkeypatch):
-    path, reads, read = data / "a.txt", [], files._read
-    monkeypatch.setattr(files, "_read", lambda *args: reads.append(1) or read(*args))
+    path, reads, read = data / "a.txt", [], local.read_digest
+    monkeypatch.setattr(local, "read_digest", lambda *args: reads.append(1) or read(*args))
     for age, expected in ((0, 2), (10**10, 3)):
         monkeypatch.setattr(time, "time_ns", lambda age=age: path.stat().st_ctime_ns + age)
         assert file_digest(path) == file_digest(path)

@@ -1,8 +1,8 @@
 """Seeing what running steps do with files, and telling the right watches.
 
-Python's audit events report opening, listing, renaming and removing. They do not report a test such as ``exists``, a
-path on its way to Arrow's or Polars' native code, or a file that ``read`` knows by its stat. For those, a few names are
-replaced while any watch is open. The ``os`` module itself is never changed, since its functions count in keys.
+Python's audit events report opening, listing, renaming and removing. They do not report a test such as ``exists``,
+or a path on its way to Arrow's or Polars' native code. For those, a few names are replaced while any watch is open.
+The ``os`` module itself is never changed, since its functions count in keys.
 """
 
 import functools
@@ -11,21 +11,27 @@ import re
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from oncemap.adapters import files
-from oncemap.adapters.files.locations import as_text, is_url, public
-from oncemap.adapters.memo.inputs import Aspect
-from oncemap.adapters.memo.origins import DIGESTS, Origin, origin_of
-from oncemap.adapters.memo.watching import Watch
+from oncemap.inputs.input import Aspect, Input
+from oncemap.inputs.names import is_url, public
+from oncemap.inputs.origins import Origin, can_be_input, origin
+from oncemap.inputs.watch import Watch
 
 _Watches = tuple[Watch, ...]
-_USERS_OF_OS = ("genericpath", os.path.__name__, "pathlib", "pathlib._local", "fsspec.implementations.local", DIGESTS)
+_USERS_OF_OS = (
+    "genericpath",
+    os.path.__name__,
+    "pathlib",
+    "pathlib._local",
+    "fsspec.implementations.local",
+    "oncemap.inputs.local",
+)
 _TESTS = ("exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "glob", "iglob", "rglob")
 _MEASURES = ("stat", "lstat", "getsize", "getmtime", "getctime")
 _WRITER = re.compile(r"(^|\.)(write|sink)_|Writer\.")
@@ -94,14 +100,27 @@ def _listeners(reading: bool) -> _Watches:
 def _report(path: object, reading: bool, tell: Callable[[Watch, str, Origin], None]) -> None:
     if not isinstance(path, str | bytes | os.PathLike) or not (watches := _listeners(reading)):
         return
-    if (origin := origin_of(name := os.fsdecode(path))) is None:
+    if not can_be_input(name := os.fsdecode(path)) or (user := origin()) is None:
         return
     with reporting_to(()):
         for watch in watches:
             try:
-                tell(watch, name, origin)
+                tell(watch, name, user)
             except Exception as error:  # the step's own operation must go ahead
                 watch.problem = f"its use of {public(name)} could not be followed ({type(error).__name__})"
+
+
+def pass_on(inputs: Iterable[Input]) -> None:
+    """Count what was learnt for the enclosing steps' sake as theirs: the inputs of an inner step, or of a key."""
+    if watches := _listeners(reading=True):
+        known = [seen for seen in inputs if can_be_input(seen.path)]
+        with reporting_to(()):
+            for watch in watches:
+                watch.add_known(known)
+
+
+def read_url(url: str, has_options: bool) -> None:
+    _report(url, True, lambda watch, name, origin: watch.saw_url(name, has_options))
 
 
 def _read(path: object, aspect: Aspect) -> None:
@@ -135,7 +154,6 @@ def _on_connect(database: object) -> None:
         name = name.removeprefix("file:").removeprefix("//").partition("?")[0] if name.startswith("file:") else name
         if name not in ("", ":memory:"):
             _read(name, "content")
-            _read(name + "-wal", "content")
 
 
 _EVENTS: dict[str, Callable[..., None]] = {
@@ -157,10 +175,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
 
 def _tested(watch: Watch, name: str, origin: Origin) -> None:
     called = origin.functions[-1].rpartition(".")[2] if origin.functions else "stat"
-    if DIGESTS in origin.modules:
-        watch.saw("content", name)
-    else:
-        watch.saw("stat" if called in _MEASURES else "kind", name, asked=called in _TESTS + _MEASURES)
+    watch.saw("stat" if called in _MEASURES else "kind", name, asked=called in _TESTS + _MEASURES)
 
 
 def _stat(function: str, path: Any, **options: Any) -> Any:
@@ -190,22 +205,6 @@ def _fspath(path: Any) -> Any:
     return os.fspath(path)
 
 
-def _find(original: Callable[..., list[files.Source]], paths: Any, **options: Any) -> list[files.Source]:
-    def remote(watch: Watch, url: str, origin: Origin) -> None:
-        if options.get("storage_options") or public(url) != url:
-            watch.problem = f"it read {public(url)} with credentials or options, which are not stored to check it with"
-        else:
-            watch.saw("url", url)
-
-    paths = list(paths) if isinstance(paths, Iterator) else paths
-    sources = original(paths, **options)
-    for path in map(as_text, [paths] if isinstance(paths, str | bytes | os.PathLike) else paths):
-        _report(path if is_url(path) else None, True, remote)
-    for source in sources:
-        _read(None if is_url(source.path) else source.name, "content")
-    return sources
-
-
 def _start(original: Callable[..., None], thread: threading.Thread) -> None:
     _started[thread] = enclosing()
     original(thread)
@@ -225,7 +224,6 @@ def _on_behalf(watches: _Watches, task: Callable[[], Any]) -> Any:
 
 _SPIES: list[tuple[Any, str, Callable[..., Any]]] = [
     (threading.Thread, "start", _start),
-    (files, "find", _find),
     (ThreadPoolExecutor, "submit", _submit),
 ]
 

@@ -1,0 +1,133 @@
+"""Files and folders on this machine, or mounted on it."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatch
+from functools import partial
+from typing import BinaryIO
+
+from oncemap._digests import digest_of
+from oncemap.inputs import databases, stamps
+from oncemap.inputs.names import has_wildcard
+from oncemap.inputs.place import MISSING, Kind, Place, read_digest, split_glob
+
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+
+
+def stat_stamp(status: os.stat_result) -> tuple[int, int, int, int]:
+    """What any change to a file also changes, even one that puts its size and time of modification back."""
+    return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _trusted_stamp(status: os.stat_result) -> str | None:
+    if os.name == "nt" or not status.st_size:  # there ctime is the time of creation; an empty file may be generated
+        return None
+    # A second write within one tick of the file system's clock would leave the same times.
+    tick = 50_000_000 if status.st_ctime_ns % 10_000_000 else 2_000_000_000
+    return str(stat_stamp(status)) if time.time_ns() - status.st_ctime_ns > tick else None
+
+
+class Local(Place):
+    def __init__(self, path: str, kind: Kind | None = None) -> None:
+        self.path, self._listed_kind = path, kind
+
+    def kind(self) -> Kind:
+        if self._listed_kind:
+            return self._listed_kind
+        mode = os.stat(self.path).st_mode
+        return "file" if stat.S_ISREG(mode) else "folder" if stat.S_ISDIR(mode) else "special"
+
+    def open(self) -> BinaryIO:
+        return open(self.path, "rb")
+
+    def file_digest(self, seed: int = 0) -> str:
+        """The stat is taken from the open file: NFS may answer a plain one from its cache for a minute."""
+        descriptor = databases.parked(self.path) or os.open(self.path, _READING)
+        log_suffix = ""
+        try:
+            digest, log_suffix = self._digest_of_open(descriptor, seed)
+        finally:
+            databases.close(self.path, descriptor, bool(log_suffix))
+        return self._with_log(digest, log_suffix) if log_suffix else digest
+
+    def _digest_of_open(self, descriptor: int, seed: int) -> tuple[str, str]:
+        status = os.fstat(descriptor)
+        stamp = _trusted_stamp(status)
+        if stamp and (known := stamps.recall(self.path, seed, stamp)):
+            return known[0], known[1]
+        log_suffix = databases.log_suffix(descriptor)
+        digest = read_digest(partial(os.read, descriptor), seed)
+        if stamp and stamp == _trusted_stamp(os.fstat(descriptor)):
+            stamps.remember(self.path, seed, stamp, [digest, log_suffix], status.st_size)
+        return digest, log_suffix
+
+    def _with_log(self, digest: str, suffix: str) -> str:
+        """A database's latest commits may be in its write-ahead log alone."""
+        log = os.path.realpath(self.path) + suffix if os.path.islink(self.path) else self.path + suffix
+        try:
+            return digest_of(digest, Local(log).file_digest()) if os.stat(log).st_size else digest
+        except MISSING:
+            return digest
+
+    def files(self, hidden: bool) -> Iterator[tuple[str, Place]]:
+        is_skipped = (lambda name: name == "__pycache__") if hidden else _is_hidden
+        return ((name, place) for name, place in _beneath(self.path, "", is_skipped) if place.kind() != "folder")
+
+    def matches(self) -> Iterator[tuple[str, Place]]:
+        """As ``glob`` would, except that a closed folder is an error and a loop of links ends."""
+        root, pattern = split_glob(self.path.replace(os.sep, "/"), os.path.isdir)
+        if os.path.isdir(root or "."):
+            *folders, last = pattern.split("/")
+            yield from _matching(root, "", [*filter(None, folders), last])
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".")
+
+
+def _entries(folder: str) -> list[tuple[str, Local]]:
+    """A broken link is special, like a pipe."""
+    with os.scandir(folder or ".") as listing:
+        kinds: dict[str, Kind] = {
+            entry.name: "file" if entry.is_file() else "folder" if entry.is_dir() else "special" for entry in listing
+        }
+    return [(name, Local(os.path.join(folder, name), kind)) for name, kind in kinds.items()]
+
+
+def _beneath(
+    folder: str, prefix: str, is_skipped: Callable[[str], bool], above: tuple[os.stat_result, ...] = ()
+) -> Iterator[tuple[str, Local]]:
+    """All that a folder holds, at any depth. A link back to a folder above it is left out."""
+    above = above or (os.stat(folder or "."),)
+    for name, place in _entries(folder):
+        if is_skipped(name):
+            continue
+        if place.kind() != "folder":
+            yield prefix + name, place
+        elif not any(map(partial(os.path.samestat, status := os.stat(place.path)), above)):
+            yield prefix + name, place
+            yield from _beneath(place.path, f"{prefix}{name}/", is_skipped, (*above, status))
+
+
+def _matching(root: str, prefix: str, pattern: list[str]) -> Iterator[tuple[str, Local]]:
+    """What a pattern matches in the folder ``root + prefix``. An empty part stands for a slash at its end."""
+    folder, (part, *rest) = root + prefix, pattern
+    found: list[tuple[str, Local]] = []
+    if part in ("", "**"):
+        if rest:
+            yield from _matching(root, prefix, rest)
+        elif folder:
+            yield prefix, Local(folder, "folder")
+        found = list(_beneath(folder, prefix, _is_hidden)) if part else []
+    elif os.path.lexists(folder + part):
+        found = [(prefix + part, Local(folder + part, None if os.path.exists(folder + part) else "special"))]
+    elif has_wildcard(part):
+        entries = (entry for entry in _entries(folder) if _is_hidden(part) or not _is_hidden(entry[0]))
+        found = [(prefix + name, place) for name, place in entries if fnmatch(name, part)]
+    for name, place in found:
+        if not rest:
+            yield name, place
+        elif place.kind() == "folder":
+            yield from _matching(root, name + "/", rest)
