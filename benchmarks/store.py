@@ -26,7 +26,7 @@ import pyarrow.parquet as pq
 
 import oncemap as om
 from oncemap.cache import entries, ingest
-from oncemap.cache.frame import Frame
+from oncemap.cache.manifest import Manifest
 from oncemap.cache.rows import Rows
 
 SCALE = 10 if "--quick" in sys.argv else 1
@@ -55,9 +55,9 @@ def small_runs():
 def many_shards(count, rows):
     store, process = om.Cache(f"shards-{rows}")._open(), psutil.Process()
     tables = (pa.table({"x": np.full(rows, number)}) for number in range(count))
-    frame = Frame.over(store, pa.schema({"x": pa.int64()}), Rows.whole([store.put(table) for table in tables]))
-    entries.publish(store, frame)
-    data, opening = timed(om.load, frame.digest, cache=f"shards-{rows}")
+    manifest = Manifest.over(store, pa.schema({"x": pa.int64()}), Rows.whole([store.put(table) for table in tables]))
+    entries.publish(store, manifest)
+    data, opening = timed(om.load, manifest.digest, cache=f"shards-{rows}")
     total = maps = descriptors = 0
     started = time.perf_counter()
     for number, batch in enumerate(data.iter_batches(max(1000, rows), batch_format="numpy")):
@@ -67,7 +67,7 @@ def many_shards(count, rows):
             descriptors = max(descriptors, process.num_fds())
     assert total == rows * count * (count - 1) // 2
     print(
-        f"{count:,} shards of {frame.refs[0].size:,} bytes: load {opening:.2f} s, iterate"
+        f"{count:,} shards of {manifest.refs[0].size:,} bytes: load {opening:.2f} s, iterate"
         f" {time.perf_counter() - started:.1f} s, at most {maps:,} memory maps and {descriptors} descriptors"
     )
     shutil.rmtree(f"shards-{rows}")
@@ -137,7 +137,7 @@ def s3_hits():
             result, seconds = timed(doubled, data)
             assert result.run.rows_computed == 0
             print(
-                f"S3 hit, {rows:,} rows in {len(result._frame.refs)} shards: read {reading} requests,"
+                f"S3 hit, {rows:,} rows in {len(result._manifest.refs)} shards: read {reading} requests,"
                 f" map {requests.total() - reading} requests and {seconds * 1e3:.0f} ms"
             )
 

@@ -6,18 +6,20 @@ The names in ``__all__`` are the public API. Every module beneath this one is pr
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from oncemap import _released
 from oncemap._errors import CacheError, InputError, OncemapError, TransformError, UnhashableError
 
 if _TYPE_CHECKING:
+    from oncemap._api.cache import Cache
+    from oncemap._api.dataset import Dataset
+    from oncemap._api.keys import key
     from oncemap._api.mapping import map, transform
     from oncemap._api.memoizing import memoize
     from oncemap._api.reading import dataset, load, read
-    from oncemap._api.snapshots import snapshot
-    from oncemap.cache.cache import Cache
-    from oncemap.cache.dataset import Dataset
-    from oncemap.cache.options import Workers
-    from oncemap.cache.run import Run
-    from oncemap.fingerprint import Key, key, register_reducer
+    from oncemap._api.snapshots import Snapshot, snapshot
+    from oncemap.engine.options import Workers
+    from oncemap.engine.run import Run
+    from oncemap.fingerprint import Key, register_reducer
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,6 +30,7 @@ __all__ = [
     "Key",
     "OncemapError",
     "Run",
+    "Snapshot",
     "TransformError",
     "UnhashableError",
     "Workers",
@@ -44,16 +47,18 @@ __all__ = [
 
 # Names load on first use, so that `import oncemap` costs nothing.
 _HOMES = {
+    "_api.cache": ("Cache",),
+    "_api.dataset": ("Dataset",),
+    "_api.keys": ("key",),
     "_api.mapping": ("map", "transform"),
     "_api.memoizing": ("memoize",),
     "_api.reading": ("dataset", "load", "read"),
-    "_api.snapshots": ("snapshot",),
-    "cache.cache": ("Cache",),
-    "cache.dataset": ("Dataset",),
-    "cache.options": ("Workers",),
-    "cache.run": ("Run",),
-    "fingerprint": ("Key", "key", "register_reducer"),
+    "_api.snapshots": ("Snapshot", "snapshot"),
+    "engine.options": ("Workers",),
+    "engine.run": ("Run",),
+    "fingerprint": ("Key", "register_reducer"),
 }
+_released.provide_old_modules()
 
 
 def __getattr__(name: str) -> object:

@@ -1,4 +1,19 @@
-"""The errors that oncemap raises. Each message says what failed, where, and what to do."""
+"""The errors and warnings that oncemap gives. Each message says what failed, where, and what to do."""
+
+import contextlib
+import os
+import sys
+import warnings
+
+PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's own code."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith((PACKAGE, contextlib.__file__)):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 class OncemapError(Exception):

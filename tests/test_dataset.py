@@ -37,7 +37,7 @@ def test_row_methods_compose_without_copying_values(data):
     view = data.shuffle(3).select(range(0, 1000, 2)).shard(2, 1).concat(data.select([5]), data.shuffle(3))
     expected = [*order[::2][250:], 5, *order]
     assert list(view) == [ROWS[i] for i in expected]
-    assert len(set(view._frame.refs) - set(data._frame.refs)) == 1
+    assert len(set(view._manifest.refs) - set(data._manifest.refs)) == 1
     assert [i for part in range(7) for i in data.shard(7, part)["id"]] == data["id"]
 
 

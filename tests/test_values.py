@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oncemap as om
-from oncemap.cache.types import common_type, conform
-from oncemap.cache.values import to_array
+from oncemap.table.types import common_type, conform
+from oncemap.table.values import to_array
 
 LEAVES = [
     st.integers(-9, 9) | st.floats(-9, 9, width=16),

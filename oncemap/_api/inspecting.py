@@ -1,24 +1,24 @@
 """What the command line needs beyond the public API. Looking at an entry does not count as using it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from oncemap._api.cache import Cache
+from oncemap._api.dataset import Dataset
 from oncemap._errors import CacheError, InputError
-from oncemap.cache.wrapper import configuration, recipe
+from oncemap.adapters.files import formats
+from oncemap.cache import entries, history
+from oncemap.cache.store.store import Record, Store
+from oncemap.cache.upkeep.reports import Entry
+from oncemap.engine.map.step import Forecast, Map
+from oncemap.engine.modes import current_mode
+from oncemap.engine.options import updated
+from oncemap.engine.wrapper import configuration, recipe
 from oncemap.fingerprint import Change, Key, recipe_key
 
-if TYPE_CHECKING:
-    from oncemap.cache.cache import Cache
-    from oncemap.cache.dataset import Dataset
-    from oncemap.cache.mapping.executor import Forecast
-    from oncemap.cache.store.store import Record, Store
-    from oncemap.cache.upkeep.reports import Entry
 
-
-class Step(NamedTuple):
+class Link(NamedTuple):
     """A link in a lineage. The last has no entry if its rows were a view of others, or have been removed."""
 
     digest: str | None
@@ -31,39 +31,31 @@ def with_attached(function: Callable[..., Any], options: dict[str, Any]) -> dict
     """Map options whose ``fn_kwargs`` add to those of the function's decorator, rather than replace them."""
     if "fn_kwargs" not in options:
         return options
-    return options | {"fn_kwargs": {**(configuration(function)[1].fn_kwargs or {}), **options["fn_kwargs"]}}
+    return options | {"fn_kwargs": {**(configuration(function)[1]["fn_kwargs"] or {}), **options["fn_kwargs"]}}
 
 
 def map_key(function: Callable[..., Any], options: dict[str, Any]) -> Key:
     """The key that a map with these options stores."""
     plain, attached = configuration(function)
-    return recipe_key(recipe(plain, attached.updated(options)))
+    return recipe_key(recipe(plain, updated(attached, options)))
 
 
 def forecast(data: Dataset, function: Callable[..., Any], options: Any) -> Forecast:
-    from oncemap.cache.mapping import executor
-
-    return executor.forecast(data._frame, "map", function, options, data._codec)
+    return Map(data._cache._home, data._manifest, "map", function, options).forecast()
 
 
 def check_format(path: str, format: str | None) -> None:
     """Raise if neither the extension nor ``format`` says how to write a file."""
-    from oncemap.adapters.files import formats
-
     formats.resolve(path, format)
 
 
 def _store(cache: Cache) -> Store:
-    from oncemap.cache.cache import mode
-    from oncemap.cache.store.store import Store
-
-    return Store(cache._files()) if mode() == "off" else cache._open()
+    """The cache itself, even if the mode is off."""
+    return cache._home.open("read" if current_mode().access == "read" else "write")
 
 
 def stored_key(cache: Cache, digest: str | None) -> Key | None:
-    from oncemap.cache import history
-
-    return history.stored_key(_store(cache), digest) if digest else None
+    return history.stored_key(_store(cache), digest)
 
 
 def find_key(cache: Cache, ref: str) -> Key:
@@ -108,16 +100,10 @@ def find_history(cache: Cache, ref: str | None) -> Record:
         raise InputError(f"{ref!r} names no one run in the cache at {cache.url}. The latest are: {names}.") from None
 
 
-def key_changes(cache: Cache, history: Record) -> tuple[Key | None, list[Change]]:
-    """If a new key caused the last miss, the earlier key and all the changes. The reason quotes only the first few."""
-    miss = history["last_miss"]
-    if miss and (key := stored_key(cache, miss["key"])):
-        earlier = filter(None, (stored_key(cache, digest) for digest in reversed(history["recent"])))
-        pairs = [(one, one.diff(key)) for one in earlier if one != key]
-        before, changes = min(pairs, key=lambda pair: len(pair[1]), default=(None, []))
-        if changes and miss["reason"].startswith(str(changes[0])):
-            return before, changes
-    return None, []
+def key_changes(cache: Cache, miss: Record | None) -> tuple[Key | None, list[Change]]:
+    """If a new key caused a miss, the earlier key and all the changes. The reason quotes only the first few."""
+    before, after = (stored_key(cache, (miss or {}).get(name)) for name in ("earlier_key", "key"))
+    return (before, before.diff(after)) if before and after else (None, [])
 
 
 def has_table(entry: Entry) -> bool:
@@ -126,35 +112,31 @@ def has_table(entry: Entry) -> bool:
 
 
 def dataset_of(cache: Cache, entry: Entry) -> Dataset:
-    from oncemap.adapters.media import MediaCodec
-    from oncemap.cache.dataset import Dataset
-    from oncemap.cache.entries import stored_frame
-
     if entry.digest is None or not has_table(entry):
         raise InputError(f"entry {entry.id} ({entry.kind} {entry.name}) holds no table. Choose a map or a source.")
-    if (frame := stored_frame(_store(cache), entry.digest)) is None:
+    if (manifest := entries.stored_manifest(_store(cache), entry.digest)) is None:
         raise CacheError(f"entry {entry.id} in {cache.url} has lost some of its data. Run what made it again.")
-    return Dataset(cache, frame, MediaCodec())
+    return Dataset(cache, manifest)
 
 
 def first_rows(data: Dataset, count: int, nonfinite: str) -> list[dict[str, Any]]:
     """As a JSON file would spell them."""
     from oncemap.adapters.files.rendering import json_rows
 
-    batches = filter(len, data._frame.slice(0, min(count, len(data))).to_batches())
+    batches = filter(len, data._manifest.slice(0, min(count, len(data))).to_batches())
     return [json.loads(row) for batch in batches for row in json_rows(batch, nonfinite)]
 
 
-def lineage(cache: Cache, entry: Entry) -> list[Step]:
+def lineage(cache: Cache, entry: Entry) -> list[Link]:
     """An entry, the entry that made its input, and so on."""
-    store, steps = _store(cache), list[Step]()
-    others = sorted(cache.entries(), key=lambda one: one.created)  # a step that changed nothing shares its digest
+    store, links = _store(cache), list[Link]()
+    others = sorted(cache.entries(), key=lambda one: one.created)  # a map that changed nothing shares its digest
     while True:
         record = store.entries.read(entry.id) or {}
-        steps.append(Step(entry.digest, entry, record.get("reads", []), record.get("files", [])))
+        links.append(Link(entry.digest, entry, record.get("reads", []), record.get("files", [])))
         if not (source := record.get("input")):
-            return steps
+            return links
         others = [one for one in others if one.id != entry.id]
         if (maker := next((one for one in others if one.digest == source), None)) is None:
-            return [*steps, Step(source, None, [], [])]
+            return [*links, Link(source, None, [], [])]
         entry = maker

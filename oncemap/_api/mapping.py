@@ -1,38 +1,80 @@
 """``map`` and ``transform``. Decorating a function imports nothing heavy."""
 
+# The last overload of a map takes whatever the others do not.
+# mypy: disable-error-code="overload-overlap"
+
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, Protocol, Self, TypeVar, Unpack, overload
 
-from oncemap.cache.options import MapOptions, Options
-from oncemap.cache.wrapper import Configured, P, R, configuration
+import oncemap
+from oncemap._extras import library_of
+from oncemap.engine.options import DEFAULTS, MapOptions, updated
+from oncemap.engine.wrapper import Configured, Owner, P, Q, R, configuration
 
 if TYPE_CHECKING:
-    from oncemap.cache.cache import CacheLike
+    from oncemap._api.cache import CacheLike
+    from oncemap._api.dataset import Dataset
 
 
-def map(data: Any, fn: Callable[..., Any], *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Any:
-    """Map a function over anything tabular, and return the same kind of thing. Paths give a Dataset."""
-    from oncemap._api.reading import dataset, read
-    from oncemap.adapters.extras import library_of
-    from oncemap.cache.cache import as_cache
-    from oncemap.cache.dataset import Dataset
+class _Frame(Protocol):
+    def head(self) -> Any: ...
 
+
+class _ArrowTable(Protocol):
+    def replace_schema_metadata(self) -> Any: ...
+
+
+class _HuggingFace(Protocol):
+    def with_format(self) -> Any: ...
+
+
+Same = TypeVar("Same", bound=_Frame | _ArrowTable | _HuggingFace)  # these come back as the kind that they are
+Row = dict[str, Any]
+Rows = Sequence[Mapping[str, Any]]
+Function = Callable[..., Any]
+
+
+@overload
+def map(data: Same, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Same: ...
+@overload
+def map(data: Mapping[str, Any], fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Row: ...
+@overload
+def map(data: Rows, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> list[Row]: ...
+@overload
+def map(data: object, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Dataset: ...
+def map(data: Any, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Any:
+    """Map a function over anything tabular, and return the same kind of thing.
+
+    Args:
+        data: A Dataset, a table, a frame, a ``datasets.Dataset``, a dict of columns or a list of rows. Paths and
+            streams give a Dataset.
+        fn: Takes a row, or a batch, and returns the columns to add or replace.
+        cache: A Cache, a path or a URL. The default is that of a Dataset, or else the default cache.
+        **options: As for ``Dataset.map``.
+
+    Example:
+        >>> oncemap.map([{"text": "to be"}], lambda row: {"words": len(row["text"].split())})
+        [{'text': 'to be', 'words': 2}]
+    """
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        return read(paths, cache=cache).map(fn, **options)
-    if isinstance(data, Dataset):
-        return dataset(data, cache=cache).map(fn, **options)
+        return oncemap.read(paths, cache=cache).map(fn, **options)
+    if isinstance(data, oncemap.Dataset):
+        return oncemap.dataset(data, cache=cache).map(fn, **options)
     if "datasets" in library_of(data):
+        from oncemap._api.cache import as_cache
         from oncemap.adapters.hf import map_hf
 
-        return map_hf(data, fn, as_cache(cache), options)
+        return map_hf(data, fn, as_cache(cache)._home, options)
     from oncemap.adapters import memory
 
-    source = dataset(memory.mapped_part(data), cache=cache)
-    return memory.like(data, source, source.map(fn, **options))
+    original = oncemap.dataset(memory.mapped_part(data), cache=cache)
+    result = original.map(fn, **options)
+    converted = memory.like(data, original._manifest, result._manifest, result.run.errors if result.run else [])
+    return result if converted is None else converted
 
 
 class Transform(Configured[P, R]):
@@ -40,8 +82,24 @@ class Transform(Configured[P, R]):
 
     __slots__ = ()
 
+    @overload
+    def map(self, data: Same, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Same: ...
+    @overload
+    def map(self, data: Mapping[str, Any], *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Row: ...
+    @overload
+    def map(self, data: Rows, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> list[Row]: ...
+    @overload
+    def map(self, data: object, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Dataset: ...
     def map(self, data: Any, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Any:
+        """The same as ``oncemap.map(data, self, cache=cache, **options)``."""
         return map(data, self, cache=cache, **options)
+
+    if TYPE_CHECKING:
+
+        @overload  # type: ignore[no-overload-impl]
+        def __get__(self: Transform[Concatenate[Owner, Q], R], obj: Owner, cls: Any = None) -> Transform[Q, R]: ...
+        @overload
+        def __get__(self, obj: object, cls: Any = None) -> Self: ...
 
 
 @overload
@@ -49,11 +107,21 @@ def transform(function: Callable[P, R], /, **options: Unpack[MapOptions]) -> Tra
 @overload
 def transform(**options: Unpack[MapOptions]) -> Callable[[Callable[P, R]], Transform[P, R]]: ...
 def transform(function: Any = None, /, **options: Unpack[MapOptions]) -> Any:
-    """Attach map options to a function or method. Options given to ``map`` override them."""
-    Options().updated(options)
+    """Attach map options to a function or method, which can still be called.
+
+    Args:
+        function: The function, when this is used without parentheses.
+        **options: As for ``Dataset.map``. Options given to ``map`` override them.
+
+    Example:
+        >>> shout = oncemap.transform(lambda batch: {"text": [one.upper() for one in batch["text"]]}, batched=True)
+        >>> shout.map({"text": ["hello"]})
+        {'text': ['HELLO']}
+    """
+    updated(DEFAULTS, options)
 
     def attach(function: Callable[P, R]) -> Transform[P, R]:
         plain, attached = configuration(function)
-        return Transform(plain, attached.updated(options))
+        return Transform(plain, updated(attached, options))
 
     return attach if function is None else attach(function)

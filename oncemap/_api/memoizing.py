@@ -4,37 +4,49 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, overload
+from functools import partial
+from typing import TYPE_CHECKING, Any, Concatenate, Self, Unpack, overload
 
+import oncemap
 from oncemap._errors import InputError
-from oncemap.cache.options import Names, Paths
-from oncemap.cache.wrapper import P, R, Wrapper
+from oncemap.engine.options import KeyOptions
+from oncemap.engine.wrapper import Owner, P, Q, R, Wrapper
 from oncemap.fingerprint import Recipe
 
 if TYPE_CHECKING:
-    from oncemap.cache.cache import CacheLike
+    from oncemap._api.cache import CacheLike
+    from oncemap.engine.memoize import MemoizedCall
 
 
-class Settings(NamedTuple):
-    cache: CacheLike
-    ignore: tuple[str, ...]
-    depends_on: tuple[str, ...]
-    version: object
-
-
-class Memoized(Wrapper[P, R, Settings]):
+class Memoized(Wrapper[P, R, tuple["CacheLike", Recipe]]):
     """A function whose results are kept."""
 
     __slots__ = ()
 
     def __oncemap_key__(self) -> Recipe:
-        return Recipe(self._function, None, self._settings.ignore, self._settings.depends_on, self._settings.version)
+        return self._settings[1].of(self._function)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        from oncemap.adapters.memo.step import call
+        step, call = self._step(args, kwargs), partial(self._function, *args, **kwargs)
+        return call() if step is None else step.run(call)
 
-        result: R = call(self.__oncemap_key__(), self._settings.cache, args, kwargs)
-        return result
+    def _step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> MemoizedCall | None:
+        from oncemap._api.cache import as_cache
+        from oncemap.engine import arguments, memoize, step
+
+        if step.is_off():
+            return None
+        cache, recipe = as_cache(self._settings[0]), arguments.bound(self.__oncemap_key__(), args, kwargs)
+        return memoize.MemoizedCall(cache._home, recipe, lambda manifest: oncemap.Dataset(cache, manifest))
+
+    if TYPE_CHECKING:  # a method, a class method, and any other function
+
+        @overload  # type: ignore[no-overload-impl]
+        def __get__(self: Memoized[Concatenate[Owner, Q], R], obj: Owner, cls: Any = None) -> Memoized[Q, R]: ...
+        @overload
+        def __get__(self: Memoized[Concatenate[Owner, Q], R], obj: object, cls: Owner) -> Memoized[Q, R]: ...
+        @overload
+        def __get__(self, obj: object, cls: Any = None) -> Self: ...
 
 
 class AsyncMemoized(Memoized[P, R]):
@@ -43,41 +55,33 @@ class AsyncMemoized(Memoized[P, R]):
     __slots__ = ()
 
     async def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:  # type: ignore[override]
-        from oncemap.adapters.memo.step import call_async
-
-        return await call_async(self.__oncemap_key__(), self._settings.cache, args, kwargs)
-
-
-class Decorator(Protocol):
-    def __call__(self, function: Callable[P, R], /) -> Memoized[P, R]: ...
+        step, call = self._step(args, kwargs), partial(self._function, *args, **kwargs)
+        awaitable: Any = call() if step is None else step.run_async(call)
+        return await awaitable
 
 
 @overload
 def memoize(
-    function: Callable[P, R],
-    /,
-    *,
-    cache: CacheLike = None,
-    ignore: Names = (),
-    depends_on: Paths = (),
-    version: object = None,
+    function: Callable[P, R], /, *, cache: CacheLike = None, **options: Unpack[KeyOptions]
 ) -> Memoized[P, R]: ...
 @overload
 def memoize(
-    *, cache: CacheLike = None, ignore: Names = (), depends_on: Paths = (), version: object = None
-) -> Decorator: ...
-def memoize(
-    function: Any = None,
-    /,
-    *,
-    cache: CacheLike = None,
-    ignore: Names = (),
-    depends_on: Paths = (),
-    version: object = None,
-) -> Any:
-    """Keep a function's results, each for as long as its code, arguments and the files that it read are the same."""
-    checked = Recipe(None, None, ignore, depends_on)
-    settings = Settings(cache, checked.ignore, checked.depends_on, version)
+    *, cache: CacheLike = None, **options: Unpack[KeyOptions]
+) -> Callable[[Callable[P, R]], Memoized[P, R]]: ...
+def memoize(function: Any = None, /, *, cache: CacheLike = None, **options: Unpack[KeyOptions]) -> Any:
+    """Keep a function's results, each for as long as its code, arguments and the files that it read are the same.
+
+    Args:
+        function: A function or method, plain or async, when this is used without parentheses.
+        cache: A Cache, a path or a URL.
+        **options: ``ignore``, ``depends_on`` and ``version``, as for ``key``. ``ignore`` may name arguments too.
+
+    Example:
+        >>> @oncemap.memoize(ignore="verbose")
+        ... def total(limit, verbose=False):
+        ...     return sum(range(limit))
+    """
+    settings = cache, Recipe(None, None, **options)
 
     def attach(function: Any) -> Any:
         plain = function.__func__ if isinstance(function, classmethod | staticmethod) else function
@@ -87,7 +91,6 @@ def memoize(
                 f"cannot memoize {getattr(plain, '__name__', plain)}: it is a generator function."
                 " Return a list, or use oncemap.snapshot, which keeps what a generator yields."
             )
-        awaited = isinstance(plain, AsyncMemoized) or any(map(inspect.iscoroutinefunction, bodies))
-        return (AsyncMemoized if awaited else Memoized)(function, settings)
+        return (AsyncMemoized if any(map(inspect.iscoroutinefunction, bodies)) else Memoized)(function, settings)
 
     return attach if function is None else attach(function)

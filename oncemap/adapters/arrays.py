@@ -1,6 +1,6 @@
-"""Rows as NumPy arrays in the types that models take, and the share of them that one trainer gets."""
+"""Rows as NumPy arrays in the types that models take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from operator import sub
@@ -11,25 +11,25 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from oncemap._errors import InputError
-from oncemap.adapters import images
 from oncemap.adapters.sampling import Sampler
-from oncemap.cache import formats
-from oncemap.cache.dataset import Dataset
-from oncemap.cache.rows import Positions
-from oncemap.cache.types import family
+from oncemap.cache.manifest import Manifest
+from oncemap.table import formats, images
+from oncemap.table.arrays import Positions
+from oncemap.table.media import decoder
+from oncemap.table.types import family
 
 
 class Reader:
     """Gives each column as one array if its cells are numbers of one shape, else as a list. Images stay PIL's."""
 
-    def __init__(self, dataset: Dataset, exact: bool) -> None:
-        self.dataset, self.exact, self._sampler = dataset, exact, Sampler(dataset)
-        self._decoders = {field.name: dataset._codec.decoder(field) for field in dataset.schema}
-        self._converters = {field.name: _converter(field.type) for field in dataset.schema}
+    def __init__(self, manifest: Manifest, exact: bool) -> None:
+        self.manifest, self.exact, self._sampler = manifest.held(), exact, Sampler(manifest)
+        self._decoders = {field.name: decoder(field) for field in manifest.schema}
+        self._converters = {field.name: _converter(field.type) for field in manifest.schema}
         self.decoded = [name for name, decode in self._decoders.items() if decode]
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Reader, (self.dataset, self.exact)
+        return Reader, (self.manifest, self.exact)
 
     def read(self, positions: Positions) -> dict[str, Any]:
         columns = {}
@@ -112,20 +112,3 @@ def dense(value: Any, place: str, remedy: str) -> NDArray[Any]:
             if not isinstance(one, str | bytes | int | float | np.number):
                 raise InputError(f"{place} holds {one!r:.80}, which a tensor cannot. {remedy}.")
     return array
-
-
-def chosen(dataset: Dataset, columns: str | Sequence[str] | None) -> Dataset:
-    return dataset if columns is None else dataset.select_columns(columns)
-
-
-def share(dataset: Dataset, drop_remainder: bool, **place: int | None) -> Dataset:
-    """One trainer's rows, given a count of trainers and then an index. No row is in two shares."""
-    (count_name, count), (index_name, index) = place.items()
-    if count is None and index is None:
-        return dataset
-    if count is None or index is None or not 0 <= index < count:
-        raise InputError(
-            f"{index_name} is {index} and {count_name} is {count}. Give both, with 0 <= {index_name} < {count_name}."
-        )
-    size = len(dataset) // count
-    return dataset.select(range(index * size, (index + 1) * size)) if drop_remainder else dataset.shard(count, index)

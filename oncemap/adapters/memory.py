@@ -6,12 +6,12 @@ from typing import Any
 import pyarrow as pa
 
 from oncemap._errors import InputError
+from oncemap._extras import library_of
 from oncemap.adapters import pandas, polars
-from oncemap.adapters.columns import from_columns, no_columns
-from oncemap.adapters.extras import library_of
-from oncemap.adapters.passed import passed
-from oncemap.cache.dataset import Dataset
-from oncemap.cache.values import split_rows
+from oncemap.adapters.untouched import untouched
+from oncemap.cache.manifest import Manifest
+from oncemap.engine.run import Failure
+from oncemap.table.columns import from_columns, from_rows
 
 
 def tables(data: Any) -> Iterator[pa.Table]:
@@ -28,7 +28,7 @@ def tables(data: Any) -> Iterator[pa.Table]:
     elif hasattr(data, "__arrow_c_stream__"):
         yield from _from_stream(data)
     elif isinstance(data, Sequence) and not isinstance(data, str | bytes):
-        yield _from_rows(data)
+        yield from_rows(data)
     else:
         raise InputError(
             f"cannot make a dataset of a {type(data).__name__}. Give a table, a frame, a dict of columns or a list of"
@@ -47,33 +47,24 @@ def _from_stream(data: Any) -> Iterator[pa.Table]:
     yield from map(pa.table, reader)
 
 
-def _from_rows(rows: Sequence[Any]) -> pa.Table:
-    for number, row in enumerate(rows):
-        if not isinstance(row, Mapping):
-            raise InputError(f"row {number} is of type {type(row).__name__}, but each row must be a dict.")
-    columns, _ = split_rows(rows)
-    return from_columns(columns) if columns else no_columns(len(rows))
-
-
 def mapped_part(data: Any) -> Any:
     """What of some data a function is given. A frame's index is not among its columns."""
     return pandas.without_index(data) if "pandas" in library_of(data) else data
 
 
-def like(data: Any, source: Dataset, result: Dataset) -> Any:
-    """A result as the kind of thing that was mapped. A stream can be read only once, and gives the Dataset itself."""
-    libraries = library_of(data)
+def like(data: Any, original: Manifest, result: Manifest, failures: Sequence[Failure]) -> Any:
+    """A result as the kind of thing that was mapped. None for a stream, which can be read only once."""
+    libraries, kept = library_of(data), untouched(original, result, failures)
     if isinstance(data, pa.Table):
         return result.to_arrow()
     if isinstance(data, pa.RecordBatch):
         batches = result.to_arrow().combine_chunks().to_batches()
         return batches[0] if batches else pa.RecordBatch.from_pylist([], result.schema)
     if "pandas" in libraries:
-        return pandas.like(data, source, result)
+        return pandas.like(data, result, kept)
     if "polars" in libraries:
-        return polars.like(data, source, result)
+        return polars.like(data, result, kept)
     if isinstance(data, Mapping):
-        kept = passed(source, result)
-        same = kept.columns if kept and len(result) == len(source) else set()
-        return {name: data[name] if name in same else result[name] for name in result.column_names}
-    return list(result) if isinstance(data, Sequence) else result
+        same = kept.columns if kept and result.length == original.length else set()
+        return {name: data[name] if name in same else result.python_column(name) for name in result.columns}
+    return list(result.python_rows()) if isinstance(data, Sequence) else None

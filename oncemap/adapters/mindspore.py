@@ -1,52 +1,40 @@
 """A Dataset as MindSpore's ``GeneratorDataset``."""
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from oncemap._errors import InputError
+from oncemap._extras import require
 from oncemap.adapters import arrays
-from oncemap.adapters.extras import require
-from oncemap.cache.dataset import Dataset
+from oncemap.cache.manifest import Manifest
+from oncemap.cache.reshape import positions_in
 
 
-def to_mindspore(
-    dataset: Dataset,
-    *,
-    columns: str | Sequence[str] | None,
-    shuffle: bool,
-    num_shards: int | None,
-    shard_id: int | None,
-    drop_remainder: bool,
-    num_parallel_workers: int,
-    python_multiprocessing: bool,
-    exact_dtypes: bool,
-) -> Any:
+def to_mindspore(share: Manifest, shuffle: bool, workers: int, processes: bool, exact_dtypes: bool) -> Any:
     """MindSpore is not told of the shards, since it would pad them with repeated rows."""
     library = require("mindspore.dataset", "to_mindspore")
-    share = arrays.share(arrays.chosen(dataset, columns), drop_remainder, num_shards=num_shards, shard_id=shard_id)
-    if not len(share) or not share.column_names:
+    if not share.length or not share.columns:
         raise InputError(f"to_mindspore: MindSpore needs at least a row and a column, and would be given {share!r}.")
     return library.GeneratorDataset(
         _Rows(share, exact_dtypes),
-        column_names=share.column_names,
+        column_names=list(share.columns),
         shuffle=bool(shuffle),  # None would shuffle
-        num_parallel_workers=min(num_parallel_workers, os.cpu_count() or 1),  # more is an error
-        python_multiprocessing=python_multiprocessing,
+        num_parallel_workers=min(workers, os.cpu_count() or 1),  # more is an error
+        python_multiprocessing=processes,
     )
 
 
 class _Rows:
-    def __init__(self, dataset: Dataset, exact: bool) -> None:
-        self._reader = arrays.Reader(dataset, exact)
+    def __init__(self, manifest: Manifest, exact: bool) -> None:
+        self._reader = arrays.Reader(manifest, exact)
 
     def __len__(self) -> int:
-        return len(self._reader.dataset)
+        return self._reader.manifest.length
 
     def __getitem__(self, row: int) -> tuple[Any, ...]:
-        columns = self._reader.read(self._reader.dataset._positions([row]))
+        columns = self._reader.read(positions_in(self._reader.manifest, [row]))
         return tuple(_array(arrays.with_pixels(cells[0]), name, row) for name, cells in columns.items())
 
 

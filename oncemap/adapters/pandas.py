@@ -6,11 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.columns import from_columns, no_columns
-from oncemap.adapters.extras import require
-from oncemap.adapters.passed import passed
-from oncemap.cache import formats
-from oncemap.cache.dataset import Dataset
+from oncemap._extras import require
+from oncemap.adapters.untouched import Untouched
+from oncemap.cache.manifest import Manifest
+from oncemap.table import formats
+from oncemap.table.arrays import no_columns
+from oncemap.table.columns import from_columns
+from oncemap.table.media import decoder
 
 
 def without_index(frame: Any) -> Any:
@@ -42,20 +44,20 @@ def _check(frame: Any) -> None:
         raise InputError(f"the frame has more than one column named {repeated!r}. Rename or drop one of them.")
 
 
-def to_pandas(dataset: Dataset, *, lists: bool = False) -> Any:
+def to_pandas(manifest: Manifest, *, lists: bool = False) -> Any:
     """With ``lists``, cells are what a function would be given, except that arrays of one shape stay arrays."""
     pandas = require("pandas", "to_pandas")
-    table = dataset.to_arrow()
+    table = manifest.to_arrow()
     apart = {
         field.name
         for field in table.schema
-        if dataset._codec.decoder(field) or _is_array(field.type) or (lists and field.type.num_fields)
+        if decoder(field) or _is_array(field.type) or (lists and field.type.num_fields)
     }
     frame = formats.to_pandas(table.drop_columns(list(apart))) if len(apart) < table.num_columns else None
     frame = pandas.DataFrame(index=range(len(table))) if frame is None else frame
     for place, field in enumerate(table.schema):
         if field.name in apart:
-            cells = formats.to_numpy(table[field.name]) if _is_array(field.type) else dataset[field.name]
+            cells = formats.to_numpy(table[field.name]) if _is_array(field.type) else manifest.python_column(field.name)
             frame.insert(place, field.name, pandas.Series(np.fromiter(cells, object, len(table)), dtype=object))
     return frame
 
@@ -64,12 +66,11 @@ def _is_array(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.FixedSizeListType | pa.FixedShapeTensorType)
 
 
-def like(data: Any, source: Dataset, result: Dataset) -> Any:
-    kept = passed(source, result)
+def like(data: Any, result: Manifest, kept: Untouched | None) -> Any:
     if kept is None:
         return to_pandas(result, lists=True)
-    frame = (data if len(result) == len(data) else data.take(kept.rows)).reindex(columns=result.column_names)
+    frame = (data if result.length == len(data) else data.take(kept.rows)).reindex(columns=list(result.columns))
     frame.columns.name = data.columns.name
-    for name, column in to_pandas(result.remove_columns(list(kept.columns)), lists=True).items():
+    for name, column in to_pandas(result.without(kept.columns), lists=True).items():
         frame[name] = column.set_axis(frame.index)
     return frame

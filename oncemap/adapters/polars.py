@@ -3,9 +3,9 @@
 from typing import Any
 
 from oncemap._errors import InputError
-from oncemap.adapters.extras import require
-from oncemap.adapters.passed import passed
-from oncemap.cache.dataset import Dataset
+from oncemap._extras import require
+from oncemap.adapters.untouched import Untouched
+from oncemap.cache.manifest import Manifest
 
 
 def collected(data: Any) -> Any:
@@ -19,16 +19,15 @@ def collected(data: Any) -> Any:
     return frame
 
 
-def to_polars(dataset: Dataset) -> Any:
-    return require("polars", "to_polars").from_arrow(dataset.to_arrow(), rechunk=False)
+def to_polars(manifest: Manifest) -> Any:
+    return require("polars", "to_polars").from_arrow(manifest.to_arrow(), rechunk=False)
 
 
-def like(data: Any, source: Dataset, result: Dataset) -> Any:
+def like(data: Any, result: Manifest, kept: Untouched | None) -> Any:
     if hasattr(data, "collect"):  # its query is not run again: it may give other rows, or the same in another order
         return to_polars(result).lazy()
-    kept = passed(source, result)
     if kept is None or not kept.columns:
         return to_polars(result)
     same = data[list(kept.columns)]
-    made = to_polars(result.remove_columns(list(kept.columns))).get_columns()
-    return (same if len(result) == len(data) else same[kept.rows]).hstack(made)[result.column_names]
+    new = to_polars(result.without(kept.columns)).get_columns()
+    return (same if result.length == len(data) else same[kept.rows]).hstack(new)[list(result.columns)]

@@ -6,32 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from oncemap.adapters import arrays, images
-from oncemap.adapters.extras import require
-from oncemap.cache.dataset import Dataset
-from oncemap.cache.formats import to_rows
+from oncemap._extras import require
+from oncemap.adapters import arrays
+from oncemap.cache.manifest import Manifest
+from oncemap.cache.reshape import positions_in
+from oncemap.table import images
+from oncemap.table.formats import to_rows
 
 torch = require("torch", "to_torch")
-
-
-def to_torch(
-    dataset: Dataset,
-    *,
-    columns: str | Sequence[str] | None,
-    rank: int | None,
-    world_size: int | None,
-    drop_remainder: bool,
-    exact_dtypes: bool,
-) -> "TorchDataset":
-    share = arrays.share(arrays.chosen(dataset, columns), drop_remainder, world_size=world_size, rank=rank)
-    return TorchDataset(share, exact_dtypes)
 
 
 class TorchDataset(torch.utils.data.Dataset):  # type: ignore[name-defined, misc]
     """It pickles as a small handle, and each worker maps the cache's files for itself."""
 
-    def __init__(self, dataset: Dataset, exact: bool) -> None:
-        self._dataset, self._length, self._reader = dataset, len(dataset), arrays.Reader(dataset, exact)
+    def __init__(self, manifest: Manifest, exact: bool) -> None:
+        # The names of these attributes are in released keys.
+        self._dataset, self._length, self._reader = manifest, manifest.length, arrays.Reader(manifest, exact)
 
     def __repr__(self) -> str:
         return f"{self._dataset!r}.to_torch()"
@@ -55,7 +45,7 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[name-defined, misc
 
     def _columns(self, positions: Iterable[int]) -> dict[str, Any]:
         plain = type(positions) is list and all(type(row) is int and 0 <= row < self._length for row in positions)
-        rows = np.array(positions, np.int64) if plain else self._dataset._positions(positions)
+        rows = np.array(positions, np.int64) if plain else positions_in(self._dataset, positions)
         return {name: _tensors(cells) for name, cells in self._reader.read(rows).items()}
 
 

@@ -5,28 +5,28 @@ from collections.abc import Iterable
 from typing import Any
 
 from oncemap._errors import InputError
-from oncemap.cache.frame import Frame
+from oncemap.cache.manifest import Manifest
 from oncemap.cache.store.store import Record, Ref, Store
 
 
-def publish(store: Store, frame: Frame) -> None:
-    """Make a frame loadable by its digest."""
-    store.hold_names(frame, [frame.digest])
-    if store.manifests.read(frame.digest) is None:
-        store.manifests.write(frame.digest, frame.manifest)
+def publish(store: Store, manifest: Manifest) -> None:
+    """Make a manifest loadable by its digest."""
+    store.hold_names(manifest, [manifest.digest])
+    if store.manifests.read(manifest.digest) is None:
+        store.manifests.write(manifest.digest, manifest.record)
     else:
-        store.manifests.touch(frame.digest)
+        store.manifests.touch(manifest.digest)
 
 
-def stored_frame(store: Store, digest: str) -> Frame | None:
-    """The frame with this digest, if it and all its objects are there. Clean-up spares them while it lives."""
-    manifest = store.manifests.read(digest)
-    if manifest is None:
+def stored_manifest(store: Store, digest: str) -> Manifest | None:
+    """The manifest with this digest, if it and all its objects are there. Clean-up spares them while it lives."""
+    record = store.manifests.read(digest)
+    if record is None:
         return None
-    frame = Frame.from_manifest(store, manifest)
-    refs = frame.refs
-    store.hold_names(frame, [digest, *(ref.digest for ref in refs)])
-    return frame if store.has(refs) else None
+    manifest = Manifest.from_record(store, record)
+    refs = manifest.refs
+    store.hold_names(manifest, [digest, *(ref.digest for ref in refs)])
+    return manifest if store.has(refs) else None
 
 
 def find_digest(store: Store, prefix: str) -> str:
@@ -40,18 +40,18 @@ def find_digest(store: Store, prefix: str) -> str:
 
 
 def remember(
-    store: Store, entry: str, kind: str, name: str, frame: Frame | None, refs: Iterable[Ref] = (), **detail: Any
+    store: Store, entry: str, kind: str, name: str, manifest: Manifest | None, refs: Iterable[Ref] = (), **detail: Any
 ) -> None:
-    """Record finished work. Clean-up keeps the frame and ``refs`` for as long as it keeps the entry."""
-    if frame:
-        publish(store, frame)
+    """Record finished work. Clean-up keeps the manifest and ``refs`` for as long as it keeps the entry."""
+    if manifest:
+        publish(store, manifest)
     record = {
         "kind": kind,
         "name": name,
         "created": time.time(),
-        "dataset": frame and frame.digest,
-        "rows": frame and frame.length,
-        "objects": list(dict.fromkeys([*(frame.refs if frame else ()), *refs])),
+        "dataset": manifest and manifest.digest,
+        "rows": manifest and manifest.length,
+        "objects": list(dict.fromkeys([*(manifest.refs if manifest else ()), *refs])),
     }
     store.entries.write(entry, record | detail)
 

@@ -1,16 +1,18 @@
 """Copying tables into the store as shards, in bounded memory."""
 
 from collections import Counter
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
 
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.cache.frame import Frame
+from oncemap.cache.manifest import Manifest
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import SHARD_BYTES, Ref, Store
-from oncemap.cache.types import Mismatch, common_schema, conform_table, family
+from oncemap.table.types import Mismatch, common_schema, conform_table, family
+from oncemap.table.widening import Widening
 
 
 def storable(kind: pa.DataType) -> pa.DataType:
@@ -42,65 +44,83 @@ def combine(tables: list[pa.Table], schema: pa.Schema) -> pa.Table:
 
 
 class ShardWriter:
-    """Takes tables whose schemas may widen as they come, and gives them back as one Frame."""
+    """Takes tables whose schemas may widen as they come. A Mismatch counts its row from the first of all."""
 
-    def __init__(self, store: Store, name: str) -> None:
-        self._store, self._name = store, name
-        self._schema: pa.Schema | None = None
+    def __init__(self, store: Store) -> None:
+        self._store, self._widening = store, Widening()
         self._pending: list[pa.Table] = []
-        self._bytes = 0
+        self._pending_bytes = self._rows_added = self._rows_stored = 0
         self._shards: list[tuple[Ref, pa.Schema]] = []
-        self._rows = 0
 
     def add(self, table: pa.Table) -> None:
-        if repeated := [name for name, count in Counter(table.column_names).items() if count > 1]:
-            raise InputError(f"{self._name} has more than one column named {repeated[0]!r}. Rename one of them.")
-        try:
-            schema = storable_schema(table.schema)
-            self._schema = schema if self._schema is None else common_schema(self._schema, schema)
-            width = 1 + table.nbytes // max(1, len(table))
-            start = 0
-            while start < len(table):
-                part = table.slice(start, min(len(table) - start, 1 + (SHARD_BYTES - self._bytes) // width))
+        schema = storable_schema(table.schema)
+        row_bytes = 1 + table.nbytes // max(1, len(table))
+        with _counting_from(self._rows_added):
+            self._widening.add(schema, table.column)
+        start = 0
+        while start < len(table):
+            room = 1 + (SHARD_BYTES - self._pending_bytes) // row_bytes
+            part = table.slice(start, min(room, len(table) - start))
+            with _counting_from(self._rows_added):
                 self._pending.append(conform_table(part, schema))
-                self._bytes, start = self._bytes + len(part) * width, start + len(part)
-                if self._bytes >= SHARD_BYTES:
-                    self.flush()
-        except Mismatch as error:
-            raise self._conflict(error, self._rows) from None
-        self._rows += len(table)
+            start += len(part)
+            self._rows_added += len(part)
+            self._pending_bytes += len(part) * row_bytes
+            if self._pending_bytes >= SHARD_BYTES:
+                self._flush()
 
-    def flush(self) -> None:
-        if self._pending:
-            schema = reduce(common_schema, (table.schema for table in self._pending))
-            table = combine(self._pending, schema) if schema.names else pa.table({"": pa.nulls(self._unflushed())})
-            self._shards.append((ref := self._store.put(table), schema))
-            self._store.hold(self, [ref])
-            self._pending, self._bytes = [], 0
-
-    def _unflushed(self) -> int:
-        return sum(map(len, self._pending))
-
-    def finish(self) -> Frame:
-        schema, start = self._schema if self._schema is not None else pa.schema([]), 0
-        try:
-            self.flush()
-            for ref, stored in self._shards:
-                if not stored.equals(schema):  # it is widened when read, which must not fail then
-                    conform_table(self._store.get(ref), schema)
-                start += ref.rows
-        except Mismatch as error:
-            raise self._conflict(error, start) from None
-        return Frame.over(self._store, schema, Rows.whole([ref for ref, _ in self._shards]))
-
-    def _conflict(self, error: Mismatch, start: int) -> InputError:
-        return InputError(
-            f"{self._name}: column {error.column!r}, at or after row {start}: {error}. Give the column one type."
+    def _flush(self) -> None:
+        schema, first_row = reduce(common_schema, (table.schema for table in self._pending)), self._rows_stored
+        for table in self._pending:
+            with _counting_from(self._rows_stored):
+                self._widening.check(table.schema, table.column)
+            self._rows_stored += len(table)
+        table = (
+            combine(self._pending, schema) if schema.names else pa.table({"": pa.nulls(self._rows_stored - first_row)})
         )
+        self._shards.append((ref := self._store.put(table), schema))
+        self._store.hold(self, [ref])
+        self._pending, self._pending_bytes = [], 0
+
+    def finish(self) -> Manifest:
+        if self._pending:
+            self._flush()
+        first_row = 0
+        for ref, schema in self._shards:  # they are widened when read, which must not fail then
+            with _counting_from(first_row):
+                self._widening.check(schema, partial(self._stored_column, ref))
+            first_row += ref.rows
+        return Manifest.over(self._store, self._widening.schema, Rows.whole([ref for ref, _ in self._shards]))
+
+    def _stored_column(self, ref: Ref, name: str) -> pa.ChunkedArray:
+        return self._store.get(ref)[name]
 
 
-def ingest(store: Store, tables: Iterable[pa.Table], name: str) -> Frame:
-    writer = ShardWriter(store, name)
+@contextmanager
+def _counting_from(first_row: int) -> Iterator[None]:
+    try:
+        yield
+    except Mismatch as error:
+        raise error.at(row=first_row + (error.row or 0)) from None
+
+
+def store_tables(store: Store, tables: Iterable[pa.Table]) -> Manifest:
+    writer = ShardWriter(store)
     for table in tables:
         writer.add(table)
     return writer.finish()
+
+
+def ingest(store: Store, tables: Iterable[pa.Table], name: str) -> Manifest:
+    """The same for a user's tables, with errors that say what to do."""
+
+    def checked(table: pa.Table) -> pa.Table:
+        if repeated := [column for column, count in Counter(table.column_names).items() if count > 1]:
+            raise InputError(f"{name} has more than one column named {repeated[0]!r}. Rename one of them.")
+        return table
+
+    try:
+        return store_tables(store, map(checked, tables))
+    except Mismatch as error:
+        place = f"column {error.column!r}, at or after row {error.row}"
+        raise InputError(f"{name}: {place}: {error}. Give the column one type.") from None

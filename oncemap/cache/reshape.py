@@ -1,40 +1,57 @@
-"""Frames made from other frames, by reference wherever the stored names allow."""
+"""Manifests made from other manifests, by reference wherever the stored names allow."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.cache.frame import Column, Frame
-from oncemap.cache.ingest import ingest
+from oncemap.cache.ingest import store_tables
+from oncemap.cache.manifest import Column, Manifest
 from oncemap.cache.rows import Rows
-from oncemap.cache.types import Mismatch, common_schema, conform_table
+from oncemap.table.arrays import Positions
+from oncemap.table.types import Mismatch, common_schema, conform_table
 
 
-def rename(frame: Frame, old: str, new: str) -> Frame:
-    frame.require([old], "rename_column")
-    if new in frame.columns:
+def positions_in(manifest: Manifest, indices: Iterable[int]) -> Positions:
+    """Rows as a user names them, from the end too."""
+    if isinstance(indices, range):
+        indices = np.arange(indices.start, indices.stop, indices.step)
+    length, positions = manifest.length, np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+    if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+        raise InputError(f"rows are chosen by a list of whole numbers, not by {positions.dtype} values.")
+    if len(outside := positions[(positions < -length) | (positions >= length)]):
+        raise IndexError(f"row {outside[0]} is out of range for a dataset of {length} rows")
+    positions = positions.astype(np.int64)
+    return np.where(positions < 0, positions + length, positions)
+
+
+def rename(manifest: Manifest, old: str, new: str) -> Manifest:
+    manifest.require([old], "rename_column")
+    if new in manifest.columns:
         raise InputError(f"rename_column: there is already a column {new!r}. Remove it, or choose another name.")
-    renamed = frame.columns[old]._replace(field=frame.schema.field(old).with_name(new))
-    return frame.with_columns((frame.columns | {old: renamed}).values())
+    renamed = manifest.columns[old]._replace(field=manifest.schema.field(old).with_name(new))
+    return manifest.with_columns((manifest.columns | {old: renamed}).values())
 
 
-def rewrite(frame: Frame, field: pa.Field) -> Column:
-    """A column stored afresh under its own name and as a given type. If the frame lacks it, it is null."""
-    source, schema, start = frame.only({field.name} & set(frame.columns)), pa.schema([field]), 0
+def rewrite(manifest: Manifest, field: pa.Field) -> Column:
+    """A column stored afresh under its own name and as a given type. If the manifest lacks it, it is null."""
+    source, schema, start = manifest.only({field.name} & set(manifest.columns)), pa.schema([field]), 0
 
     def conformed(table: pa.Table) -> pa.Table:
         nonlocal start
         try:
             return conform_table(table, schema)
         except Mismatch as error:
-            raise Mismatch(str(error), field.name, start + (error.row or 0)) from None
+            raise error.at(field.name, start + (error.row or 0)) from None
         finally:
             start += len(table)
 
-    stored = ingest(frame.store, map(conformed, source.tables()), field.name)
-    return Column(field, field.name, stored.columns[field.name].rows if frame.length else Rows([]))
+    stored = store_tables(manifest.store, map(conformed, source.tables()))
+    return Column(field, field.name, stored.columns[field.name].rows if manifest.length else Rows([]))
 
 
-def concat(first: Frame, second: Frame) -> Frame:
+def concat(first: Manifest, second: Manifest) -> Manifest:
     joined: dict[tuple[Rows, Rows], Rows] = {}
     columns = []
     try:
@@ -47,11 +64,13 @@ def concat(first: Frame, second: Frame) -> Frame:
             columns.append(Column(field, a.stored, joined[a.rows, b.rows]))
     except Mismatch as error:
         raise InputError(f"concat: column {error.column!r}: {error}. Give it one type in both datasets.") from None
-    return Frame(first.store, columns, first.length + second.length)
+    return Manifest(first.store, columns, first.length + second.length)
 
 
-def _aligned(frame: Frame, field: pa.Field) -> Column:
-    column = frame.columns.get(field.name)
+def _aligned(manifest: Manifest, field: pa.Field) -> Column:
+    column = manifest.columns.get(field.name)
     return (
-        column if column and column.stored == field.name and column.field.type == field.type else rewrite(frame, field)
+        column
+        if column and column.stored == field.name and column.field.type == field.type
+        else rewrite(manifest, field)
     )

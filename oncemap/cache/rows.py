@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap.cache.store.store import Ref, Store
-from oncemap.cache.types import conform_table
+from oncemap.table.arrays import Positions, as_arrow, is_run
+from oncemap.table.types import conform_table
 
-Positions = np.ndarray[Any, np.dtype[np.signedinteger[Any]]]
 _INLINE_PIECES = 128  # more runs than this, beyond one an object, are stored as positions
 
 
@@ -32,24 +32,6 @@ def get_positions(store: Store, ref: Ref) -> Positions:
         return np.empty(0, np.int64)
     array = store.get(ref).column(0).chunk(0)
     return np.frombuffer(array.buffers()[1], "<u4" if array.type == pa.uint32() else "<i8", len(array))
-
-
-def as_arrow(numbers: Any) -> pa.Array:
-    """NumPy numbers as Arrow's, without the import of pandas that ``pa.array`` sets off."""
-    data = pa.py_buffer(np.ascontiguousarray(numbers))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
-
-
-def is_run(positions: Positions) -> bool:
-    return bool(positions[-1] - positions[0] == len(positions) - 1 and (positions[1:] > positions[:-1]).all())
-
-
-def expand(starts: Positions, counts: Positions) -> Positions:
-    """The ranges of ``counts[i]`` numbers from ``starts[i]``, one after another."""
-    if (counts == 1).all():
-        return starts
-    shifts: Positions = np.repeat(starts - (np.cumsum(counts) - counts), counts)
-    return shifts + np.arange(len(shifts))
 
 
 class Rows:

@@ -9,14 +9,14 @@ from contextlib import contextmanager
 
 import click
 
-from oncemap._errors import OncemapError, TransformError, UnhashableError
-from oncemap.cli.output import discard, escaped, is_closed_pipe, say
+from oncemap._errors import PACKAGE, OncemapError, TransformError, UnhashableError
+from oncemap._wording import escaped
+from oncemap.cli.output import discard, is_closed_pipe, say
 
 FOUND = 1  # damage or a difference. click gives 2 for usage.
 COULD_NOT_RUN = 3
 INTERRUPTED = 130
 
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _CARRIERS = re.compile(r"<frozen |.*[\\/]importlib[\\/]__init__|.*-packages[\\/](click|cloudpickle|dill|loky)[\\/]")
 _FRAME = re.compile(r'^([ |]*)File "(.*)", line \d+.*\n(?:\1 .*\n)*', re.MULTILINE)
@@ -57,7 +57,7 @@ def _explain(error: BaseException) -> None:
 
 
 def _is_ours(file: str) -> bool:
-    return file.startswith(_OURS) or _CARRIERS.match(file) is not None
+    return file.startswith(PACKAGE) or _CARRIERS.match(file) is not None
 
 
 def _is_stdlib(file: str) -> bool:

@@ -4,11 +4,12 @@ import ast
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
 from oncemap._errors import InputError
+from oncemap.engine.options import BatchFormat, Reuse
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _NOT_OPTIONS = ("cache", "path", "paths", "self")  # parameters of read and write that the command fills in
@@ -61,7 +62,7 @@ def options_from(flag: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if "=" in str(error):
+        if not isinstance(error.__cause__, OSError):  # no option cures a missing file
             error.add_note(f"On the command line, an option is given as {flag} NAME=VALUE.")
         raise
 
@@ -81,13 +82,13 @@ keyed = _together(
     click.option("--batch-size", type=click.IntRange(min=1), metavar="N", help="Rows in a batch."),
     click.option(
         "--batch-format",
-        type=click.Choice(["python", "numpy", "arrow", "pandas"]),
+        type=click.Choice(get_args(BatchFormat)),
         metavar="FORMAT",
         help="python, numpy, arrow or pandas.",
     ),
     click.option(
         "--reuse",
-        type=click.Choice(["row", "batch", "dataset"]),
+        type=click.Choice(get_args(Reuse)),
         metavar="UNIT",
         help="Reuse by row, batch or dataset.",
     ),

@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from oncemap.cli.output import Heading, escaped
+from oncemap._wording import escaped
+from oncemap.cli.output import Heading
 
 if TYPE_CHECKING:
     from oncemap.cache.upkeep.reports import Entry
@@ -32,10 +33,6 @@ def duration(seconds: float, digits: int = 1) -> str:
 
 def ago(moment: float) -> str:
     return f"{duration(max(0, time.time() - moment), 0)} ago"
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def span(text: str) -> int:

@@ -5,28 +5,17 @@ import json
 import os
 import shutil
 import sys
-import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TextIO
 
 import click
 
-_JOINERS = "\u200c\u200d"  # part of ordinary Persian, Indic and emoji text
+from oncemap._wording import escaped
 
 
 class Heading(str):
     """A line that is bold where there is colour."""
-
-
-def escaped(text: str) -> str:
-    """Text with its control characters, line ends and changes of direction spelt out."""
-    if text.isprintable():
-        return text
-    return "".join(
-        one if one.isprintable() or one in _JOINERS or unicodedata.category(one) == "Zs" else ascii(one)[1:-1]
-        for one in text
-    )
 
 
 def is_terminal(stream: TextIO | None) -> bool:

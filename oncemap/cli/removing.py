@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import click
 
+from oncemap._wording import counted
 from oncemap.cli import layout
 from oncemap.cli.failures import COULD_NOT_RUN
 from oncemap.cli.output import Output, is_terminal, say
@@ -46,4 +47,4 @@ def carry_out(remove: Remover, out: Output, *, dry_run: bool, yes: bool) -> None
 
 
 def _summary(removal: Removal) -> str:
-    return f"{layout.counted(len(removal.entries), 'entry', 'entries')}, {layout.size(removal.size)}"
+    return f"{counted(len(removal.entries), 'entry', 'entries')}, {layout.size(removal.size)}"

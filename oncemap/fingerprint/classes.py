@@ -4,6 +4,7 @@ import functools
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
+from oncemap._released import name_in_keys
 from oncemap.fingerprint import functions, modules, values
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.origins import ONCEMAP, PYTHON, class_package, function_package, named_package
@@ -34,7 +35,8 @@ def whole(walk: Walk, node: Node, cls: type) -> None:
 def _class(walk: Walk, node: Node, cls: type) -> None:
     package = class_package(cls)
     if package:
-        node.say("class", cls.__module__, cls.__qualname__, text=f"class {cls.__name__}")
+        place = name_in_keys(cls.__qualname__) if package is ONCEMAP else (cls.__module__, cls.__qualname__)
+        node.say("class", *place, text=f"class {cls.__name__}")
         walk.package(node, package)
         if package is not ONCEMAP:
             for base in cls.__mro__[:-1]:

@@ -5,7 +5,7 @@ from types import FunctionType
 from typing import Any
 
 from oncemap.fingerprint import functions
-from oncemap.fingerprint.lookup import MISSING, Frame
+from oncemap.fingerprint.lookup import MISSING, Bindings
 from oncemap.fingerprint.origins import function_package
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.symbols import Symbol
@@ -22,27 +22,27 @@ def columns_read(function: object, kwargs: Mapping[str, Any] | None = None) -> f
     names = target.__code__.co_varnames[: target.__code__.co_argcount]
     bound = functions.default_values(target) | keywords | dict(kwargs or {}) | dict(zip(names, args, strict=False))
     bound.pop(names[len(args)], None)
-    frame = Frame(target, bound)
-    keys = _keys(frame.analysis.parameters[names[len(args)]], frame)
+    bindings = Bindings(target, bound)
+    keys = _keys(bindings.analysis.parameters[names[len(args)]], bindings)
     if keys is None:
         return None
-    found = [_names(key, frame, set()) for key in keys]
+    found = [_names(key, bindings, set()) for key in keys]
     if not all(type(name) is str for names, _ in found for name in names):
         return None
     if captured := [step for _, roots in found for root in roots for step in _steps(root) if step.kind != "const"]:
         walk = Walk(survey=True)
         walk.run(functions.recipe, Recipe(function, {"fn_kwargs": dict(kwargs or {})}), "root")
-        if not all(_is_fixed(step, frame, walk) for step in captured):
+        if not all(_is_fixed(step, bindings, walk) for step in captured):
             return None
     return frozenset(name for names, _ in found for name in names)
 
 
-def _keys(row: Symbol, frame: Frame) -> list[Symbol] | None:
+def _keys(row: Symbol, bindings: Bindings) -> list[Symbol] | None:
     """The keys by which the row is read, or None if it has any other use."""
     if not row.hows() <= {"contains", "return"} or not row.attrs.keys() <= {"get"}:
         return None
     # Assigning through a slice or a mask of a frame changes columns that it does not name.
-    if not all(_is_text(item.args[0], frame) for item in row.items.values() if not item.loaded):
+    if not all(_is_text(item.args[0], bindings) for item in row.items.values() if not item.loaded):
         return None
     keys = [item.args[0] for item in row.items.values() if item.loaded]
     keys += [key for how, key in row.uses if how == "contains"]
@@ -53,24 +53,24 @@ def _keys(row: Symbol, frame: Frame) -> list[Symbol] | None:
     return keys
 
 
-def _is_text(key: Symbol, frame: Frame) -> bool:
+def _is_text(key: Symbol, bindings: Bindings) -> bool:
     if key.kind == "op" and key.name in ("+", "concat"):
-        return any(_is_text(operand, frame) for operand in key.args)
-    return all(type(name) is str for name in _names(key, frame, set())[0])
+        return any(_is_text(operand, bindings) for operand in key.args)
+    return all(type(name) is str for name in _names(key, bindings, set())[0])
 
 
-def _names(key: Symbol, frame: Frame, seen: set[Symbol]) -> tuple[list[Any], list[Symbol]]:
+def _names(key: Symbol, bindings: Bindings, seen: set[Symbol]) -> tuple[list[Any], list[Symbol]]:
     """Every value that a key can have, and the expressions that those come from."""
     if key.kind == "saved" or key in seen:
         return [], []
     seen.add(key)
     if key.kind == "local":
-        found = [_names(source, frame, seen) for source in key.sources]
+        found = [_names(source, bindings, seen) for source in key.sources]
         return [name for names, _ in found for name in names], [root for _, roots in found for root in roots]
     if key.kind == "element" and key.base:
-        names = frame.value(key.base)
+        names = bindings.value(key.base)
         return list(names) if type(names) in (list, tuple, set, frozenset) else [MISSING], [key.base]
-    return [frame.value(key)], [key]
+    return [bindings.value(key)], [key]
 
 
 def _steps(symbol: Symbol) -> list[Symbol]:
@@ -78,9 +78,9 @@ def _steps(symbol: Symbol) -> list[Symbol]:
     return [symbol, *(step for each in inner for step in _steps(each))]
 
 
-def _is_fixed(step: Symbol, frame: Frame, walk: Walk) -> bool:
+def _is_fixed(step: Symbol, bindings: Bindings, walk: Walk) -> bool:
     """Whether nothing that the function reaches can change what one step of an expression gives."""
-    value = frame.value(step)
+    value = bindings.value(step)
     if type(value) not in (str, int, tuple, frozenset) and walk.may_change(value):
         return False
     if step.kind in ("parameter", "op", "item"):

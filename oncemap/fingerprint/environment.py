@@ -3,7 +3,7 @@
 import os
 
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import Frame
+from oncemap.fingerprint.lookup import Bindings
 from oncemap.fingerprint.paths import link_files
 from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
@@ -13,16 +13,16 @@ _INCIDENTAL = ("_", "OLDPWD", "PYTHONFAULTHANDLER", "PYTHONHASHSEED", "SHLVL", "
 _PER_WORKER = ("_THREADS", "_VISIBLE_DEVICES")
 
 
-def environ(walk: Walk, node: Node, symbol: Symbol, frame: Frame) -> None:
+def environ(walk: Walk, node: Node, symbol: Symbol, bindings: Bindings) -> None:
     reads = [item for item in symbol.items.values() if item.loaded]
     reads += [call for member in symbol.attrs.values() for call in member.calls()]
     getters = all(name in ("get", "setdefault") and member.only_called() for name, member in symbol.attrs.items())
     tested = [key for how, key in symbol.uses if how == "contains"]
-    _link(walk, node, reads, tested, getters and symbol.hows() <= {"contains"}, frame)
+    _link(walk, node, reads, tested, getters and symbol.hows() <= {"contains"}, bindings)
 
 
-def getenv(walk: Walk, node: Node, symbol: Symbol, frame: Frame) -> None:
-    _link(walk, node, symbol.calls(), [], symbol.only_called(), frame)
+def getenv(walk: Walk, node: Node, symbol: Symbol, bindings: Bindings) -> None:
+    _link(walk, node, symbol.calls(), [], symbol.only_called(), bindings)
 
 
 def everything(walk: Walk, node: Node) -> None:
@@ -32,19 +32,19 @@ def everything(walk: Walk, node: Node) -> None:
             walk.link(node, f"environment {name}", _variable, name, name=name, variable=True)
 
 
-def _link(walk: Walk, node: Node, reads: list[Symbol], tested: list[Symbol], known: bool, frame: Frame) -> None:
+def _link(walk: Walk, node: Node, reads: list[Symbol], tested: list[Symbol], known: bool, bindings: Bindings) -> None:
     keys = [(read.args[0] if read.args else read, read) for read in reads] + [(key, None) for key in tested]
-    named = [(name, key, read) for key, read in keys if type(name := frame.value(key)) is str]
+    named = [(name, key, read) for key, read in keys if type(name := bindings.value(key)) is str]
     node.say("environment")
     for number, (name, key) in enumerate({name: key for name, key, _ in named}.items()):
         shown = name if key.kind == "const" else f"variable {number + 1}"  # a captured string is never shown
-        uses = [(read, frame) for each, _, read in named if read and each == name]
+        uses = [(read, bindings) for each, _, read in named if read and each == name]
         walk.link(node, f"environment {shown}", _variable, name, *uses, name=name, variable=True)
     if not known or len(named) < len(keys):
         everything(walk, node)
 
 
-def _variable(walk: Walk, node: Node, name: str, *uses: tuple[Symbol, Frame]) -> None:
+def _variable(walk: Walk, node: Node, name: str, *uses: tuple[Symbol, Bindings]) -> None:
     node.say("variable", name, os.environ.get(name), text="str" if name in os.environ else "unset")
-    for read, frame in uses if name in os.environ else ():  # it may name a file
-        link_files(walk, node, os.environ[name], read, frame)
+    for read, bindings in uses if name in os.environ else ():  # it may name a file
+        link_files(walk, node, os.environ[name], read, bindings)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from oncemap._errors import InputError
 from oncemap.fingerprint import classes, environment, modules, narrowing, paths, values
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import Frame, attribute, is_followed, is_path, is_users
+from oncemap.fingerprint.lookup import Bindings, attribute, is_followed, is_path, is_users
 from oncemap.fingerprint.origins import ONCEMAP, class_package, function_package
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find, wrapper_parts
@@ -157,7 +157,7 @@ def _function(
     parameters = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
     direct = {name: given for name, given in named.items() if name in parameters and name not in bound}
     known = default_values(function) | {name: value for name, (_, value) in direct.items()} if style == "root" else {}
-    frame = Frame(function, known | bound)
+    bindings = Bindings(function, known | bound)
     home = str(function.__globals__.get("__name__"))
     node.say("function", len(args))
     node.scope = node.scope.through(home.rpartition(".")[2]).through(function.__name__)
@@ -169,15 +169,15 @@ def _function(
             _link_loose(walk, node, dict(enumerate(args)), named)
             return
     else:
-        walk.link(node, "code", _code, frame.digest, _signature(code, style, len(args), named))
-        _note(walk, frame)
-    _link_bound(walk, node, frame, bound, receiver)
+        walk.link(node, "code", _code, bindings.digest, _signature(code, style, len(args), named))
+        _note(walk, bindings)
+    _link_bound(walk, node, bindings, bound, receiver)
     for name, (option, value) in direct.items():
-        _link_argument(walk, node, name, option, _parameter, value, frame.analysis.parameters[name], frame, False)
+        _link_argument(walk, node, name, option, _parameter, value, bindings.analysis.parameters[name], bindings, False)
     extra = {number: value for number, value in enumerate(args) if number >= code.co_argcount}
     _link_loose(walk, node, extra, {name: given for name, given in named.items() if name not in direct})
-    _link_defaults(walk, node, frame, overridden={*bound, *(direct if style == "root" else ())})
-    _link_captured(walk, node, frame, own=package is None)
+    _link_defaults(walk, node, bindings, overridden={*bound, *(direct if style == "root" else ())})
+    _link_captured(walk, node, bindings, own=package is None)
 
 
 def _signature(code: CodeType, style: Style, bound: int, named: _Given) -> tuple[str, ...]:
@@ -189,23 +189,23 @@ def _signature(code: CodeType, style: Style, bound: int, named: _Given) -> tuple
     return code.co_varnames[first : code.co_argcount + code.co_kwonlyargcount]
 
 
-def _link_bound(walk: Walk, node: Node, frame: Frame, bound: dict[str, Any], receiver: bool) -> None:
+def _link_bound(walk: Walk, node: Node, bindings: Bindings, bound: dict[str, Any], receiver: bool) -> None:
     for number, (name, value) in enumerate(bound.items()):
         label, is_self = (name, True) if receiver and not number else (f"argument {name}", False)
-        scope, symbol = walk.enter(node, label, name, variable=True), frame.analysis.parameters[name]
+        scope, symbol = walk.enter(node, label, name, variable=True), bindings.analysis.parameters[name]
         node.facts.append(scope is None)
         if scope and is_self:  # its attributes answer to their bare names, and to the path that led to the method
             bare = {(entry, 0) for entry in scope.entries if len(entry) == 1}
             scope = scope._replace(begun=scope.begun | node.scope.begun | bare)
         if scope and (symbol.loaded or not is_self):
-            walk.link(node, label, _parameter, value, symbol, frame, is_self, name=name, scope=scope)
+            walk.link(node, label, _parameter, value, symbol, bindings, is_self, name=name, scope=scope)
 
 
-def _link_defaults(walk: Walk, node: Node, frame: Frame, overridden: set[str]) -> None:
-    for name, value in default_values(frame.function).items():
-        use = (_parameter, value, frame.analysis.parameters[name], frame, False)
+def _link_defaults(walk: Walk, node: Node, bindings: Bindings, overridden: set[str]) -> None:
+    for name, value in default_values(bindings.function).items():
+        use = (_parameter, value, bindings.analysis.parameters[name], bindings, False)
         if name not in overridden and walk.link(node, f"default {name}", *use, name=name, variable=True):
-            node.facts.append(frame.function.__code__.co_varnames.index(name))
+            node.facts.append(bindings.function.__code__.co_varnames.index(name))
 
 
 def default_values(function: FunctionType) -> dict[str, Any]:
@@ -220,16 +220,16 @@ def _code(walk: Walk, node: Node, digest: bytes, signature: tuple[str, ...]) -> 
     node.say("bytecode", digest, signature)
 
 
-def _parameter(walk: Walk, node: Node, value: object, symbol: Symbol, frame: Frame, receiver: bool) -> None:
+def _parameter(walk: Walk, node: Node, value: object, symbol: Symbol, bindings: Bindings, receiver: bool) -> None:
     if symbol.loaded:
-        narrowing.used(walk, node, value, symbol, frame, receiver)
+        narrowing.used(walk, node, value, symbol, bindings, receiver)
     else:
         values.link(walk, node, "", value)
 
 
-def _note(walk: Walk, frame: Frame) -> None:
+def _note(walk: Walk, bindings: Bindings) -> None:
     """Record what a function may do to values that it is handed, which the walk cannot tie to particular objects."""
-    found = frame.analysis
+    found = bindings.analysis
     walk.assigned |= found.assigned
     for symbol in found.attributes:
         base = symbol.base or symbol
@@ -243,47 +243,47 @@ def _note(walk: Walk, frame: Frame) -> None:
         walk.foreign_mentions.update(found.literals)
     if found.sees_globals or _SETTERS & {*found.globals, *(symbol.name for symbol in found.attributes)}:
         walk.assigned.add("*")
-    paths.note(walk, frame)
+    paths.note(walk, bindings)
 
 
-def _link_captured(walk: Walk, node: Node, frame: Frame, own: bool) -> None:
-    names = frame.function.__globals__
+def _link_captured(walk: Walk, node: Node, bindings: Bindings, own: bool) -> None:
+    names = bindings.function.__globals__
     if own:  # whatever stood for the value that led here does not stand for this code's own variables
         node.scope = node.scope._replace(lenient=walk.survey)
     module = sys.modules.get(names.get("__name__", ""))
     home = module if isinstance(module, ModuleType) and vars(module) is names else None
-    for symbol in frame.analysis.captured():
-        name, value = symbol.name, frame.variable(symbol)
+    for symbol in bindings.analysis.captured():
+        name, value = symbol.name, bindings.variable(symbol)
         if symbol.kind == "global" and own and home:
             walk.reach(home, name)
         if symbol.kind == "global" and modules.is_builtin(value, name):
             node.facts.append(name if own else None)
         elif own or symbol.kind == "closure":
             label = f"{symbol.kind} {name}"
-            linked = walk.link(node, label, narrowing.used, value, symbol, frame, name=name, variable=True)
+            linked = walk.link(node, label, narrowing.used, value, symbol, bindings, name=name, variable=True)
             node.facts.append([name] if symbol.stored or not linked else True)  # other code may read it by its name
     if own:
-        for symbol in frame.analysis.imports:
+        for symbol in bindings.analysis.imports:
             name = symbol.name[0]
-            linked = walk.link(node, f"import {name}", modules.imported, symbol, frame, name=name, variable=True)
+            linked = walk.link(node, f"import {name}", modules.imported, symbol, bindings, name=name, variable=True)
             node.facts.append(linked)
-        paths.link_roots(walk, node, frame)
-        if any(call.called() in _PARSERS and not call.args for call in frame.analysis.calls):
+        paths.link_roots(walk, node, bindings)
+        if any(call.called() in _PARSERS and not call.args for call in bindings.analysis.calls):
             values.link(walk, node, "command line", sys.argv[1:], "argv", variable=True)
-        walk.later(lambda: _link_frame(walk, node, frame, home))
+        walk.later(lambda: _link_frame(walk, node, bindings, home))
 
 
-def _link_frame(walk: Walk, node: Node, frame: Frame, home: ModuleType | None) -> bool:
+def _link_frame(walk: Walk, node: Node, bindings: Bindings, home: ModuleType | None) -> bool:
     """Count all of a function's globals if it can look them up by name, or if any code looks into callers' frames."""
     spied = not walk.mentions.isdisjoint(("f_globals", "f_locals"))
-    if not spied and not frame.analysis.sees_globals:
+    if not spied and not bindings.analysis.sees_globals:
         return False
-    names = frame.function.__globals__
+    names = bindings.function.__globals__
     walk.link(node, "globals", modules.namespace, names, home, same=("globals", id(names)))
     if "f_locals" in walk.mentions:
-        cells = {name: frame.variable(symbol) for name, symbol in frame.analysis.closure.items()}
-        node.facts.append(frame.function.__code__.co_varnames)
-        values.link_members(walk, node, default_values(frame.function) | frame.bound | cells, variables=True)
+        cells = {name: bindings.variable(symbol) for name, symbol in bindings.analysis.closure.items()}
+        node.facts.append(bindings.function.__code__.co_varnames)
+        values.link_members(walk, node, default_values(bindings.function) | bindings.bound | cells, variables=True)
     return True
 
 

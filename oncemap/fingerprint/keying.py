@@ -1,8 +1,8 @@
 """Taking a key."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 
+from oncemap import _errors
 from oncemap.fingerprint import functions, reducers
 from oncemap.fingerprint.graph import Node, seal
 from oncemap.fingerprint.recipe import Names, Paths, Recipe
@@ -13,11 +13,6 @@ from oncemap.inputs.input import Input
 
 
 def key(obj: object, *, ignore: Names = (), depends_on: Paths = (), version: object = None) -> Key:
-    """The key of a function, with all that it depends on, or of any other value.
-
-    `ignore` leaves out names or dotted paths as `Key.explain` prints them, or a version with "package:NAME".
-    `depends_on` adds the content of files, folders, globs or URLs, and `version` adds any value.
-    """
     return recipe_key(Recipe(obj, None, ignore, depends_on, version))
 
 
@@ -52,7 +47,7 @@ def _warn_of_unmatched(walk: Walk) -> None:
             inside = [name for name in names if name.endswith(f".{given}")]
             close = (inside or get_close_matches(given, names, cutoff=0.5) or get_close_matches(given, names, 3, 0))[:3]
             hint = f" The closest names are: {', '.join(close)}." if close else ""
-            warnings.warn(f'ignore="{given}" matches nothing in the key of {walk.root.label}.{hint}', stacklevel=4)
+            _errors.warn(f'ignore="{given}" matches nothing in the key of {walk.root.label}.{hint}')
 
 
 def _names(root: Node) -> Iterator[str]:

@@ -119,7 +119,7 @@ def _bind(member: Any, obj: Any, cls: type) -> Any:
     return OPAQUE
 
 
-class Frame:
+class Bindings:
     """A function with the arguments that are known to be bound, in which symbols can be given their values."""
 
     def __init__(self, function: FunctionType, bound: dict[str, Any]) -> None:
@@ -130,11 +130,11 @@ class Frame:
         if self.queries and (names := queries.variables(self.queries, self.analysis, function.__globals__)):
             self.analysis, self.digest = analyse(function.__code__, names)
 
-    def assuming(self, symbol: Symbol, value: object) -> "Frame":
-        """This frame, if an expression that cannot be worked out were to give a value."""
-        frame = Frame(self.function, self.bound)
-        frame._values = {symbol: value}
-        return frame
+    def assuming(self, symbol: Symbol, value: object) -> "Bindings":
+        """These bindings, if an expression that cannot be worked out were to give a value."""
+        bindings = Bindings(self.function, self.bound)
+        bindings._values = {symbol: value}
+        return bindings
 
     def variable(self, symbol: Symbol) -> Any:
         function: Any = self.function

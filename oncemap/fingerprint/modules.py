@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from oncemap._released import name_in_keys
 from oncemap.fingerprint import narrowing, values
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import MISSING, OPAQUE, Frame, attribute, is_path, own_attributes
+from oncemap.fingerprint.lookup import MISSING, OPAQUE, Bindings, attribute, is_path, own_attributes
 from oncemap.fingerprint.origins import (
     ONCEMAP,
     PYTHON,
@@ -62,11 +63,14 @@ def installed(walk: Walk, node: Node, obj: object, home: object, name: str) -> N
     home = home if isinstance(home, str) else ""
     kind = "module" if not name else "function" if callable(obj) else "value"
     package = (function_package(obj) if type(obj) is FunctionType else None) or named_package(home)
+    if package is ONCEMAP:
+        node.say(kind, *name_in_keys(name), text=f"{kind} oncemap.{name}".rstrip("."))
+        return
     node.say(kind, home if package else None, name, text=f"{kind} {home}.{name}".rstrip("."))
     module = sys.modules.get(home)
     if package:
         walk.package(node, package)
-        if package is not ONCEMAP and home not in _HOOKED and isinstance(module, ModuleType):
+        if home not in _HOOKED and isinstance(module, ModuleType):
             walk.link(node, "", _patches, own_attributes(module), same=("patches", home))
     elif (file := own_attributes(module).get("__file__") or "").endswith((".so", ".pyd")):  # the user's extension
         node.facts.append(walk.state_of("content", file))
@@ -107,7 +111,7 @@ def is_builtin(value: Any, name: str) -> bool:
     return plain and value.__name__ == name and name != "__import__"
 
 
-def library_attribute(walk: Walk, node: Node, owner: Any, name: str, symbol: Symbol, frame: Frame) -> None:
+def library_attribute(walk: Walk, node: Node, owner: Any, name: str, symbol: Symbol, bindings: Bindings) -> None:
     """Something read from a library's module. Its own objects count by name: they hold its running state."""
     value = attribute(owner, name)
     if issubclass(type(owner), ModuleType) and (value is OPAQUE or value is MISSING):
@@ -116,12 +120,12 @@ def library_attribute(walk: Walk, node: Node, owner: Any, name: str, symbol: Sym
     if value is OPAQUE or value is MISSING or (owner is sys and name in ("path", "stdout", "stderr")):
         node.say("library value")
     elif _is_data(value):
-        narrowing.used(walk, node, value, symbol, frame)
+        narrowing.used(walk, node, value, symbol, bindings)
     else:
         own = getattr(value, "__name__", None) if type(value) in (MethodType, BuiltinFunctionType) else None
         node.say("library value", own)
         for inner, member in symbol.attrs.items() if owner is not sys else ():
-            walk.link(node, f".{inner}", library_attribute, value, inner, member, frame, name=inner)
+            walk.link(node, f".{inner}", library_attribute, value, inner, member, bindings, name=inner)
 
 
 def _is_data(value: Any) -> bool:
@@ -148,28 +152,28 @@ def submodule(module: ModuleType, name: str) -> object:
     return _import(f"{module.__name__}.{name}") if "__path__" in own_attributes(module) else MISSING
 
 
-def imported(walk: Walk, node: Node, symbol: Symbol, frame: Frame) -> None:
+def imported(walk: Walk, node: Node, symbol: Symbol, bindings: Bindings) -> None:
     """An import inside a function. The user's modules are imported now; a library is left for the function to load."""
     name, level, members = symbol.name
     if level:
-        above = frame.function.__globals__.get("__package__") or ""
+        above = bindings.function.__globals__.get("__package__") or ""
         name = ".".join(filter(None, [above.rsplit(".", level - 1)[0], name]))
-    added = [frame.value(call.args[-1]) for call in frame.analysis.calls if _extends_path(call, frame)]
+    added = [bindings.value(call.args[-1]) for call in bindings.analysis.calls if _extends_path(call, bindings)]
     added = [os.fspath(folder) for folder in added if type(folder) is str or is_path(folder)]
     sys.path[:0] = added  # as the function will, before it imports
     try:
-        _link_module(walk, node, name, name if members or level else name.partition(".")[0], symbol, frame)
+        _link_module(walk, node, name, name if members or level else name.partition(".")[0], symbol, bindings)
     finally:
         for folder in added:
             sys.path.remove(folder)
 
 
-def _extends_path(call: Symbol, frame: Frame) -> bool:
+def _extends_path(call: Symbol, bindings: Bindings) -> bool:
     owner = call.base and call.base.base
-    return call.called() in ("append", "insert") and bool(call.args) and frame.value(owner) is sys.path
+    return call.called() in ("append", "insert") and bool(call.args) and bindings.value(owner) is sys.path
 
 
-def _link_module(walk: Walk, node: Node, name: str, bound: str, symbol: Symbol, frame: Frame) -> None:
+def _link_module(walk: Walk, node: Node, name: str, bound: str, symbol: Symbol, bindings: Bindings) -> None:
     package = importable_package(name)
     if package is None and symbol.attrs and not own_attributes(_import(name)).get("__file__"):
         packages = (importable_package(f"{name}.{member}") for member in symbol.attrs)  # in a namespace package
@@ -181,7 +185,7 @@ def _link_module(walk: Walk, node: Node, name: str, bound: str, symbol: Symbol, 
     elif _import(name) is MISSING:
         node.say("missing module")
     else:
-        narrowing.used(walk, node, sys.modules[bound], symbol, frame)
+        narrowing.used(walk, node, sys.modules[bound], symbol, bindings)
 
 
 def _link_loaded_patches(walk: Walk, node: Node, owner: object, symbol: Symbol) -> None:
@@ -193,7 +197,7 @@ def _link_loaded_patches(walk: Walk, node: Node, owner: object, symbol: Symbol) 
             _link_loaded_patches(walk, node, value, member)
 
 
-def link_loader(walk: Walk, node: Node, obj: object, symbol: Symbol, frame: Frame) -> bool:
+def link_loader(walk: Walk, node: Node, obj: object, symbol: Symbol, bindings: Bindings) -> bool:
     """Follow `import_module(NAME)`, `__import__(NAME)` and `sys.modules[NAME]`. False for any other object."""
     if obj is sys.modules:
         loads = [*symbol.items.values(), *symbol.attrs.get("get", Symbol("")).calls()]
@@ -203,13 +207,13 @@ def link_loader(walk: Walk, node: Node, obj: object, symbol: Symbol, frame: Fram
         return False
     node.say("modules")
     for number, load in enumerate(loads):
-        name = frame.value(load.args[0]) if load.args else MISSING
+        name = bindings.value(load.args[0]) if load.args else MISSING
         if type(name) is str and name.startswith(".") and len(load.args) > 1:
-            above = frame.value(load.args[1])
+            above = bindings.value(load.args[1])
             name = above + name if type(above) is str else MISSING
         if type(name) is str:
             bound = name.partition(".")[0] if obj is __import__ and len(load.args) < 4 and not load.keywords else name
-            walk.link(node, f"module {number + 1}", _link_module, name, bound, load, frame)
+            walk.link(node, f"module {number + 1}", _link_module, name, bound, load, bindings)
         elif load.loaded:
             walk.refuse(node, obj, "loads a module by a computed name, so the code that it runs is not known")
     return True

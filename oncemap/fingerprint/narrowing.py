@@ -7,12 +7,13 @@ from collections.abc import Hashable
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
+from oncemap._wording import type_name
 from oncemap.fingerprint import environment, functions, modules, values
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import (
     MISSING,
     OPAQUE,
-    Frame,
+    Bindings,
     Getter,
     attribute,
     is_followed,
@@ -25,7 +26,7 @@ from oncemap.fingerprint.paths import link_files
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.scope import Scope
 from oncemap.fingerprint.symbols import Symbol
-from oncemap.fingerprint.walk import Walk, type_name
+from oncemap.fingerprint.walk import Walk
 
 # Methods whose result and whose failure say nothing of what the object holds.
 _WRITERS: dict[object, tuple[str, ...]] = {
@@ -41,7 +42,7 @@ _ACCUMULATORS = (int, float, complex, bool, str, bytes, tuple, list, set, Counte
 _MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
 
 
-def used(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, receiver: bool = False) -> None:
+def used(walk: Walk, node: Node, obj: Any, symbol: Symbol, bindings: Bindings, receiver: bool = False) -> None:
     """The rule for a value that code names. A receiver is the `self` of a method."""
     cls = type(obj)
     if not symbol.loaded or _only_written(obj, symbol):
@@ -49,19 +50,19 @@ def used(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, receive
     elif obj is MISSING:
         node.say("undefined", symbol.name if symbol.kind == "global" else None)
     elif cls is str or is_path(obj):
-        _path(walk, node, obj, symbol, frame)
+        _path(walk, node, obj, symbol, bindings)
     elif cls in values.SCALARS:
         values.whole(walk, node, obj)
     elif obj is os.environ:
-        environment.environ(walk, node, symbol, frame)
+        environment.environ(walk, node, symbol, bindings)
     elif obj is os.getenv:
-        environment.getenv(walk, node, symbol, frame)
+        environment.getenv(walk, node, symbol, bindings)
     elif is_followed(obj) and symbol.only_run():
         functions.link_call(walk, node, "", obj, "keywords" if symbol.by_keyword() else "positional")
     elif cls in (dict, list, tuple) and (keys := _keys_read(obj, symbol)):
-        _items(walk, node, obj, keys, frame)
-    elif not modules.link_loader(walk, node, obj, symbol, frame):
-        _object(walk, node, obj, symbol, frame, receiver)
+        _items(walk, node, obj, keys, bindings)
+    elif not modules.link_loader(walk, node, obj, symbol, bindings):
+        _object(walk, node, obj, symbol, bindings, receiver)
 
 
 def written(walk: Walk, node: Node, obj: object) -> None:
@@ -123,13 +124,13 @@ def _tallied(obj: Any, item: Symbol) -> bool:
     return factory in (int, float, list, set) and _only_written(factory(), item)
 
 
-def _path(walk: Walk, node: Node, path: Any, symbol: Symbol, frame: Frame) -> None:
+def _path(walk: Walk, node: Node, path: Any, symbol: Symbol, bindings: Bindings) -> None:
     callees = {call.called() for _, call in symbol.uses}
     if symbol.name == "__name__" and callees == {"getLogger"} and not symbol.attrs and not symbol.items:
         node.say("logger name")
         return
     kind = "str" if type(path) is str else "path"
-    named = link_files(walk, node, path, symbol, frame)
+    named = link_files(walk, node, path, symbol, bindings)
     node.say(kind, os.fspath(path) if named else None, text=kind if named or node.edges else "only written")
 
 
@@ -149,7 +150,7 @@ def _keys_read(obj: Any, symbol: Symbol) -> list[tuple[Any, Symbol | None]]:
     return [(key.name, use) for key, use in found] if constant else []
 
 
-def _items(walk: Walk, node: Node, obj: Any, keys: list[tuple[Any, Symbol | None]], frame: Frame) -> None:
+def _items(walk: Walk, node: Node, obj: Any, keys: list[tuple[Any, Symbol | None]], bindings: Bindings) -> None:
     mapping = type(obj) is dict
     node.say("items", None if mapping else len(obj), text=type(obj).__name__)
     walk.readers.setdefault(id(obj), node)
@@ -164,10 +165,10 @@ def _items(walk: Walk, node: Node, obj: Any, keys: list[tuple[Any, Symbol | None
         scope = None if use and not use.loaded else walk.enter(node, label, str(key))
         node.facts.append(scope and present)
         if scope and present and use:
-            walk.link(node, label, used, obj[key], use, frame, name=str(key), scope=scope)
+            walk.link(node, label, used, obj[key], use, bindings, name=str(key), scope=scope)
 
 
-def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, receiver: bool) -> None:
+def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, bindings: Bindings, receiver: bool) -> None:
     hows = symbol.hows()
     library = issubclass(type(obj), ModuleType) and module_package(obj)
     reducer, custom = find(type(obj))
@@ -197,7 +198,7 @@ def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, frame: Frame, rece
         node.say("attributes", text=type(obj).__name__)
     for name, member in followed.items():
         rule = modules.library_attribute if library else _attribute
-        if walk.link(node, f".{name}", rule, obj, name, member, frame, name=name):
+        if walk.link(node, f".{name}", rule, obj, name, member, bindings, name=name):
             node.facts.append(name)
 
 
@@ -211,7 +212,7 @@ def _is_opaque(obj: object, name: str, symbol: Symbol) -> bool:
     return attribute(obj, name) is OPAQUE
 
 
-def _attribute(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, frame: Frame) -> None:
+def _attribute(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, bindings: Bindings) -> None:
     found = attribute(obj, name)
     cls = obj if issubclass(type(obj), type) else type(obj)
     if issubclass(type(obj), ModuleType):
@@ -229,7 +230,7 @@ def _attribute(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, fram
         return
     if type(found) is MethodType and found.__self__ is obj:
         node.scope = _beyond(node)
-    used(walk, node, found, symbol, frame)
+    used(walk, node, found, symbol, bindings)
 
 
 def _beyond(node: Node) -> Scope:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
+from oncemap._errors import PACKAGE
+
 
 class Package(NamedTuple):
     name: str
@@ -17,7 +19,6 @@ class Package(NamedTuple):
 
 PYTHON = Package("python", "{}.{}".format(*sys.version_info))
 ONCEMAP = Package("oncemap", "")
-_HOME = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _SITES = ("site-packages", "dist-packages")
 _IMMUTABLE, _HEAP = 1 << 8, 1 << 9
@@ -101,7 +102,7 @@ def importable_package(name: str) -> Package | None:
 
 @cache
 def _file_package(file: str, module: str) -> Package | None:
-    if file.startswith(_HOME):
+    if file.startswith(PACKAGE):
         return ONCEMAP
     parts = file.split(os.sep)
     sites = [place for place, part in enumerate(parts) if part in _SITES]

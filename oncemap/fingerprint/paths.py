@@ -10,7 +10,7 @@ from typing import Any
 
 from oncemap.fingerprint import queries
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import MISSING, PATH_METHODS, Frame, is_path
+from oncemap.fingerprint.lookup import MISSING, PATH_METHODS, Bindings, is_path
 from oncemap.fingerprint.origins import function_package
 from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
@@ -41,9 +41,9 @@ _LONGEST = 1024
 SEARCHED = 100  # how many entries of a container may be the names of files that count
 
 
-def link_files(walk: Walk, node: Node, path: Any, symbol: Symbol, frame: Frame) -> bool:
+def link_files(walk: Walk, node: Node, path: Any, symbol: Symbol, bindings: Bindings) -> bool:
     """Count the files that code reads by way of a path, and say whether the path itself matters."""
-    return _link_sights(walk, node, _sights(path, symbol, frame, set(), 0))
+    return _link_sights(walk, node, _sights(path, symbol, bindings, set(), 0))
 
 
 def _link_sights(walk: Walk, node: Node, sights: Iterable[Sight], shown: str | None = None) -> bool:
@@ -64,37 +64,37 @@ def link_file(walk: Walk, node: Node, name: str, how: str = "file", shown: str |
     return False
 
 
-def link_roots(walk: Walk, node: Node, frame: Frame) -> None:
+def link_roots(walk: Walk, node: Node, bindings: Bindings) -> None:
     """Count the files that code names with no captured value: in constants, in queries, or from the working folder."""
-    for text, symbol in frame.analysis.literals.items():
-        _link_sights(walk, node, _sights(text, symbol, frame, set(), 0), text)
-    for name in queries.files(frame.queries):
+    for text, symbol in bindings.analysis.literals.items():
+        _link_sights(walk, node, _sights(text, symbol, bindings, set(), 0), text)
+    for name in queries.files(bindings.queries):
         link_file(walk, node, name, "glob" if _is_glob(name) else "file")
-    for call in frame.analysis.calls:
-        if call.called() in ("cwd", "getcwd", "home") and (folder := frame.value(call)) is not MISSING:
-            node.facts += [os.fspath(folder)] if link_files(walk, node, folder, call, frame) else []
+    for call in bindings.analysis.calls:
+        if call.called() in ("cwd", "getcwd", "home") and (folder := bindings.value(call)) is not MISSING:
+            node.facts += [os.fspath(folder)] if link_files(walk, node, folder, call, bindings) else []
 
 
-def note(walk: Walk, frame: Frame) -> None:
+def note(walk: Walk, bindings: Bindings) -> None:
     """Record the attributes and keys that code reads, and whether it opens a name that it got in any other way."""
-    if frame.function.__name__ in _COMPARING:  # these take every field of a dataclass, and open none
+    if bindings.function.__name__ in _COMPARING:  # these take every field of a dataclass, and open none
         return
-    for symbol in (*frame.analysis.attributes, *frame.analysis.entries, *frame.analysis.calls):
+    for symbol in (*bindings.analysis.attributes, *bindings.analysis.entries, *bindings.analysis.calls):
         keyed = symbol.kind == "item" or (symbol.kind == "call" and symbol.called() == "get")
-        name = symbol.name if symbol.kind == "attr" else keyed and symbol.args and frame.value(symbol.args[0])
+        name = symbol.name if symbol.kind == "attr" else keyed and symbol.args and bindings.value(symbol.args[0])
         if type(name) is str and not symbol.only_called():
-            walk.handed.setdefault(name, []).append((symbol, frame))
-    for call in frame.analysis.calls:
+            walk.handed.setdefault(name, []).append((symbol, bindings))
+    for call in bindings.analysis.calls:
         called = call.called()
-        if not call.args or not called.startswith(_READERS) or (called == "open" and _writes(call, 1, frame)):
+        if not call.args or not called.startswith(_READERS) or (called == "open" and _writes(call, 1, bindings)):
             continue
         if called != "Path" or not set(call.attrs) <= set(_WRITING_METHODS):
-            walk.opens_any |= any(_is_unnamed(arg, frame) for arg in (call.args[0], *call.args[0].sources))
+            walk.opens_any |= any(_is_unnamed(arg, bindings) for arg in (call.args[0], *call.args[0].sources))
 
 
-def _is_unnamed(symbol: Symbol, frame: Frame) -> bool:
+def _is_unnamed(symbol: Symbol, bindings: Bindings) -> bool:
     computed = symbol.kind == "item" and symbol.args[0].kind != "const"
-    return (computed or symbol.kind in ("element", "parameter", "unknown")) and frame.value(symbol) is MISSING
+    return (computed or symbol.kind in ("element", "parameter", "unknown")) and bindings.value(symbol) is MISSING
 
 
 def link_member(walk: Walk, node: Node, name: str, path: Any) -> None:
@@ -116,9 +116,9 @@ def link_member(walk: Walk, node: Node, name: str, path: Any) -> None:
             return False
         sights = {
             sight
-            for symbol, frame in uses
-            if (value := frame.value(symbol)) is MISSING or value is path
-            for sight in _sights(path, symbol, frame.assuming(symbol, path), set(), 0)
+            for symbol, bindings in uses
+            if (value := bindings.value(symbol)) is MISSING or value is path
+            for sight in _sights(path, symbol, bindings.assuming(symbol, path), set(), 0)
             if sight[0] != "handed on" or is_path(path)
         }
         if is_path(path) and ("write", os.fspath(path)) not in sights:
@@ -162,7 +162,7 @@ def _content(walk: Walk, node: Node, name: str, how: str) -> None:
         node.say("file", None if state == ABSENT else state)
 
 
-def _sights(path: Any, symbol: Symbol, frame: Frame, seen: set[Any], depth: int) -> Iterator[Sight]:
+def _sights(path: Any, symbol: Symbol, bindings: Bindings, seen: set[Any], depth: int) -> Iterator[Sight]:
     name = os.fspath(path)
     if (symbol, name) in seen:
         return
@@ -171,11 +171,11 @@ def _sights(path: Any, symbol: Symbol, frame: Frame, seen: set[Any], depth: int)
         yield "name", name
     for how, other in symbol.uses:
         is_key = other.called() in ("get", "getenv") and other.args[:1] == [symbol]
-        made = frame.value(other) if how in ("operand", "pass") and not is_key else MISSING
+        made = bindings.value(other) if how in ("operand", "pass") and not is_key else MISSING
         if type(made) is str or is_path(made):
-            yield from _sights(made, other, frame, seen, depth)
+            yield from _sights(made, other, bindings, seen, depth)
         elif how == "pass":
-            yield from _passed(path, symbol, other, frame, seen, depth)
+            yield from _passed(path, symbol, other, bindings, seen, depth)
         else:
             yield "name", name
             if how in ("escape", "return", "store") and (is_path(path) or looks_like_file(name)):
@@ -184,19 +184,21 @@ def _sights(path: Any, symbol: Symbol, frame: Frame, seen: set[Any], depth: int)
         if not is_path(path) or method in _NAMING:
             yield "name", name
             for call in member.calls() if method == "format" else ():
-                yield from _sights(made, call, frame, seen, depth) if type(made := frame.value(call)) is str else ()
+                yield from (
+                    _sights(made, call, bindings, seen, depth) if type(made := bindings.value(call)) is str else ()
+                )
         elif method == "parent":
-            yield from _sights(path.parent, member, frame, seen, depth)
+            yield from _sights(path.parent, member, bindings, seen, depth)
         elif method in (*PATH_METHODS, "parents") and not member.attrs and member.hows() <= {"call"}:
             for result in (*member.calls(), *member.items.values()):
-                made = frame.value(result)
-                yield from [("name", name)] if made is MISSING else _sights(made, result, frame, seen, depth)
+                made = bindings.value(result)
+                yield from [("name", name)] if made is MISSING else _sights(made, result, bindings, seen, depth)
         else:
-            yield from _method(name, method, member, frame)
+            yield from _method(name, method, member, bindings)
 
 
-def _method(name: str, method: str, member: Symbol, frame: Frame) -> Iterator[Sight]:
-    adds = method == "open" and member.only_called() and all(_writes(call, 0, frame) for call in member.calls())
+def _method(name: str, method: str, member: Symbol, bindings: Bindings) -> Iterator[Sight]:
+    adds = method == "open" and member.only_called() and all(_writes(call, 0, bindings) for call in member.calls())
     if adds or method in _WRITING_METHODS:
         yield "write", name
     elif method in ("open", "read_bytes", "read_text"):
@@ -208,14 +210,14 @@ def _method(name: str, method: str, member: Symbol, frame: Frame) -> Iterator[Si
         yield "folder" if method in _LISTINGS else "file", name
 
 
-def _passed(path: Any, symbol: Symbol, call: Symbol, frame: Frame, seen: set[Any], depth: int) -> Iterator[Sight]:
-    name, callee = os.fspath(path), frame.value(call.base)
+def _passed(path: Any, symbol: Symbol, call: Symbol, bindings: Bindings, seen: set[Any], depth: int) -> Iterator[Sight]:
+    name, callee = os.fspath(path), bindings.value(call.base)
     called = call.called()
     opens = (callee is io.open or callee is os.open) and call.args[:1] == [symbol]
     if not opens:
         yield "name", name
     if opens or called == "open":
-        yield "write" if _writes(call, 1, frame) else "file", name
+        yield "write" if _writes(call, 1, bindings) else "file", name
     elif depth < _DEPTH and (inner := _parameter(callee, symbol, call, path)):
         yield from _sights(path, *inner, seen, depth + 1)
     elif called in _TESTS:
@@ -228,7 +230,7 @@ def _passed(path: Any, symbol: Symbol, call: Symbol, frame: Frame, seen: set[Any
         yield "folder" if called.startswith(_FOLDER_READERS) else "file", name
 
 
-def _parameter(callee: Any, symbol: Symbol, call: Symbol, path: Any) -> tuple[Symbol, Frame] | None:
+def _parameter(callee: Any, symbol: Symbol, call: Symbol, path: Any) -> tuple[Symbol, Bindings] | None:
     """The parameter of a function of the user's that an argument is bound to."""
     before = [callee.__self__] if type(callee) is MethodType else []
     function = callee.__func__ if before else callee
@@ -237,13 +239,13 @@ def _parameter(callee: Any, symbol: Symbol, call: Symbol, path: Any) -> tuple[Sy
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     given = [*zip(names[len(before) :], call.args, strict=False), *call.keywords.items()]
     found = [name for name, arg in given if arg is symbol]
-    frame = Frame(function, dict(zip(names, before, strict=False)) | dict.fromkeys(found, path))
-    parameter = frame.analysis.parameters.get(found[0]) if len(found) == 1 else None
-    return (parameter, frame) if parameter else None
+    bindings = Bindings(function, dict(zip(names, before, strict=False)) | dict.fromkeys(found, path))
+    parameter = bindings.analysis.parameters.get(found[0]) if len(found) == 1 else None
+    return (parameter, bindings) if parameter else None
 
 
-def _writes(call: Symbol, place: int, frame: Frame) -> bool:
-    mode = frame.value(call.args[place] if len(call.args) > place else call.keywords.get("mode"))
+def _writes(call: Symbol, place: int, bindings: Bindings) -> bool:
+    mode = bindings.value(call.args[place] if len(call.args) > place else call.keywords.get("mode"))
     if type(mode) is int:
         return bool(mode & os.O_WRONLY)
     return type(mode) is str and "+" not in mode and set(mode) <= set("awxbt") and bool(set(mode) & set("awx"))

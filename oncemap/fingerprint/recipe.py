@@ -26,7 +26,7 @@ class Recipe:
 
     def __init__(
         self,
-        function: object,
+        function: Any,
         options: Mapping[str, Any] | None = None,
         ignore: Names = (),
         depends_on: Paths = (),
@@ -35,21 +35,22 @@ class Recipe:
         assign = super().__setattr__
         assign("function", function)
         assign("options", MappingProxyType(dict(options or {})))
-        assign("ignore", _entries("ignore", ignore))
-        assign("depends_on", _entries("depends_on", depends_on))
+        assign("ignore", entries_of("ignore", ignore))
+        assign("depends_on", entries_of("depends_on", depends_on))
         assign("version", version)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a Recipe cannot be changed")
 
+    def of(self, function: Any, **options: Any) -> "Recipe":
+        """Another function, with the same `ignore`, `depends_on` and `version`."""
+        return Recipe(function, options, self.ignore, self.depends_on, self.version)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Recipe, (self.function, dict(self.options), self.ignore, self.depends_on, self.version)
 
-    def __repr__(self) -> str:
-        return f"Recipe({self.function!r}, options={list(self.options)})"
 
-
-def _entries(option: str, given: Any) -> tuple[str, ...]:
+def entries_of(option: str, given: Any) -> tuple[str, ...]:
     if given is None:
         return ()
     entries = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -2,9 +2,11 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import takewhile
+from typing import Any, Literal
 
 from oncemap.fingerprint.graph import Node, digest_of
+from oncemap.fingerprint.scope import parse
 from oncemap.inputs.input import Input
 
 _MAX_ROWS = 1500
@@ -16,15 +18,33 @@ _VALUES = "= "  # marks a text that is the whole value, so that a change can quo
 
 # A row is a node's digest, the digest of the node without its children, its text, and its children by label.
 _Row = tuple[str, str, str, dict[str, int]]
+_Step = tuple[str, str]  # a label, and the text of the node that it leads to
+_Kind = Literal["added", "removed", "changed"]
 
 
 class Change:
-    """One difference between two keys."""
+    """One difference between two keys. `values` are the old and the new, where a tree shows them."""
 
-    __slots__ = ("path", "what")
+    __slots__ = ("_steps", "kind", "values")
 
-    def __init__(self, path: str, what: str) -> None:
-        self.path, self.what = path, what
+    def __init__(self, kind: _Kind, steps: list[_Step], values: tuple[str, ...] = ()) -> None:
+        self.kind, self._steps, self.values = kind, steps, values
+
+    @property
+    def path(self) -> str:
+        return path_text(self._steps)
+
+    @property
+    def what(self) -> str:
+        return f"{self.kind}: {' -> '.join(self.values)}" if self.values else self.kind
+
+    @property
+    def variable(self) -> str:
+        """What `ignore` calls the variable or attribute that changed, rather than an item or a part within it."""
+        labels = [label for label, _ in self._steps if label]
+        start = max(place for place, label in enumerate(labels) if not label.startswith((".", "[")))
+        attributes = takewhile(lambda label: not label.startswith(("[", ".(")), labels[start + 1 :])
+        return ".".join(parse(labels[start] + "".join(attributes)))
 
     def __str__(self) -> str:
         return f"{self.path} {self.what}"
@@ -96,10 +116,10 @@ class Key:
         return any(label.startswith("package ") and label != "package python" for label in labels)
 
     def diff(self, other: "Key") -> list[Change]:
-        """What changed from this key to a later one, nearest the root first."""
+        """What changed from this key to the `other`, later one, nearest the root first. Each has a `path`."""
         if self == other:
             return []
-        return list(dict.fromkeys(self._changes(other))) or [Change(other._name, "changed")]
+        return list(dict.fromkeys(self._changes(other))) or [Change("changed", [(other._name, "")])]
 
     def _changes(self, other: "Key") -> Iterator[Change]:
         pending = deque([([(other._name, "")], 0, 0)])
@@ -108,8 +128,7 @@ class Key:
             path, one, two = pending.popleft()
             (_, own, text, before), (_, new_own, new_text, after) = self._rows[one], other._rows[two]
             if text != new_text and (text.split()[:1] != new_text.split()[:1] or text.startswith(_VALUES)):
-                quoted = f"{text.removeprefix(_VALUES)} -> {new_text.removeprefix(_VALUES)}"
-                yield Change(path_text(path), f"changed: {quoted}")
+                yield Change("changed", path, (text.removeprefix(_VALUES), new_text.removeprefix(_VALUES)))
                 continue
             differing = [
                 label
@@ -120,14 +139,14 @@ class Key:
                 if (before[label], after[label]) not in seen:
                     seen.add((before[label], after[label]))
                     pending.append(([*path, (label, other._rows[after[label]][2])], before[label], after[label]))
-            moved = [(label, "added") for label in after if label not in before]
+            moved: list[tuple[str, _Kind]] = [(label, "added") for label in after if label not in before]
             moved += [(label, "removed") for label in before if label not in after]
             if not before or not after:  # one of the trees may have been cut short here
                 moved = moved if own != new_own else []
             if "code" not in differing:  # new code names new things, and they are no news
-                yield from (Change(path_text([*path, (label, "")]), what) for label, what in moved)
+                yield from (Change(kind, [*path, (label, "")]) for label, kind in moved)
             if not differing and not moved and (own != new_own or not after or not before):
-                yield Change(path_text(path), "changed")
+                yield Change("changed", path)
 
 
 def _is_machinery(label: str, text: str) -> bool:
@@ -136,7 +155,7 @@ def _is_machinery(label: str, text: str) -> bool:
     return text in (GENERATED, "class object") or (special and not text.startswith(("function", "str")))
 
 
-def path_text(steps: list[tuple[str, str]]) -> str:
+def path_text(steps: list[_Step]) -> str:
     """Labels, each with its node's text, as a path such as `clean -> rules.strip -> global LIMIT`."""
     segments: list[str] = []
     for label, text in steps:

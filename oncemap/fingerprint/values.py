@@ -11,6 +11,7 @@ from typing import Any
 from xxhash import xxh3_128_digest
 
 from oncemap._errors import OncemapError
+from oncemap._wording import type_name
 from oncemap.fingerprint import classes, environment, functions, modules
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import is_path, on_class, own_attributes
@@ -20,7 +21,7 @@ from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide
 from oncemap.fingerprint.tree import scalar_text
-from oncemap.fingerprint.walk import Walk, type_name
+from oncemap.fingerprint.walk import Walk
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _TEXTS = frozenset({str, bytes})

@@ -10,6 +10,7 @@ from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from oncemap._errors import InputError, UnhashableError
+from oncemap._wording import type_name
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.origins import ONCEMAP, Package
 from oncemap.fingerprint.scope import Entry, Scope, package_entry
@@ -35,7 +36,7 @@ class Walk:
         # Attributes that the user's code reads from values it was handed, and those of them not read from `self`.
         self.mentions: set[str] = set()
         self.foreign_mentions: set[str] = set()
-        self.handed: dict[str, list[Any]] = {}  # where it reads each attribute and key, as a symbol and its frame
+        self.handed: dict[str, list[Any]] = {}  # where it reads each attribute and key, as a symbol and its bindings
         self.searched: Counter[str] = Counter()  # how many plain words of each name were tried as parts of paths
         self.opens_any = False  # whether it opens a file by a name that it is handed
         self.assigned: set[str] = set()  # names that it may rebind; "*" for any
@@ -158,10 +159,6 @@ class Walk:
         if type(obj) not in (dict, FunctionType, BuiltinFunctionType):
             lines.append(f'  For every value of this type:    oncemap.register_reducer("{type_name(type(obj))}", ...)')
         raise UnhashableError("\n".join(lines)) from cause
-
-
-def type_name(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}"
 
 
 def _version(walk: Walk, node: Node, package: Package) -> None:

@@ -7,16 +7,17 @@ import sysconfig
 from types import FrameType
 from typing import NamedTuple
 
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from oncemap._errors import PACKAGE
+
 _LIBRARIES = (PACKAGE, "<frozen ", *{sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
 # What these modules do with files is the business of Python, of a log, of a client's credentials or of the cache.
 _HOUSEKEEPING = re.compile(
     r"(_frozen_importlib\w*|importlib\.(_bootstrap\w*|metadata)|zipimport|linecache|inspect|traceback|coverage|logging"
-    r"|filelock|netrc|(aio)?botocore|google\.auth|oncemap\.cache\.(cache|store|upkeep|workers)|oncemap\.fingerprint"
-    r"|oncemap\.inputs\.stamps|oncemap\.adapters\.memo\.arguments)\b"
+    r"|filelock|netrc|(aio)?botocore|google\.auth|oncemap\.cache\.(claims|home|store|upkeep)|oncemap\._api\.cache"
+    r"|oncemap\.engine\.(arguments|workers)|oncemap\.fingerprint|oncemap\.inputs\.stamps)\b"
 )
-_CALLERS = ("oncemap.adapters.memo.step", "oncemap.adapters.snapshot", "oncemap.cache.mapping.caller")
+_CALLERS = ("oncemap.engine.memoize", "oncemap.engine.snapshot", "oncemap.engine.call.caller")
 _OURS = (__name__, "oncemap.inputs.spies")
 
 

@@ -5,7 +5,7 @@ many small files cost one read. Losing one only means that a file is read again.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -43,8 +43,9 @@ _folders: dict[str, _Folder] = {}
 class Keeper:
     """One step's use of one cache's stamps."""
 
-    def __init__(self, records: Records | None) -> None:
-        self._records = records
+    def __init__(self, find_records: Callable[[], Records | None]) -> None:
+        self._find_records = find_records
+        self._records: Records | None = None
         self._used: dict[str, tuple[str, _Folder]] = {}  # by a folder's spelling: its record's name, and itself
 
     @property
@@ -56,6 +57,7 @@ class Keeper:
         if spelling not in self._used:
             name = digest_of("folder", spelling if is_url(spelling) else os.path.abspath(spelling))
             folder = _folders.setdefault(name, _Folder())
+            self._records = self._records or self._find_records()
             if self._records and self._records.url not in folder.saved_at:
                 folder.saved_at[self._records.url] = 0
                 folder.files = _stored(self._records, name) | folder.files
@@ -80,7 +82,7 @@ def _stored(records: Records, name: str) -> dict[str, list[str]]:
     return {}
 
 
-_IN_MEMORY = Keeper(None)
+_IN_MEMORY = Keeper(lambda: None)
 _keeper: ContextVar[Keeper] = ContextVar("oncemap_stamps")
 
 
@@ -91,7 +93,6 @@ def kept_by(keeper: Keeper) -> Iterator[None]:
         yield
     finally:
         _keeper.reset(token)
-        keeper.save()
 
 
 def _locate(path: str, seed: int) -> tuple[_Folder, str]:

@@ -71,9 +71,9 @@ class Watch:
         return (full in self._own and not os.path.isdir(full)) or not self._cleared.isdisjoint(_lineage(full))
 
     def knows(self, path: str) -> bool:
-        """Whether a file is one that the step wrote, or one whose content is recorded."""
+        """Whether a file is one that the step made, or one whose content is recorded."""
         read = (self._full(seen) for aspect, seen in list(self._seen) if aspect == "content")
-        return self.wrote(path) or self._full(path) in read
+        return self.wrote(path) or self._full(path) in self._made or self._full(path) in read
 
     def add_known(self, inputs: Iterable[Input]) -> None:
         """Count the inputs of work that was done for the step, here or earlier."""

@@ -183,7 +183,7 @@ def test_a_result_moves_to_another_cache(reviews, cache_dir, tmp_path):
 def test_unchanged_files_are_not_read_again(reviews, monkeypatch):
     reviews.save_to_disk("saved", num_shards=2)
     om.map(datasets.load_from_disk("saved"), size)
-    monkeypatch.delattr("oncemap.adapters.hf.reading.ingest")
+    monkeypatch.delattr("oncemap.engine.conversion.ingest")
     assert (
         computes_nothing(datasets.load_from_disk("saved").shuffle(seed=0), size)[:]
         == (reviews.shuffle(seed=0).map(size)[:])

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import oncemap as om
-from oncemap.adapters import images
+from oncemap.table import images
 
 datasets = pytest.importorskip("datasets")
 pd = pytest.importorskip("pandas")

@@ -8,7 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import oncemap as om
-from oncemap.adapters.files import columnar, find, read_tables
+from oncemap.adapters.files import columnar, find
+from oncemap.adapters.files.options import Options
+from oncemap.adapters.files.reading import read_parts
 
 TABLE = pa.table({"n": range(200), "text": [f"row {number}" for number in range(200)]})
 
@@ -50,7 +52,7 @@ def test_a_damaged_parquet_page(refusal):
 @pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.csv", "a.jsonl", "a.json"])
 def test_reading_streams(small_blocks, name):
     om.dataset(TABLE).write(name)
-    sizes = [table.num_rows for table in read_tables(find(name))]
+    sizes = [part.table.num_rows for _, part in read_parts(find(name), Options())]
     assert sum(sizes) == 200
     assert max(sizes) < 50
 

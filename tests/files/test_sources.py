@@ -130,8 +130,8 @@ def test_finding_a_local_file_imports_nothing_heavy(save, script):
     save("d/a.csv", "a\n")
     source = """
         import sys
-        from oncemap.adapters.files import find
-        [source.digest() for source in find(["d", "d/*.csv", "d/a.csv"])]
+        from oncemap.inputs.finding import data_files, place_of
+        [file.digest() for name in ("d", "d/*.csv", "d/a.csv") for file in data_files(place_of(name))]
         print([name for name in ("fsspec", "pyarrow", "numpy") if name in sys.modules])
     """
     assert script(source).stdout.strip() == "[]"

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oncemap as om
-from oncemap.adapters.files import write_tables
+from oncemap.adapters.files.writing import write_tables
 
 TABLE = pa.table(
     {

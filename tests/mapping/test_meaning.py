@@ -130,7 +130,7 @@ def test_columns_handed_back_keep_their_type_and_take_no_space(form, batched):
     data = om.dataset(TYPED)
     result = data.map(lambda x: [x][0], batched=batched, batch_format=form)
     assert result.to_arrow().equals(TYPED)
-    assert result._frame.refs == data._frame.refs
+    assert result._manifest.refs == data._manifest.refs
 
 
 @pytest.mark.parametrize("batched", [False, True])

@@ -140,7 +140,7 @@ def test_many_increments_leave_few_objects():
     for size in range(1, 41):
         assert run("row", ROWS[:size]) == [f"text {size - 1}"]
     result = om.dataset(ROWS[:40]).map(by_row)
-    assert len(result.select_columns("n")._frame.refs) <= 4
+    assert len(result.select_columns("n")._manifest.refs) <= 4
     assert run("row", ROWS[:40][::-1]) == []
 
 
@@ -148,7 +148,7 @@ def test_a_lost_shard_is_recomputed_alone():
     run("row", ROWS[:50])
     run("row", ROWS)
     result = om.dataset(ROWS).map(by_row).select_columns("n")
-    os.remove(result._frame.store.path(result._frame.refs[-1]))
+    os.remove(result._manifest.store.path(result._manifest.refs[-1]))
     assert len(run("row", ROWS)) == 45
 
 

@@ -198,7 +198,7 @@ def test_a_step_that_changes_its_argument_always_runs():
 
     for _ in range(2):
         values = np.zeros(2)
-        with pytest.warns(UserWarning, match=r'(?s)argument values.*ignore=\["values"\]'):
+        with pytest.warns(UserWarning, match=r'(?s)argument values.*ignore=\["values'):
             assert shifted(values) == 2
         assert values.tolist() == [1, 1]
 

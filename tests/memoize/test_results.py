@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import oncemap as om
-from oncemap.adapters.memo.packing import Packer, Unpacker
+from oncemap.engine.packing.packer import Packer, Unpacker
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -244,7 +244,7 @@ class Model:
     weight: int
 
 
-class Frame(pd.DataFrame):
+class Manifest(pd.DataFrame):
     pass
 
 
@@ -257,7 +257,7 @@ def holds_itself():
 REFUSED = {
     r"result\['models'\]\[1\] is a .*Model": lambda: {"models": [0, Model(1)]},
     r"result\['a'\]\[0\] is a .*Model": lambda: pd.DataFrame({"a": [Model(1)]}),
-    "result is a .*Frame": lambda: Frame({"a": [1]}),
+    "result is a .*Manifest": lambda: Manifest({"a": [1]}),
     "result is a generator": lambda: (row for row in [1]),
     "result is a .*LazyFrame": lambda: pl.LazyFrame({"a": [1]}),
     "Polars column of Object": lambda: pl.Series([Model(1)], dtype=pl.Object),

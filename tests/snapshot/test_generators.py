@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-import json
+import os
 import pickle
 import subprocess
 import sys
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 import oncemap as om
-from oncemap.adapters.snapshot import claims, replay
+from oncemap.engine.snapshot import replay
 
 
 @pytest.fixture
@@ -241,18 +241,10 @@ def test_a_dead_writer_is_replaced(writer, script):
     assert [reads_source(script), reads_source(script)] == [True, False]
 
 
-def test_the_claim_of_another_machine_expires(numbers, made, cache_dir, monkeypatch):
-    peek = iter(om.snapshot(numbers))
-    next(peek)
-    (path,) = (cache_dir / "v1" / "tmp").iterdir()
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"host": "elsewhere", "token": "theirs"}))
-    peek.close()
-    assert values(om.snapshot(numbers)) == values(om.snapshot(numbers))
-    assert len(made) == 13
-    later = time.time() + claims.EXPIRY_SECONDS + 1
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert values(om.snapshot(numbers)) == values(om.snapshot(numbers))
-    assert (len(made), path.exists()) == (19, False)
+def test_a_writer_that_has_stalled_is_passed(writer, script, cache_dir):
+    (claim,) = (cache_dir / "v1" / "locks").iterdir()
+    os.utime(claim, (0, time.time() - 121))
+    assert [reads_source(script), reads_source(script)] == [True, False]
 
 
 def test_a_remote_cache(numbers, made, tmp_path):

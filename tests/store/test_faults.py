@@ -15,8 +15,8 @@ import pyarrow as pa
 import pytest
 
 import oncemap as om
-from oncemap.cache.mapping import collector
 from oncemap.cache.store import store as store_module
+from oncemap.engine.map import collector
 
 ROWS = 300
 EXPECTED = [{"x": x, "y": 2 * x} for x in range(ROWS) if x % 2]
@@ -253,11 +253,11 @@ def test_a_record_cannot_point_outside_the_cache(tmp_path, age, target):
     outside = [tmp_path / f"outside{suffix}" for suffix in (".arrow", ".json")]
     for path in outside:
         path.write_text("mine")
-    manifest = store.read("manifests", digest)
+    manifest = store.manifests.read(digest)
     manifest["groups"][0][0][0][0] = target
-    store.write("manifests", digest, manifest)
+    store.manifests.write(digest, manifest)
     pointing = {"objects": [[target, 4, 1]], "segments": [f"calls/{target}.arrow"], "stamps": [target], "key": target}
-    store.write("entries", entry, store.read("entries", entry) | pointing)
+    store.entries.write(entry, store.entries.read(entry) | pointing)
     for use in (lambda: om.load(digest), lambda: store.get(store_module.Ref(target, 4, 1))):
         with pytest.raises(om.CacheError, match="not a digest"):
             use()

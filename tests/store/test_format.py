@@ -108,7 +108,7 @@ def test_iterating_keeps_few_maps_and_no_descriptors(cache_dir, monkeypatch):
     monkeypatch.setattr(ingest, "SHARD_BYTES", 2**18)
     monkeypatch.setattr(objects, "_MAX_OPEN", 8)
     data = om.dataset({"x": [number.to_bytes(2) * 2**17 for number in range(300)]})
-    assert len(data._frame.refs) == 300
+    assert len(data._manifest.refs) == 300
     descriptors, maps = len(os.listdir("/proc/self/fd")), []
     for number, row in enumerate(data):
         assert row["x"][:2] == number.to_bytes(2)

@@ -45,7 +45,7 @@ WORK = {
     "snapshot": lambda: list(om.snapshot(functools.partial(range, 3), **ANY_PYTHON)),
 }
 OURS = {
-    **{name: getattr(om, name) for name in om.__all__ if not name.endswith("Error")},
+    **{name: getattr(om, name) for name in GOLDEN["ours"] if name in om.__all__},
     "a method": om.Dataset.map,
     "a cache": om.Cache("anywhere"),
     "workers": om.Workers(2),

@@ -12,9 +12,9 @@ import pytest
 
 import oncemap as om
 from oncemap.cache import ingest
-from oncemap.cache.mapping import collector
 from oncemap.cache.store import holds
 from oncemap.cache.store.files import LocalFiles
+from oncemap.engine.map import collector
 
 DATA = {"x": list(range(300))}
 DOUBLED = [2 * x for x in DATA["x"]]
@@ -189,12 +189,12 @@ def test_maps_and_reads_survive_constant_collection(fork):
 
 def test_a_lease_does_not_grow_with_the_handles_that_have_gone(files):
     kept = om.dataset(DATA)
-    store = kept._frame.store
+    store = kept._manifest.store
     for number in range(20_000):
         store.hold_names(threading.Event(), [f"{number:032x}"])
     (lease,) = files("holds")
     assert lease.stat().st_size < 200_000
-    assert holds._replay(lease) == {kept.digest, *(ref.digest for ref in kept._frame.refs)}
+    assert holds._replay(lease) == {kept.digest, *(ref.digest for ref in kept._manifest.refs)}
 
 
 def test_a_hit_works_where_no_lease_can_be_written(cache_dir, clear):

@@ -16,8 +16,8 @@ import pytest
 
 import oncemap as om
 from oncemap.cache import ingest
-from oncemap.cache.mapping import collector
 from oncemap.cache.store.objects import open_tables
+from oncemap.engine.map import collector
 
 ROWS = 400
 DOUBLED = [2 * x for x in range(ROWS)]
@@ -140,7 +140,7 @@ def test_the_local_tier_stays_bounded_while_more_is_read(machine, monkeypatch):
     values = [random.Random(seed).randbytes(10_000) for seed in range(30)]
     digest = om.dataset({"x": values}, cache=machine()).digest
     data = om.load(digest, cache=(cache := machine(local_max_size="70kB")))
-    lent = Path(data._frame.store.path(data._frame.refs[0]))
+    lent = Path(data._manifest.store.path(data._manifest.refs[0]))
     for number in [*range(30), 5]:
         assert data[number]["x"] == values[number]
         assert sum(path.stat().st_size for path in copies(cache)) <= 70_000

@@ -1,7 +1,7 @@
 """Files in and out: find them, stream them as Arrow tables, and write tables back.
 
-    find -> sources.py, formats.py      which files, and whether they changed
-    read -> reading.py                  options.py; widening.py keeps one schema over all files
+    find -> sources.py, formats.py      which files, in which format
+    read -> reading.py                  options.py
               columnar.py               Parquet, Arrow
               delimited.py              CSV, TSV: dialect.py splits rows, layout.py finds the header, cells.py the types
               jsonrows.py               JSON, JSON Lines: scanner.py walks a document, jsoncolumns.py makes columns
@@ -9,44 +9,34 @@
               streams.py                under all of them: decompression, encodings, lines
     write -> writing.py, rendering.py, atomic.py
 
-A cache hit needs only `find`, so the readers, pyarrow and fsspec are imported on use.
+A hit needs only `find`, so the readers are imported on use.
 """
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+from oncemap._digests import digest_of
+from oncemap.adapters.files.sources import find
+from oncemap.cache.home import Home
+from oncemap.cache.manifest import Manifest
+from oncemap.engine.conversion import Conversion
+from oncemap.fingerprint import key
 
-from oncemap.adapters.files.sources import Source, find
-
-if TYPE_CHECKING:
-    import os
-    from collections.abc import Iterable, Iterator, Mapping, Sequence
-
-    import pyarrow as pa
-
-__all__ = ["READER_VERSION", "Source", "find", "read_tables", "write_tables"]
-
-# Part of the key of every read. Raise it whenever the same bytes and options could give other rows.
-READER_VERSION = 2
+_READER_VERSION = 2  # Raise it whenever the same bytes and options could give other rows.
 
 
-def read_tables(sources: Sequence[Source], **options: Any) -> Iterator[pa.Table]:
-    """Stream the rows of all sources in order, as at least one table. The tables widen to one schema."""
-    from oncemap.adapters.files import reading
+def read_files(home: Home, paths: Any, format: str | None, options: dict[str, Any]) -> Manifest:
+    sources = find(paths, format=format, storage_options=options.pop("storage_options", None))
+    keyed = [str(key(dict(sorted(options.items()))))] if options else []
 
-    return reading.read(sources, options)
+    def digest() -> str:
+        contents = [(source.digest(), source.format, source.compression) for source in sources]
+        return digest_of("source", _READER_VERSION, contents, *keyed)
 
+    name = sources[0].name + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
+    step = Conversion(home, name, digest, files=[source.name for source in sources])
+    with step.cycle() as missed:
+        if missed:
+            from oncemap.adapters.files import reading
 
-def write_tables(
-    tables: Iterable[pa.Table],
-    schema: pa.Schema,
-    path: str | os.PathLike[str],
-    *,
-    format: str | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-    **options: Any,
-) -> None:
-    """Stream tables to one file, which appears whole or not at all."""
-    from oncemap.adapters.files import writing
-
-    writing.write(tables, schema, path, format, storage_options, options)
+            step.manifest = reading.store_rows(step.store, sources, options)
+    return step.manifest

@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 
 from oncemap._errors import InputError
 from oncemap.adapters.files.options import Options
-from oncemap.adapters.files.parts import excerpt, first_failure
-from oncemap.cache.types import Mismatch, conform
-from oncemap.cache.values import to_array
+from oncemap.adapters.files.parts import excerpt
+from oncemap.table.types import Mismatch, conform, first_failure
+from oncemap.table.values import to_array
 
 _EXACT_INTEGERS = 2**53
 
@@ -198,7 +198,7 @@ def convert(column: pa.ChunkedArray, name: str, reading: Reading, place: Callabl
     try:
         return reading.convert(column)
     except pa.ArrowException:
-        row = first_failure(len(column), lambda count: reading.convert(column[:count]), (pa.ArrowException,))
+        row, _ = first_failure(len(column), lambda count: reading.convert(column[:count]), pa.ArrowException)
         value = excerpt(column[row].as_py()) if len(column) else "text"
         remedy = "pass decimal= or thousands="
         if pa.types.is_temporal(reading.type):

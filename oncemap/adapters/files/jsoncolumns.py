@@ -15,8 +15,8 @@ from oncemap.adapters.files import cells, parts
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
-from oncemap.cache.types import Mismatch
-from oncemap.cache.values import to_array
+from oncemap.table.types import Mismatch, first_failure
+from oncemap.table.values import to_array
 
 MAX_CELLS = 8_000_000  # In one table. With many keys that most rows lack, cells far outnumber bytes.
 TOO_MANY_KEYS = f"the objects have more than the limit of {parts.MAX_KEYS:,} different keys"
@@ -39,7 +39,7 @@ def convert(source: Source, rows: list[Row], options: Options) -> Iterator[Part]
     try:
         _, size = _measure(objects, 0)
     except _PastLimit as limit:
-        row = parts.first_failure(len(rows), lambda count: _measure(objects[:count], 0), (_PastLimit,))
+        row, _ = first_failure(len(rows), lambda count: _measure(objects[:count], 0), _PastLimit)
         raise past_limit(place(row), str(limit)) from None
     if size > MAX_CELLS and len(rows) > 1:
         yield from convert(source, rows[: len(rows) // 2], options)
@@ -72,8 +72,12 @@ def past_limit(place: str, cause: str) -> InputError:
     return InputError(f'{place}: {cause}. Pass dtype={{column: "string"}} to keep that column as JSON text.')
 
 
-def count_keys(type: pa.DataType) -> int:
-    return sum(pa.types.is_struct(type) + count_keys(type.field(index).type) for index in range(type.num_fields))
+def keys_in(type: pa.DataType, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The path of each key, at all levels."""
+    for field in map(type.field, range(type.num_fields)):
+        if pa.types.is_struct(type):
+            yield (*above, field.name)
+        yield from keys_in(field.type, (*above, field.name) if pa.types.is_struct(type) else above)
 
 
 def _prepared(source: Source, row: Row, options: Options) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.scanner import Scanner
 from oncemap.adapters.files.sources import Source
 from oncemap.adapters.files.streams import Block
-from oncemap.cache.types import Mismatch, common_schema
+from oncemap.table.types import Mismatch, common_schema
 
 _SAMPLE_BYTES = 1 << 16
 
@@ -185,7 +185,7 @@ def _quick_part(source: Source, block: Block, schema: pa.Schema) -> Part | None:
         if not all(line.startswith(b"{") and line.endswith(b"}") for line in lines):
             return None
         data, count = b"\n".join(lines), len(lines)
-    if not count or count * jsoncolumns.count_keys(pa.struct(schema)) > jsoncolumns.MAX_CELLS:
+    if not count or count * len(set(jsoncolumns.keys_in(pa.struct(schema)))) > jsoncolumns.MAX_CELLS:
         return None
     try:
         table = pa.json.read_json(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from oncemap.adapters.columns import no_columns
+from oncemap.table.arrays import no_columns
 
 BLOCK_BYTES = 8 << 20
 MAX_ROW_BYTES = 256 << 20
@@ -25,19 +25,6 @@ class Part(NamedTuple):
 def table_of(columns: Mapping[str, pa.Array], rows: int) -> pa.Table:
     """A table that keeps its number of rows even with no columns."""
     return pa.table(columns) if columns else no_columns(rows)
-
-
-def first_failure(count: int, attempt: Callable[[int], object], errors: tuple[type[Exception], ...]) -> int:
-    """The row at fault, given that `attempt(n)` tries the first `n` rows and `attempt(count)` fails."""
-    good, bad = 0, count
-    while bad - good > 1:
-        middle = (good + bad) // 2
-        try:
-            attempt(middle)
-            good = middle
-        except errors:
-            bad = middle
-    return good
 
 
 def excerpt(value: object) -> str:

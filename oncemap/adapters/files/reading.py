@@ -11,26 +11,64 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import cells, columnar, delimited, jsonrows, plaintext
+from oncemap.adapters.files import cells, columnar, delimited, jsoncolumns, jsonrows, parts, plaintext
 from oncemap.adapters.files.options import Options, parse
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
-from oncemap.adapters.files.widening import Widening
-from oncemap.cache.types import Mismatch, conform, family
+from oncemap.cache.ingest import storable, store_tables
+from oncemap.cache.manifest import Manifest
+from oncemap.cache.store.store import Store
+from oncemap.table.types import Mismatch, common_type, conform, depth, family, first_failure
+from oncemap.table.values import to_array
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read(sources: Sequence[Source], given: Mapping[str, Any]) -> Iterator[pa.Table]:
-    return _tables(sources, parse(given, (source.format for source in sources)))
+def store_rows(store: Store, sources: Sequence[Source], given: Mapping[str, Any]) -> Manifest:
+    options = parse(given, (source.format for source in sources))
+    try:
+        return store_tables(store, (part.table for _, part in read_parts(sources, options))).held()
+    except Mismatch as error:
+        raise _conflict(sources, options, error) from None
 
 
-def _tables(sources: Sequence[Source], options: Options) -> Iterator[pa.Table]:
+def _conflict(sources: Sequence[Source], options: Options, error: Mismatch) -> InputError:
+    """Say which line a row came from. That is found by reading again, since it may lie far behind."""
+    name, row = error.column or "", error.row or 0
+    earlier, origin = pa.null(), sources[0]
+    for source, (table, place) in read_parts(sources, options):
+        column = table[name] if name in table.column_names else pa.nulls(len(table))
+        origin = source if earlier == pa.null() else origin
+        try:
+            earlier = common_type(earlier, storable(column.type))
+        except Mismatch:
+            where = source.name
+            if len(column) and source.format not in ("parquet", "arrow"):
+                where = place(_first_of_another_type(column, earlier))
+            return jsoncolumns.conflict(
+                where, name, f"{error} in {'earlier rows' if origin is source else origin.name}"
+            )
+        if 0 <= row < len(table):
+            value = excerpt(column[row].as_py())
+            return jsoncolumns.conflict(place(row), name, f"other rows give it a type that cannot hold {value}")
+        row -= len(table)
+    return jsoncolumns.conflict(sources[0].name, name, str(error))
+
+
+def _first_of_another_type(column: pa.ChunkedArray, earlier: pa.DataType) -> int:
+    def attempt(count: int) -> None:
+        common_type(earlier, to_array(column[:count].to_pylist()).type)
+
+    return first_failure(len(column), attempt, Mismatch)[0]
+
+
+def read_parts(sources: Sequence[Source], options: Options) -> Iterator[tuple[Source, Part]]:
+    """The rows of all sources in order, as at least one part."""
     read_delimited = delimited.reader([source for source in sources if source.format in ("csv", "tsv")], options)
     readers = {"csv": read_delimited, "tsv": read_delimited, "json": jsonrows.read, "jsonl": jsonrows.read}
     readers |= {"parquet": columnar.read, "arrow": columnar.read, "text": plaintext.read}
     partitions = _partitions(sources, options)
-    widening = Widening()
+    json_keys: set[tuple[str, ...]] = set()
     present: dict[str, None] = {}
     rows = 0
     for index, source in enumerate(sources):
@@ -45,8 +83,13 @@ def _tables(sources: Sequence[Source], options: Options) -> Iterator[pa.Table]:
             present |= dict.fromkeys(table.column_names)
             rows += table.num_rows
             part = _as_asked(Part(table, place), options)
-            widening.add(part, source)
-            yield part.table
+            if depth(pa.struct(part.table.schema)) > parts.MAX_DEPTH + 1:
+                raise InputError(f"{source.name}: its types are nested deeper than the limit of {parts.MAX_DEPTH}.")
+            if source.format in ("json", "jsonl"):
+                json_keys.update(jsoncolumns.keys_in(pa.struct(part.table.schema)))
+                if len(json_keys) > parts.MAX_KEYS:
+                    raise jsoncolumns.past_limit(place(0), jsoncolumns.TOO_MANY_KEYS)
+            yield source, part
     asked = {"columns": options.columns or (), "dtype": options.dtype if isinstance(options.dtype, Mapping) else ()}
     for option, names in asked.items() if rows else ():
         if missing := [name for name in names if name not in present and options.wants(name)]:
@@ -57,8 +100,8 @@ def _tables(sources: Sequence[Source], options: Options) -> Iterator[pa.Table]:
 def _all_columns(source: Source, options: Options) -> list[str]:
     """For a message: the first columns that the file gives when none are left out."""
     try:
-        tables = _tables([source], replace(options, columns=None, dtype=None))
-        return next((table.column_names for table in tables if table.num_columns), [])
+        every = read_parts([source], replace(options, columns=None, dtype=None))
+        return next((part.table.column_names for _, part in every if part.table.num_columns), [])
     except InputError:
         return []
 

@@ -28,14 +28,16 @@ _OPTIONS = {
 }
 
 
-def write(
+def write_tables(
     tables: Iterable[pa.Table],
     schema: pa.Schema,
     path: object,
-    format: str | None,
-    storage_options: Mapping[str, Any] | None,
-    given: Mapping[str, Any],
+    *,
+    format: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **given: Any,
 ) -> None:
+    """Stream tables to one file, which appears whole or not at all."""
     path = as_name(path)
     name = public(path)
     format, compression = formats.resolve(path, format)

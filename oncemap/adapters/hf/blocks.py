@@ -1,7 +1,7 @@
 """Objects as the memory-mapped blocks that ``datasets`` makes its tables of, and such blocks as objects again.
 
 A block is a file and a list of steps to replay on it. ``datasets`` copies that list into every table that it derives,
-and pickles it, so our first step carries the handle that keeps the object from clean-up.
+and pickles it, so our first step carries the manifest that keeps the object from clean-up.
 """
 
 import os
@@ -12,7 +12,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from oncemap._digests import digest_of
-from oncemap.cache.dataset import Dataset
+from oncemap.cache.manifest import Manifest
 from oncemap.cache.rows import Piece
 from oncemap.cache.store.store import Ref
 
@@ -20,26 +20,29 @@ from oncemap.cache.store.store import Ref
 class _Chosen(list[str]):
     """The argument of a block's first step: the stored columns that it shows."""
 
-    def __init__(self, names: Iterable[str], owner: Dataset, ref: Ref) -> None:
+    def __init__(self, names: Iterable[str], owner: Manifest, ref: Ref) -> None:
         super().__init__(names)
-        self.owner, self.ref = owner, ref
+        self.owner, self.ref = owner.held(), ref
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Chosen, (list(self), self.owner, self.ref)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
 
-def to_block(owner: Dataset, piece: Piece, stored: dict[str, str]) -> Any:
+def to_block(owner: Manifest, piece: Piece, stored: dict[str, str]) -> Any:
     """Some rows of an object. ``stored`` gives the stored name of each column to show."""
     from datasets.table import MemoryMappedTable
 
-    store, chosen = owner._frame.store, _Chosen(stored.values(), owner, piece.ref)
+    store, chosen = owner.store, _Chosen(stored.values(), owner, piece.ref)
     replays: list[Any] = [
         ("select", (chosen,), {}),
         ("rename_columns", (list(stored),), {}),
         ("slice", (piece.start, piece.stop - piece.start), {}),
     ]
     table = MemoryMappedTable._apply_replays(store.get(piece.ref), replays)
-    return MemoryMappedTable(table, _link(store.path(piece.ref), owner._frame.digest), replays)
+    return MemoryMappedTable(table, _link(store.path(piece.ref), owner.digest), replays)
 
 
 def _link(path: str, folder_name: str) -> str:
@@ -62,13 +65,13 @@ def blocks_of(table: Any) -> list[list[Any]]:
     return getattr(table, "blocks", None) or [[table]]
 
 
-def from_block(block: Any) -> tuple[Dataset, Piece, dict[str, str]] | None:
+def from_block(block: Any) -> tuple[Manifest, Piece, dict[str, str]] | None:
     """What ``to_block`` would make this block of, or None if it is not ours or a step changed its values."""
     replays = getattr(block, "replays", None)
     chosen = replays[0][1][0] if replays and replays[0][1] else None
     if not replays or not isinstance(chosen, _Chosen):
         return None
-    types = _types(chosen.owner._frame.store.get(chosen.ref).schema)
+    types = _types(chosen.owner.store.get(chosen.ref).schema)
     start, names = 0, pa.table([[name] for name in chosen], names=list(chosen))  # one row: where each column came from
     for step, args, kwargs in replays[1:]:
         if step == "slice":

@@ -1,44 +1,42 @@
 """Calling a function with its rows in a dataset's set format, as that dataset's own ``map`` would."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from oncemap.adapters import images
-from oncemap.cache.mapping.job import name_of
-from oncemap.cache.options import Options
-from oncemap.cache.wrapper import Configured
+from oncemap.engine.options import MapOptions
+from oncemap.engine.wrapper import Configured, is_async, name_of
 from oncemap.fingerprint import Recipe, columns_read
+from oncemap.table import images
 
 _TABLES = ("arrow", "pandas", "polars")
 
 
-def formatted(data: Any, function: Callable[..., Any], options: Options) -> Configured[..., Any]:
+def formatted(data: Any, function: Callable[..., Any], options: MapOptions) -> Configured[..., Any]:
     """A transform that takes Arrow columns, formats them and calls the function."""
     kind, columns = data.format["type"], tuple(data.column_names)
-    names = options.input_columns
+    names = options["input_columns"]
     if names is None and kind not in (*_TABLES, "custom"):
-        read = columns_read(function, options.fn_kwargs or {}) or ()
+        read = columns_read(function, options["fn_kwargs"] or {}) or ()
         names = tuple(sorted(name for name in columns if name in read))
     names = names or columns
-    removed = options.remove_columns
+    removed = options["remove_columns"] or ()
     if kind in _TABLES:  # what the function returns is then the whole result
         removed = tuple(dict.fromkeys((*removed, *columns)))
-    wrapper = _AsyncFormatted if inspect.iscoroutinefunction(function) else _Formatted
-    changed = options._replace(batch_format="arrow", input_columns=names, remove_columns=removed)
+    wrapper = _AsyncFormatted if is_async(function) else _Formatted
+    changed = options | {"batch_format": "arrow", "input_columns": names, "remove_columns": removed}
     return Configured(wrapper(function, data, names, options), changed)
 
 
 class _Formatted:
-    def __init__(self, function: Callable[..., Any], data: Any, names: tuple[str, ...], options: Options) -> None:
+    def __init__(self, function: Callable[..., Any], data: Any, names: Sequence[str], options: MapOptions) -> None:
         self.__qualname__ = name_of(function)
         self.function, self.names, self.features = function, names, data.features
         self.kind, self.settings = data.format["type"], data.format["format_kwargs"]
-        self.query, self.spread = "batch" if options.batched else "row", options.input_columns is not None
+        self.query, self.spread = "batch" if options["batched"] else "row", options["input_columns"] is not None
 
     def __oncemap_key__(self) -> Recipe:
         """Features are not here: those that change what the function sees are in the key of each call."""

@@ -5,28 +5,28 @@ from typing import Any
 
 from oncemap.adapters.hf.reading import from_hf
 from oncemap.adapters.hf.view import to_hf
-from oncemap.cache.cache import Cache
-from oncemap.cache.options import MapOptions
-from oncemap.cache.wrapper import configuration
+from oncemap.cache.home import Home
+from oncemap.engine.map.step import Map
+from oncemap.engine.options import MapOptions, updated
+from oncemap.engine.wrapper import configuration
 
 
-def map_hf(data: Any, function: Callable[..., Any], cache: Cache, given: MapOptions) -> Any:
+def map_hf(data: Any, function: Callable[..., Any], home: Home, given: MapOptions) -> Any:
     import datasets
 
     if isinstance(data, datasets.DatasetDict):
-        return type(data)({split: map_hf(part, function, cache, given) for split, part in data.items()})
-    source = from_hf(data, cache)
-    plain, attached = configuration(function)
-    options = attached.updated(given)
-    if data.format["type"] and options.batch_format == "python" and "batch_format" not in given and callable(plain):
+        return type(data)({split: map_hf(part, function, home, given) for split, part in data.items()})
+    original = from_hf(data, home)
+    plain, attached = configuration(function, "map")
+    options = updated(attached, given)
+    if data.format["type"] and options["batch_format"] == "python" and "batch_format" not in given:
         from oncemap.adapters.hf.formatted import formatted
 
-        result = source.map(formatted(data, plain, options))
-    else:
-        result = source.map(function, **given)
-    if isinstance(options.schema, datasets.Features) and set(options.schema) == set(result.column_names):
-        result = result.select_columns(list(options.schema))
-    return _in_format_of(data, to_hf(result, data.info, data.split))
+        function, given = formatted(data, plain, options), {}
+    result, _ = Map(home, original, "map", function, given).run()
+    if isinstance(options["schema"], datasets.Features) and set(options["schema"]) == set(result.columns):
+        result = result.only(options["schema"])
+    return _in_format_of(data, to_hf(result, home, data.info, data.split))
 
 
 def _in_format_of(data: Any, result: Any) -> Any:

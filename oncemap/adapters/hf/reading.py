@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,34 +12,40 @@ from xxhash import xxh3_128_hexdigest
 
 from oncemap._digests import digest_of
 from oncemap._errors import InputError, UnhashableError
-from oncemap.adapters import features
 from oncemap.adapters.hf.blocks import blocks_of, from_block
-from oncemap.adapters.media import MediaCodec
-from oncemap.cache import entries
-from oncemap.cache.cache import Cache
-from oncemap.cache.dataset import Dataset
-from oncemap.cache.frame import Column, Frame
-from oncemap.cache.ingest import ingest, storable
-from oncemap.cache.rows import Piece, Positions, Rows
+from oncemap.cache.home import Home
+from oncemap.cache.ingest import storable
+from oncemap.cache.manifest import Column, Manifest
+from oncemap.cache.rows import Piece, Rows
 from oncemap.cache.store.store import Store
+from oncemap.engine.conversion import Conversion, copy_in
+from oncemap.engine.modes import open_store
 from oncemap.inputs.local import stat_stamp
+from oncemap.table import features
+from oncemap.table.arrays import Positions
 
 
-def from_hf(data: Any, cache: Cache) -> Dataset:
-    data, store = _one_table(data), cache._open()
+def from_hf(data: Any, home: Home) -> Manifest:
+    data = _one_table(data)
     order = None if data._indices is None else data._indices.column(0).to_numpy().astype(np.int64)
-    stamp = used = None
-    frame = _ours(store, data.data) or _recalled(store, stamp := _stamp(data))
-    if frame is None and order is not None and len(distinct := np.unique(order)) < len(data.data):
-        used, order = distinct, distinct.searchsorted(order)
-        frame = _recalled(store, stamp := stamp and digest_of(stamp, xxh3_128_hexdigest(used.tobytes())))
-    stored = frame or _copied(store, data, used, stamp)
+    stored = _ours(open_store(home), data.data)
+    if stored is None:
+        stored, order = _copied(data, order, home)
     fields = (field.with_type(storable(field.type)) for field in features.from_features(data.features))
     shown = stored.with_columns(stored.columns[field.name]._replace(field=field) for field in fields)
-    result = Dataset(cache, shown if order is None else shown.select(order), MediaCodec())
-    if frame is None:
-        cache._written()
-    return result
+    return (shown if order is None else shown.select(order)).held()
+
+
+def _copied(data: Any, order: Positions | None, home: Home) -> tuple[Manifest, Positions | None]:
+    """All the rows if they are stored already, or else those that are used, with the order that chooses among them."""
+    name, stamp, used = data.info.dataset_name or "datasets.Dataset", _stamp(data), None
+    if stamp and (stored := Conversion(home, name, partial(str, stamp)).stored()):
+        return stored, order
+    if order is not None and len(distinct := np.unique(order)) < len(data.data):
+        used, order = distinct, distinct.searchsorted(order)
+        stamp = stamp and digest_of(stamp, xxh3_128_hexdigest(used.tobytes()))
+    tables = _tables(data.data.table.replace_schema_metadata(), used)
+    return Conversion(home, name, partial(str, stamp)).run(tables) if stamp else copy_in(home, name, tables), order
 
 
 def _one_table(data: Any) -> Any:
@@ -56,7 +63,7 @@ def _one_table(data: Any) -> Any:
     return data
 
 
-def _ours(store: Store, table: Any) -> Frame | None:
+def _ours(store: Store, table: Any) -> Manifest | None:
     """A table that ``to_hf`` made, or that ``datasets`` has since only cut up, joined or renamed."""
     pieces: dict[str, list[Piece]] = {name: [] for name in table.column_names}
     stored: dict[str, str] = {}
@@ -64,8 +71,8 @@ def _ours(store: Store, table: Any) -> Frame | None:
         if (found := from_block(block)) is None:
             return None
         owner, piece, names = found
-        if owner._frame.store.files.url != store.files.url:
-            store.copy(piece.ref, owner._frame.store)
+        if owner.store.files.url != store.files.url:
+            store.copy(piece.ref, owner.store)
         for name, old in names.items():
             if stored.setdefault(name, old) != old or block.schema.field(name).type != table.schema.field(name).type:
                 return None
@@ -74,7 +81,7 @@ def _ours(store: Store, table: Any) -> Frame | None:
     if len(stored) < len(pieces) or any(len(rows) != len(table) for rows in groups.values()):
         return None
     columns = (Column(field, stored[field.name], groups[tuple(pieces[field.name])]) for field in table.schema)
-    return Frame(store, columns, len(table))
+    return Manifest(store, columns, len(table))
 
 
 def _extend(pieces: list[Piece], piece: Piece) -> None:
@@ -106,18 +113,6 @@ def _memory_maps() -> str:
     with suppress(OSError), open("/proc/self/maps", "rb") as file:
         return os.fsdecode(file.read())
     return ""
-
-
-def _recalled(store: Store, stamp: str | None) -> Frame | None:
-    record = entries.recall(store, stamp) if stamp else None
-    return entries.stored_frame(store, record["dataset"]) if record else None
-
-
-def _copied(store: Store, data: Any, used: Positions | None, stamp: str | None) -> Frame:
-    name = data.info.dataset_name or "datasets.Dataset"
-    frame = ingest(store, _tables(data.data.table.replace_schema_metadata(), used), name)
-    entries.remember(store, stamp or frame.digest, "source", name, frame)
-    return frame
 
 
 def _tables(table: pa.Table, used: Positions | None) -> Iterator[pa.Table]:

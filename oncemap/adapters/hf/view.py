@@ -9,36 +9,35 @@ import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import InputError
-from oncemap.adapters import features
-from oncemap.adapters.extras import require
+from oncemap._extras import require
 from oncemap.adapters.hf.blocks import to_block
-from oncemap.cache import entries
-from oncemap.cache.dataset import Dataset
-from oncemap.cache.frame import Column, Frame
-from oncemap.cache.ingest import ingest
+from oncemap.cache.home import Home
+from oncemap.cache.manifest import Column, Manifest
 from oncemap.cache.rows import get_positions
 from oncemap.cache.store.store import Store
-from oncemap.cache.types import conform_table
+from oncemap.engine.conversion import Conversion
+from oncemap.table import features
+from oncemap.table.types import conform_table
 
 
-def to_hf(dataset: Dataset, info: Any = None, split: Any = None) -> Any:
+def to_hf(manifest: Manifest, home: Home, info: Any = None, split: Any = None) -> Any:
     datasets = require("datasets", "to_hf")
     info = datasets.DatasetInfo() if info is None else info.copy()
-    info.features = datasets.Features({field.name: _feature(field) for field in dataset.schema})
+    info.features = datasets.Features({field.name: _feature(field) for field in manifest.schema})
     schema, indices = info.features.arrow_schema, None
-    if len(dataset) and schema.names:
-        shown = _showable(dataset, schema)
+    if manifest.length and schema.names:
+        shown = _showable(manifest, home, schema)
         concat, sides = datasets.table.concat_tables, []
         # Only neighbours share blocks: a table that is unpickled has its columns in the order of its blocks.
-        for rows, columns in groupby(shown._frame.columns.values(), attrgetter("rows")):
+        for rows, columns in groupby(shown.columns.values(), attrgetter("rows")):
             stored = {column.field.name: column.stored for column in columns}
             sides.append(concat([to_block(shown, piece, stored) for piece in rows.pieces]))
         table = concat(sides, axis=1)
         if rows.positions:
-            indices = pa.table({"indices": get_positions(shown._frame.store, rows.positions).astype(np.uint64)})
+            indices = pa.table({"indices": get_positions(shown.store, rows.positions).astype(np.uint64)})
     else:
         table = pa.Table.from_batches([], schema)
-    return datasets.Dataset(table, info, split, indices, fingerprint=dataset._frame.digest)
+    return datasets.Dataset(table, info, split, indices, fingerprint=manifest.digest)
 
 
 def _feature(field: pa.Field) -> Any:
@@ -50,29 +49,23 @@ def _feature(field: pa.Field) -> Any:
         ) from None
 
 
-def _showable(dataset: Dataset, schema: pa.Schema) -> Dataset:
+def _showable(manifest: Manifest, home: Home, schema: pa.Schema) -> Manifest:
     """The dataset with a copy of each column that ``datasets`` cannot read in place.
 
     It needs every object to have the column's exact type, and it has one list of row numbers for all columns.
     """
-    frame, store = dataset._frame, dataset._frame.store
-    columns = frame.columns.values()
+    store, columns = manifest.store, manifest.columns.values()
     copied = [column.field.name for column in columns if not _exact(store, column, schema)]
     orders = {(rows.positions, sum(stop - start for _, start, stop in rows.pieces)) for _, _, rows in columns}
     if copied or len(orders) > 1:
         copied = [field.name for field, _, rows in columns if rows.positions or field.name in copied]
     if not copied:
-        return dataset
-    source, wanted = frame.only(copied), pa.schema(schema.field(name) for name in copied)
-    record = entries.recall(store, entry := digest_of("hf view", source.digest))
-    copy = record and entries.stored_frame(store, record["dataset"])
-    if not copy:
-        copy = ingest(store, (conform_table(table, wanted) for table in source.tables()), "to_hf")
-        entries.remember(store, entry, "source", "columns copied for datasets", copy)
-    shown = dataset._with(Frame(store, (frame.columns | copy.columns).values(), frame.length))
-    if not record:
-        dataset._cache._written()
-    return shown
+        return manifest
+    source, wanted = manifest.only(copied), pa.schema(schema.field(name) for name in copied)
+    step = Conversion(home, "columns copied for datasets", lambda: digest_of("hf view", source.digest))
+    copy = step.run(conform_table(table, wanted) for table in source.tables())
+    shown = manifest.moved(step.store).columns | copy.columns
+    return Manifest(step.store, shown.values(), manifest.length).held()
 
 
 def _exact(store: Store, column: Column, schema: pa.Schema) -> bool:

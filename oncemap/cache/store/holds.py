@@ -17,8 +17,8 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from oncemap.cache.store import beacons
-from oncemap.cache.store.beacons import Beacon
+from oncemap.cache.store import liveness
+from oncemap.cache.store.liveness import LivenessLock
 
 _PATIENCE_SECONDS = 30.0  # a sweep takes a moment, unless its process has been stopped
 _SPARE_LINES = 4096
@@ -26,12 +26,12 @@ _READINGS = 8
 
 
 class _Lease:
-    """This process's holds in one cache, logged in a beacon as ``+NAME`` and ``-NAME`` lines."""
+    """This process's holds in one cache, logged in a liveness lock as ``+NAME`` and ``-NAME`` lines."""
 
     def __init__(self, folder: str) -> None:
         self.counts: Counter[str] = Counter()
         self._folder = os.path.join(folder, "holds")
-        self.beacon: Beacon | None = None
+        self.log: LivenessLock | None = None
         self._lines = 0
 
     def change(self, names: list[str], step: int) -> None:
@@ -44,17 +44,17 @@ class _Lease:
             elif self.counts[name] == step:
                 lines.append(f"+{name}\n")
         self._lines += len(lines)
-        if self.beacon and self.counts and self._lines < 2 * len(self.counts) + _SPARE_LINES:
+        if self.log and self.counts and self._lines < 2 * len(self.counts) + _SPARE_LINES:
             with suppress(OSError):
-                return self.beacon.append("".join(lines)) if lines else None
+                return self.log.append("".join(lines)) if lines else None
         return self.rewrite()
 
     def rewrite(self) -> None:
         """Start a new log before dropping the old one."""
-        old, self.beacon, self._lines = self.beacon, None, len(self.counts)
+        old, self.log, self._lines = self.log, None, len(self.counts)
         if self.counts:
             with suppress(OSError):
-                self.beacon = Beacon(self._folder, "".join(f"+{name}\n" for name in self.counts))
+                self.log = LivenessLock(self._folder, "".join(f"+{name}\n" for name in self.counts))
         if old:
             old.close()
 
@@ -107,7 +107,7 @@ class _Leases:
     def forked(self) -> None:
         self._lock, self._inherited = threading.Lock(), True
         for lease in self._leases.values():
-            lease.beacon = None  # the parent's
+            lease.log = None  # the parent's
 
     def resume(self) -> None:
         """A forked child takes leases of its own when it first uses a cache, since it may outlive its parent."""
@@ -136,9 +136,9 @@ if hasattr(os, "register_at_fork"):
 def _await_sweeps(folder: str) -> None:
     """Wait for the deletions that were decided before now."""
     with suppress(OSError):
-        for path in beacons.paths(os.path.join(folder, "sweeps")):
+        for path in liveness.paths(os.path.join(folder, "sweeps")):
             with suppress(OSError):
-                while beacons.is_lit(path) and abs(time.time() - os.stat(path).st_mtime) < _PATIENCE_SECONDS:
+                while liveness.is_alive(path) and abs(time.time() - os.stat(path).st_mtime) < _PATIENCE_SECONDS:
                     time.sleep(0.002)
 
 
@@ -146,12 +146,12 @@ def held(folder: str) -> set[str]:
     """All that live processes hold."""
     names, listed = leases.own(folder), set[str]()
     for _ in range(_READINGS):  # again while the listing changes, since a lease may be giving way to a new one
-        before, listed = listed, set(beacons.paths(os.path.join(folder, "holds")))
+        before, listed = listed, set(liveness.paths(os.path.join(folder, "holds")))
         if listed == before:
             break
         for path in listed:
             with suppress(FileNotFoundError, PermissionError):
-                names |= _replay(path) if beacons.is_lit(path) else set()
+                names |= _replay(path) if liveness.is_alive(path) else set()
     return names
 
 
@@ -164,17 +164,17 @@ def _replay(path: str) -> set[str]:
 @contextmanager
 def sweeping(folder: str) -> Iterator[set[str]]:
     """Gives what is held. Anything else may be deleted within the block, which should be brief."""
-    beacon = None
+    announcement = None
     with suppress(OSError):  # a full disk must not stop the clean-up that it needs
-        beacon = Beacon(os.path.join(folder, "sweeps"), "\n")
+        announcement = LivenessLock(os.path.join(folder, "sweeps"), "\n")
     try:
         yield held(folder)
     finally:
-        if beacon:
-            beacon.close()
+        if announcement:
+            announcement.close()
 
 
 def clear_dead(folder: str) -> None:
     """Remove the leases and announcements of processes that ended abruptly."""
     for name in ("holds", "sweeps"):
-        beacons.clear_dead(os.path.join(folder, name))
+        liveness.clear_dead(os.path.join(folder, name))

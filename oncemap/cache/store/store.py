@@ -96,14 +96,14 @@ class Store:
 
     entries, manifests, keys, runs, stamps, pins = _Folder(), _Folder(), _Folder(), _Folder(), _Folder(), _Folder()
 
-    def __init__(self, files: Files, compression: str | None = None) -> None:
+    def __init__(self, files: Files, compression: str | None = None, unmarked: bool = False) -> None:
         self.files, self.compression = files, compression
-        self.unmarked = False  # whether the first write must mark the root as a cache
+        self.unmarked = unmarked  # whether the first write must mark the root as a cache
         self._passing: dict[str, object] = {}
         leases.release_with(files.folder, self, self._passing)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Store, (self.files, self.compression), {"unmarked": self.unmarked}
+        return Store, (self.files, self.compression, self.unmarked)
 
     def mark(self) -> None:
         if self.unmarked:
@@ -182,6 +182,19 @@ class Store:
     def has(self, refs: Iterable[Ref]) -> bool:
         """Whether all these objects are there, at their full size. It reads no data. Hold them first."""
         return self.files.has({object_name(ref.digest): ref.size for ref in refs})
+
+    def leave_token(self, token: str) -> None:
+        """An empty file, by which another process can tell that it reaches this very cache."""
+        self.files.write(f"tmp/{checked(token)}", [b""])
+
+    def sees_token(self, token: str) -> bool:
+        with suppress(CacheError):
+            return self.files.size(f"tmp/{token}") is not None
+        return False
+
+    def remove_token(self, token: str) -> None:
+        with suppress(CacheError):
+            self.files.delete(f"tmp/{token}")
 
     def hold(self, owner: object, refs: Iterable[Ref]) -> None:
         """Keep clean-up away from these objects for as long as ``owner`` lives. Best effort."""

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from oncemap._digests import digest_of
 from oncemap._errors import InputError
-from oncemap.cache.store import holds, locks
+from oncemap.cache import claims
+from oncemap.cache.store import holds
 from oncemap.cache.store.files import failing
 from oncemap.cache.upkeep.reports import Entry, Removal
 from oncemap.cache.upkeep.survey import Item, Survey, digest_in, scope_of
@@ -17,6 +18,7 @@ _LOCAL_GRACE = 300.0
 _REMOTE_GRACE = 3600.0
 _TEMPORARY_GRACE = 24 * 3600.0  # a map on an executor keeps a file in tmp/ for as long as it runs
 _NOTE_GRACE = 7 * 24 * 3600.0  # notes are small, and explain misses or save hashing
+_SURE_DIGITS = 4
 _NOTES = ("keys/", "stamps/", "runs/", "pins/")
 
 
@@ -105,11 +107,21 @@ def collect(survey: Survey, max_size: int | None, older_than: float | None, dry_
             plan.drop(item, forced=False)
     if not dry_run:
         holds.clear_dead(survey.files.folder)
-        locks.clear_free(survey.files.folder)
+        claims.clear_free(survey.files.folder)
     return plan.finish(dry_run)
 
 
-def remove(survey: Survey, items: Iterable[Item], dry_run: bool) -> Removal:
+def _to_remove(survey: Survey, ref: str, key: str | None) -> Item:
+    """A short name such as ``f`` or ``add``, once its own entries have gone, may well start the id of another."""
+    item = survey.find(ref, key)
+    if len(ref) < _SURE_DIGITS and ref != item.entry.name:
+        raise InputError(f"no entry is named {ref!r}. To remove one by its id, give at least {_SURE_DIGITS} digits.")
+    return item
+
+
+def remove(survey: Survey, refs: Iterable[tuple[str, str | None]], dry_run: bool) -> Removal:
+    survey.require_cache()
+    items = [_to_remove(survey, ref, key) for ref, key in refs]
     plan = _Plan(survey)
     for item in sorted(set(items), key=lambda item: item.entry.used):
         if item.entry.pinned:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from oncemap._errors import CacheError
+from oncemap._errors import CacheError, InputError
 from oncemap.cache.store import root
 from oncemap.cache.store.files import LocalFiles
 from oncemap.cache.store.store import Record, Records, Store, checked, object_name
@@ -159,6 +159,38 @@ class Survey:
             for key, run in history.get("recent", {}).items():
                 scopes |= dict.fromkeys([run.get("scope"), run.get("whole")], (history["name"], key))
         return scopes
+
+    def find(self, ref: str, key: str | None = None) -> Item:
+        """An id comes first, then a digest, a name, and the start of either. Ties go to ``key``, then the last used."""
+        digits, items = ref.lower(), self.items
+        for matches in (
+            (item for item in items if key and item.entry.digest == digits and item.entry.key == key),
+            (item for item in items if item.entry.id == digits),
+            (item for item in items if item.entry.digest == digits),
+            (item for item in items if ref and item.entry.name == ref),
+        ):
+            if item := next(matches, None):
+                return item
+        names = {name for item in items for name in (item.entry.id, item.entry.digest) if name}
+        started = sorted(name for name in names if digits and name.startswith(digits))[:5]
+        found = {self.find(name) for name in started}
+        if len(found) > 1:
+            raise InputError(f"more than one entry starts with {ref!r}: {', '.join(started)}. Give more digits.")
+        if not found:
+            raise InputError(f"no entry {ref!r} in the cache at {self.files.url}. `oncemap ls` lists what is there.")
+        return found.pop()
+
+    def pin(self, ref: str, key: str | None) -> None:
+        entry = self.find(ref, key).entry
+        self.store.pins.write(entry.id, {"dataset": entry.digest})
+
+    def unpin(self, ref: str, key: str | None) -> None:
+        """A name means its last used entry that is pinned, since later runs make others."""
+        named = (item for item in self.items if item.entry.pinned and ref != "" and item.entry.name == ref)
+        entry = (next(named, None) or self.find(ref, key)).entry
+        replaced = [name for name, pin in self.records("pins").items() if pin.get("dataset") == entry.id]
+        for name in {entry.id, *(replaced if entry.kind == "view" else ())}:
+            self.store.pins.delete(name)
 
     def stats(self) -> Stats:
         totals = [history.get("totals", {}) for history in self.records("runs").values()]

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import oncemap
+from oncemap._wording import counted
 from oncemap.cli import completion, flags, layout
 from oncemap.cli.command import command
 from oncemap.cli.output import Output, say
@@ -30,4 +31,4 @@ def export(
     with flags.options_from("--write"):
         data.write(file, **flags.writer_options(write, escape_formulas))
     out.result(entry._asdict(), [])
-    say(f"wrote {layout.counted(len(data), 'row')} of {entry.name or entry.kind} ({entry.id[: layout.ID_DIGITS]})")
+    say(f"wrote {counted(len(data), 'row')} of {entry.name or entry.kind} ({entry.id[: layout.ID_DIGITS]})")

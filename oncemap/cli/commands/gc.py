@@ -13,8 +13,8 @@ from oncemap.cli.command import command
 from oncemap.cli.output import Output, say
 
 
-def _size(text: str) -> int:
-    from oncemap.cache.upkeep.units import to_bytes
+def _size(text: str) -> int | None:
+    from oncemap.cache.units import to_bytes
 
     try:
         return to_bytes(text, "it")
@@ -22,9 +22,9 @@ def _size(text: str) -> int:
         raise click.BadParameter(f"{text!r} is not a size such as 500MB or 10GiB.") from None
 
 
-def _age(text: str) -> float:
+def _age(text: str) -> float | None:
     """A bare number is refused: whoever means 30 days must not lose all that is older than 30 seconds."""
-    from oncemap.cache.upkeep.units import to_seconds
+    from oncemap.cache.units import to_seconds
 
     with suppress(oncemap.InputError):
         if (seconds := to_seconds(text, "it")) == 0 or text.strip()[-1].isalpha():

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import oncemap
-from oncemap.cli import completion, flags, layout, targets
+from oncemap._wording import counted, escaped
+from oncemap.cli import completion, flags, targets
 from oncemap.cli.command import command
-from oncemap.cli.output import Output, escaped, say
+from oncemap.cli.output import Output, say
+from oncemap.engine.options import OnError
+from oncemap.inputs.names import is_url
 
 _FAILURES_SHOWN = 5
 
@@ -29,7 +32,7 @@ _FAILURES_SHOWN = 5
 @flags.keyed
 @click.option("--remove-column", "remove_columns", multiple=True, metavar="NAME", help="Leave an input column out.")
 @click.option("--retries", type=click.IntRange(min=0), metavar="N", help="Try a failed call N more times.")
-@click.option("--on-error", type=click.Choice(["raise", "skip"]), help="Stop, or leave failed rows out.")
+@click.option("--on-error", type=click.Choice(get_args(OnError)), help="Stop, or leave failed rows out.")
 @click.option("--max-calls", type=click.IntRange(min=0), metavar="N", help="Refuse if more calls are needed.")
 @click.option("--refresh", is_flag=True, help="Make every call again.")
 @flags.pairs("--read", "read", "An option of the reader, such as delimiter=';'.")
@@ -58,7 +61,7 @@ def map(
     if output is not None:
         with flags.options_from("--write"):
             inspecting.check_format(output, write.get("format"))
-        output = output if "://" in output else os.path.abspath(os.path.expanduser(output))  # the target may chdir
+        output = output if is_url(output) else os.path.abspath(os.path.expanduser(output))  # the target may chdir
     elif write:
         raise click.UsageError("--write and --escape-formulas need a file to write. Add --output.")
     if dry_run:
@@ -70,8 +73,8 @@ def map(
     options = inspecting.with_attached(function, options)
     if dry_run:
         plan = inspecting.forecast(data, function, options)
-        line = f"{plan.name}: {layout.counted(plan.rows, 'row')}, {plan.rows_to_compute:,} to compute"
-        why = f" in {layout.counted(plan.calls, 'call')}, since {plan.reason}" if plan.reason else ""
+        line = f"{plan.name}: {counted(plan.rows, 'row')}, {plan.rows_to_compute:,} to compute"
+        why = f" in {counted(plan.calls, 'call')}, since {plan.reason}" if plan.reason else ""
         return out.result(plan._asdict(), [line + why])
     result = data.map(function, **options)
     run = _summary(result)
@@ -83,11 +86,9 @@ def map(
 
 def _stop_writes() -> dict[str, bool]:
     """Make the cache read-only, for the target's own code too. Give the options that stand for the mode it had."""
-    from oncemap.cache.cache import mode
+    from oncemap.engine.modes import stop_writes
 
-    before = mode()
-    os.environ["ONCEMAP_MODE"] = "off" if before == "off" else "readonly"
-    return {"refresh": True} if before in ("refresh", "verify") else {}
+    return {} if (before := stop_writes()).reuses or before.access == "none" else {"refresh": True}
 
 
 def _summary(result: oncemap.Dataset) -> dict[str, Any]:

@@ -7,9 +7,10 @@ from functools import partial
 import click
 
 import oncemap
-from oncemap.cli import completion, flags, layout, removing
+from oncemap._wording import counted, escaped
+from oncemap.cli import completion, flags, removing
 from oncemap.cli.command import command
-from oncemap.cli.output import Output, escaped, say
+from oncemap.cli.output import Output, say
 
 
 @command("rm 3f2a 9c41", "rm clean --yes")
@@ -26,4 +27,4 @@ def rm(cache: oncemap.Cache, out: Output, refs: tuple[str, ...], dry_run: bool, 
     removing.carry_out(partial(cache.remove, *ids), out, dry_run=dry_run, yes=yes)
     others = [entry.name for entry in cache.entries() if entry.id not in ids]
     for name in sorted(set(refs) & set(others)):
-        say(escaped(f"{name} has {layout.counted(others.count(name), 'older entry', 'older entries')} besides"))
+        say(escaped(f"{name} has {counted(others.count(name), 'older entry', 'older entries')} besides"))

@@ -13,7 +13,7 @@ from oncemap.cli.command import command
 from oncemap.cli.output import Heading, Output
 
 if TYPE_CHECKING:
-    from oncemap._api.inspecting import Step
+    from oncemap._api.inspecting import Link
 
 _PIPE_WIDTH = 120
 _FILES_SHOWN = 3
@@ -34,7 +34,7 @@ def show(cache: oncemap.Cache, out: Output, ref: str, rows: int) -> None:
     data = inspecting.dataset_of(cache, entry) if inspecting.has_table(entry) else None
     schema = {} if data is None else {field.name: str(field.type) for field in data.schema}
     head = [] if data is None else inspecting.first_rows(data, rows, "null" if out.as_json else "keep")
-    steps, key = inspecting.lineage(cache, entry), inspecting.stored_key(cache, entry.key)
+    links, key = inspecting.lineage(cache, entry), inspecting.stored_key(cache, entry.key)
     tree = key.explain().split("\n") if key else []
     whole = f"oncemap key {entry.id[: layout.ID_DIGITS]} --tree"
     about = {
@@ -50,27 +50,27 @@ def show(cache: oncemap.Cache, out: Output, ref: str, rows: int) -> None:
     sections = {
         f"{entry.kind} {entry.name}".strip(): layout.fields({name: text for name, text in about.items() if text}),
         "Schema": layout.fields(schema),
-        "Lineage": list(map(_step_text, steps)) if len(steps) > 1 or steps[0].files else [],
+        "Lineage": list(map(_link_text, links)) if len(links) > 1 or links[0].files else [],
         "Key": tree if len(tree) <= _TREE_LINES else [*tree[:_TREE_LINES], f"... all {len(tree):,} lines: {whole}"],
         "First rows": _rows(head, (out.width or _PIPE_WIDTH) - 2),
     }
     parts = [("", Heading(title), *(line and f"  {line}" for line in body)) for title, body in sections.items() if body]
-    details = {"schema": schema, "lineage": list(map(_step_json, steps)), "tree": tree, "first_rows": head}
+    details = {"schema": schema, "lineage": list(map(_link_json, links)), "tree": tree, "first_rows": head}
     out.result(entry._asdict() | details, [line for part in parts for line in part][1:])
 
 
-def _step_json(step: Step) -> dict[str, Any]:
-    about = {name: getattr(step.entry, name, None) for name in ("id", "kind", "name")}
-    return about | {"digest": step.digest, "reads": step.reads, "files": step.files}
+def _link_json(link: Link) -> dict[str, Any]:
+    about = {name: getattr(link.entry, name, None) for name in ("id", "kind", "name")}
+    return about | {"digest": link.digest, "reads": link.reads, "files": link.files}
 
 
-def _step_text(step: Step) -> str:
-    if step.entry is None:
-        return f"{(step.digest or '')[: layout.ID_DIGITS]}  a view of other rows, or an entry since removed"
-    more = f" and {len(step.files) - _FILES_SHOWN:,} more" if len(step.files) > _FILES_SHOWN else ""
-    name = ", ".join(step.files[:_FILES_SHOWN]) + more or step.entry.name
-    reads = f", which reads {', '.join(step.reads)}" if step.reads else ""
-    return f"{step.entry.id[: layout.ID_DIGITS]}  {step.entry.kind} {name}{reads}"
+def _link_text(link: Link) -> str:
+    if link.entry is None:
+        return f"{(link.digest or '')[: layout.ID_DIGITS]}  a view of other rows, or an entry since removed"
+    more = f" and {len(link.files) - _FILES_SHOWN:,} more" if len(link.files) > _FILES_SHOWN else ""
+    name = ", ".join(link.files[:_FILES_SHOWN]) + more or link.entry.name
+    reads = f", which reads {', '.join(link.reads)}" if link.reads else ""
+    return f"{link.entry.id[: layout.ID_DIGITS]}  {link.entry.kind} {name}{reads}"
 
 
 def _rows(rows: list[dict[str, Any]], width: int) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import oncemap
+from oncemap._wording import counted
 from oncemap.cli import layout
 from oncemap.cli.command import command
 from oncemap.cli.output import Output
@@ -29,4 +30,4 @@ def stats(cache: oncemap.Cache, out: Output) -> None:
 
 
 def _share(part: int, whole: int, unit: str) -> str:
-    return f"{100 * part // whole}% ({part:,} of {layout.counted(whole, unit)})" if whole else "-"
+    return f"{100 * part // whole}% ({part:,} of {counted(whole, unit)})" if whole else "-"

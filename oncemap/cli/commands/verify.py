@@ -5,10 +5,11 @@ from __future__ import annotations
 import click
 
 import oncemap
-from oncemap.cli import flags, layout, removing
+from oncemap._wording import counted, escaped
+from oncemap.cli import flags, removing
 from oncemap.cli.command import command
 from oncemap.cli.failures import FOUND
-from oncemap.cli.output import Output, escaped, say
+from oncemap.cli.output import Output, say
 
 
 @command("verify", "verify --repair --yes")
@@ -33,5 +34,5 @@ def verify(cache: oncemap.Cache, out: Output, repair: bool, yes: bool) -> int:
         say("no damage")
         return 0
     remedy = "repaired: the next run makes what was lost" if repair else "`oncemap verify --repair` removes the damage"
-    say(f"{layout.counted(len(damage), 'problem')}; {remedy}")
+    say(f"{counted(len(damage), 'problem')}; {remedy}")
     return FOUND

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import oncemap
+from oncemap._wording import counted
 from oncemap.cli import completion, layout, targets
 from oncemap.cli.command import command
 from oncemap.cli.output import Heading, Output
@@ -36,7 +37,7 @@ def why(cache: oncemap.Cache, out: Output, name: str | None) -> None:
 
     history = inspecting.find_history(cache, name.rpartition(":")[2] if name and targets.is_target(name) else name)
     last, miss = history["last"], history["last_miss"]
-    before, changes = inspecting.key_changes(cache, history)
+    before, changes = inspecting.key_changes(cache, miss)
     lines: list[str] = [Heading(f"{history['name']}, {_outcome(last)}")]
     if miss and not last["reason"]:
         lines.append(Heading(f"before that, {_outcome(miss)}"))
@@ -62,7 +63,7 @@ def _outcome(run: dict[str, Any]) -> str:
         what = "computed" if run["reason"] else "reused its result"
     elif run["reason"]:
         failed = f", {run['rows_failed']:,} failed" if run.get("rows_failed") else ""
-        what = f"computed {run.get('rows_computed', 0):,} of {layout.counted(run['rows'], 'row')}{failed}"
+        what = f"computed {run.get('rows_computed', 0):,} of {counted(run['rows'], 'row')}{failed}"
     else:
-        what = f"computed nothing, and reused {layout.counted(run['rows'], 'row')}"
+        what = f"computed nothing, and reused {counted(run['rows'], 'row')}"
     return f"{layout.ago(run['time'])}: {what}{', since' if run['reason'] else ''}"

@@ -32,7 +32,12 @@ _FILES = {
 def register_reducer(cls: type | str, reducer: Reducer) -> None:
     """Let `reducer(obj)` stand for each instance of a class, or of its subclasses, in every key.
 
-    The class may be given by its dotted name, so that its library need not be imported.
+    Args:
+        cls: The class, or its dotted name, so that its library need not be imported.
+        reducer: Returns all of an instance that can change a result, as anything that has a key.
+
+    Example:
+        >>> oncemap.register_reducer("sqlite3.Connection", lambda connection: list(connection.iterdump()))
     """
     if not isinstance(cls, type) and not (isinstance(cls, str) and "." in cls):
         raise InputError(f'register_reducer takes a class or a dotted name such as "sqlite3.Connection", not {cls!r}')

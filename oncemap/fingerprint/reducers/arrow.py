@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from oncemap.fingerprint.columnar import column_digest
 from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide, live
+from oncemap.table.digests import column_digest
 
 
 def _type(kind: Any) -> Parts:

@@ -1,0 +1,1 @@
+"""TensorFlow: a ``dataset`` of ``batches`` from ``workers``, and a ``snapshot`` of the ``elements`` of ``graphs``."""

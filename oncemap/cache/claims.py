@@ -1,0 +1,72 @@
+"""Who is doing some work, among the processes that share a folder. Results are right without claims, only dearer."""
+
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from oncemap.cache.store import liveness
+from oncemap.cache.store.store import Store, checked
+
+_STALLED_SECONDS = 120.0
+_held_here: dict[str, int] = {}  # by path: the process, which a forked child is not
+
+
+class Claim:
+    """A lock on a file, which the system lets go of when its holder ends."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._lock: Any = None
+        self._renewed = 0.0
+
+    def take(self) -> bool:
+        """Whether the work may go ahead, as it may where locks do not work. This never waits."""
+        import filelock
+
+        lock = filelock.FileLock(self._path, thread_local=False, fallback_to_soft=False)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            return False
+        except (OSError, NotImplementedError):
+            pass
+        self._lock, _held_here[self._path] = lock, os.getpid()
+        return True
+
+    def release(self) -> None:
+        if self._lock and self.is_held_here():
+            del _held_here[self._path]
+            with suppress(OSError):  # first, so that the file of the next holder is never the one removed
+                os.unlink(self._path)
+            self._lock.release()
+        self._lock = None
+
+    def is_held_here(self) -> bool:
+        return _held_here.get(self._path) == os.getpid()
+
+    def renew(self) -> None:
+        """Show that the work is going on. Work that may be left half done, as an iterator may, calls this often."""
+        if self._lock and time.time() - self._renewed > _STALLED_SECONDS / 4:
+            self._renewed = time.time()
+            with suppress(OSError):
+                os.utime(self._path)
+
+    def is_stalled(self) -> bool:
+        with suppress(OSError):
+            return time.time() - os.stat(self._path).st_mtime > _STALLED_SECONDS
+        return False
+
+
+def claim_on(store: Store, digest: str) -> Claim:
+    with suppress(OSError):
+        store.files.make_folder()
+    return Claim(os.path.join(store.files.folder, "locks", checked(digest)))
+
+
+def clear_free(folder: str) -> None:
+    """Remove the files that dead holders left."""
+    with suppress(OSError):
+        for claim in map(Claim, liveness.paths(os.path.join(folder, "locks"))):
+            claim.take()
+            claim.release()

@@ -1,0 +1,104 @@
+"""Files that show whether the process that made them still lives, with no process number and no heartbeat.
+
+The maker keeps the file open and locked, and the system lets go when the maker ends, however it ends.
+"""
+
+import os
+import sys
+import time
+from contextlib import suppress
+
+if sys.platform != "win32":
+    import fcntl
+
+_DOUBT_SECONDS = 24 * 3600.0  # where locks do not work, a maker counts as alive for this long after its last write
+_descriptors: set[int] = set()
+
+
+def open_unshared(path: str, flags: int) -> int:
+    """A descriptor that a forked child does not keep, since it would keep a lock on it alive too."""
+    descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0), 0o666)
+    _descriptors.add(descriptor)
+    return descriptor
+
+
+def close_unshared(descriptor: int) -> None:
+    _descriptors.discard(descriptor)
+    with suppress(OSError):
+        os.close(descriptor)
+
+
+class LivenessLock:
+    """A new file in a folder. It is empty only until it is locked."""
+
+    def __init__(self, folder: str, text: str) -> None:
+        with suppress(FileExistsError):
+            os.mkdir(folder)
+        self._path, self._maker = os.path.join(folder, os.urandom(16).hex()), os.getpid()
+        self._descriptor = open_unshared(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND)
+        try:
+            if sys.platform != "win32":
+                with suppress(OSError):
+                    fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.append(text)
+        except BaseException:
+            self.close()
+            raise
+
+    def append(self, text: str) -> None:
+        if os.write(self._descriptor, text.encode()) < len(text) or not os.fstat(self._descriptor).st_nlink:
+            raise OSError(f"{self._path} is full or was removed")
+
+    def close(self) -> None:
+        if self._maker == os.getpid():
+            with suppress(OSError):  # first, so that it is never taken for a dead process's
+                os.unlink(self._path)
+            close_unshared(self._descriptor)
+            if sys.platform == "win32":  # which removes no open file
+                with suppress(OSError):
+                    os.unlink(self._path)
+
+
+def is_alive(path: str) -> bool:
+    """Whether a lock's maker lives. One that is gone raises FileNotFoundError."""
+    stat = os.stat(path)
+    try:
+        if stat.st_size and sys.platform == "win32":
+            os.rename(path, path)  # refused while the file is open
+            return False
+        if stat.st_size and sys.platform != "win32":
+            with open(path, "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return False
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        raise
+    except OSError:
+        pass
+    return time.time() - stat.st_mtime < _DOUBT_SECONDS
+
+
+def paths(folder: str) -> list[str]:
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [os.path.join(folder, name) for name in names if len(name) == 32 and not name.strip("0123456789abcdef")]
+
+
+def clear_dead(folder: str) -> None:
+    with suppress(OSError):
+        for path in paths(folder):
+            with suppress(OSError):
+                if not is_alive(path):
+                    os.unlink(path)
+
+
+def _after_fork() -> None:
+    for descriptor in list(_descriptors):
+        close_unshared(descriptor)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

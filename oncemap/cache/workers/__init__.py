@@ -1,8 +1,0 @@
-"""Where calls run. A ``lane`` is one worker as the scheduler sees it: it takes a unit of calls and gives a Future.
-
-lanes      which lanes a map gets
-local      this thread, or other threads; ``loop`` runs async functions for any lane
-processes  a loky process, spawned or forked, which starts in ``boot``
-foreign    a slot on the user's own Executor
-shipping   what those two send, by ``pickling``; ``worker`` is what they run at the far end
-"""

@@ -1,0 +1,78 @@
+"""A call's arguments by name, and the files that they name."""
+
+import inspect
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from oncemap.fingerprint import Recipe
+from oncemap.fingerprint.scope import parse
+from oncemap.inputs.input import ABSENT, Input, look
+from oncemap.inputs.names import is_http, is_url, public
+
+_DEPTH = 4
+
+
+def bound(recipe: Recipe, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recipe:
+    """The recipe of one call. Giving an argument by position, by name or by default makes no difference to it."""
+    arguments = {"*args": args} | kwargs
+    # A call that does not bind is left for the function to refuse in its own words.
+    with suppress(TypeError, ValueError):
+        signature = inspect.signature(recipe.function, follow_wrapped=False)
+        call = signature.bind(*args, **kwargs)
+        call.apply_defaults()
+        named = dict(call.arguments)
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD and named.keys().isdisjoint(named[name]):
+                named |= named.pop(name)
+        arguments = named
+    return recipe.of(recipe.function, arguments=arguments)
+
+
+def takes_any_name(recipe: Recipe) -> bool:
+    """Whether ``ignore`` may rightly name an argument that this call lacks."""
+    code = getattr(inspect.unwrap(recipe.function), "__code__", None)
+    return bool(code and code.co_flags & inspect.CO_VARKEYWORDS)
+
+
+def given_files(recipe: Recipe) -> tuple[list[Input], list[str]]:
+    """The files that the arguments name, as they are now, and the folders and globs that they name."""
+    ignored = {parse(entry)[-1] for entry in recipe.ignore}
+    given: Mapping[str, Any] = recipe.options.get("arguments") or recipe.options.get("fn_kwargs") or {}
+    inputs, folders = [], []
+    for path in dict.fromkeys(paths_in([value for name, value in given.items() if name not in ignored], ignored)):
+        if is_url(path):
+            if not is_http(path) and public(path) == path and _names_a_file(path):
+                inputs.append(look("url", path))
+        elif os.path.isfile(path):
+            inputs.append(look("content", path))
+        elif os.path.isdir(path) or ("*" in path and os.path.isdir(os.path.dirname(path.partition("*")[0]))):
+            folders.append(path)
+    return [seen for seen in inputs if seen.state != ABSENT], folders
+
+
+def _names_a_file(url: str) -> bool:
+    from fsspec import available_protocols, registry
+
+    scheme, _, rest = url.partition("://")
+    return bool(os.path.splitext(rest)[1]) and scheme.rpartition("::")[2] in {*available_protocols(), *registry}
+
+
+def paths_in(value: object, ignored: set[str], depth: int = _DEPTH) -> Iterator[str]:
+    """The texts in a value that could be paths. A separator such as "/" or "." is not taken for one."""
+    if isinstance(value, str | os.PathLike):
+        path = os.fsdecode(value)
+        if len(path) < 4096 and "\n" not in path and "\0" not in path and path.strip("./\\~* "):
+            yield os.path.expanduser(path)
+    elif depth and isinstance(value, dict):
+        kept = [item for name, item in value.items() if name not in ignored]
+        yield from paths_in(kept, ignored, depth)
+    elif depth and isinstance(value, list | tuple | set | frozenset) and _may_hold_paths(value):
+        for item in value:
+            yield from paths_in(item, ignored, depth - 1)
+
+
+def _may_hold_paths(items: Any) -> bool:
+    """A long list is data, and too costly to search, unless it starts with a file."""
+    return len(items) <= 256 or any(map(os.path.exists, paths_in(next(iter(items)), set(), 1)))

@@ -1,0 +1,207 @@
+"""What a function returned, as an output table."""
+
+import copy
+import inspect
+import pickle
+from collections.abc import Iterable, Mapping, Sized
+from operator import is_
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap.cache.ingest import storable
+from oncemap.engine.call.job import Job
+from oncemap.engine.call.outputs import IN_PLACE, LENGTH, flag
+from oncemap.table.arrays import as_arrow
+from oncemap.table.digests import column_digest
+from oncemap.table.formats import to_batch
+from oncemap.table.media import encode_returned
+from oncemap.table.types import Mismatch, conform
+from oncemap.table.values import has_maps, split_rows, to_column, to_maps
+
+KEEP = "keep"  # the one column of a filter's outputs
+_IMMUTABLE = {str, bytes, int, float, bool, NoneType}
+
+
+class Given:
+    """Some input rows in the function's format, with the means to tell whether it hands a column back unchanged."""
+
+    def __init__(self, job: Job, table: pa.Table) -> None:
+        self.job, self.table = job, table
+        self.batch = to_batch(table, job.options["batch_format"])
+        is_python = job.options["batch_format"] == "python"
+        self._handed = {name: cells[:] for name, cells in self.batch.items()} if is_python else {}
+
+    def only(self, places: list[int]) -> "Given":
+        """Some of the rows that a per-row function was given."""
+        some = copy.copy(self)
+        some.table = self.table.take(places) if self.table.num_columns else self.table.slice(0, len(places))
+        some._handed = {name: [cells[at] for at in places] for name, cells in self._handed.items()}
+        return some
+
+    def unchanged(self, name: str, cells: Any) -> bool:
+        place = self.table.schema.get_field_index(name)
+        if (
+            place < 0
+            or not isinstance(cells, Sized)
+            or getattr(cells, "shape", None) == ()
+            or len(cells) != len(self.table)
+        ):
+            return False
+        column, form = self.table.column(place), self.job.options["batch_format"]
+        if form == "arrow":
+            chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+            alike = isinstance(cells, pa.Array | pa.ChunkedArray) and cells.equals(column)
+            return alike and column_digest(chunks) == column_digest(column.chunks)  # 0.0 "equals" -0.0
+        if form == "python":
+            if not isinstance(cells, list) or not all(map(is_, cells, self._handed[name])):
+                return False
+            if not set(map(type, cells)) - _IMMUTABLE:
+                return True
+        elif form == "numpy" and isinstance(cells, np.ndarray) and not np.may_share_memory(cells, self.batch.get(name)):
+            return False
+        # The very objects that it was given may have been changed inside, so compare them with new ones.
+        fresh = to_batch(self.table.select([place]), form)[name]
+        if form == "pandas":
+            return str(getattr(cells, "dtype", "")) == str(fresh.dtype) and _alike(cells.tolist(), fresh.tolist())
+        return _alike(cells, list(fresh) if isinstance(cells, list) else fresh)
+
+
+def _alike(a: object, b: object) -> bool:
+    """Stricter than ``==``, for which 1, 1.0 and True are the same."""
+    try:
+        return pickle.dumps(a) == pickle.dumps(b)
+    except Exception:
+        return False
+
+
+def of_rows(given: Given, results: list[Any], rows: list[Any]) -> pa.Table:
+    """The outputs of a per-row function that was handed ``rows``."""
+    if given.job.kind == "filter":
+        return _verdicts(results, len(results))
+    if set(map(type, results)) != {dict}:
+        results = [_as_mapping(result, "a dict", row) for row, result in enumerate(results)]
+    columns, ragged = split_rows(results)
+    present = {name: np.array([name in result for result in results], np.int8) for name in ragged}
+    return _table(given, columns, any(map(is_, results, rows)), present)
+
+
+def of_batch(given: Given, result: Any) -> pa.Table:
+    """The outputs of a function that was handed ``given.batch``: a batch, or one row as a table or frame."""
+    job, rows = given.job, len(given.table)
+    if job.kind == "filter":
+        return _verdicts(result if job.options["batched"] else _one(result), rows)
+    columns = dict(_as_mapping(result, "a dict of columns, a table or a frame", None))
+    if not job.options["batched"]:
+        columns = {name: _one(cell) for name, cell in columns.items()}
+    table = _table(given, columns, result is given.batch, {})
+    if len(table) != rows and (job.unit == "row" or not job.options["batched"]):
+        remedy = 'To change the number of rows, use batched=True with reuse="batch"'
+        raise Mismatch(f"it gave {len(table)} rows for {rows}, but each row must give one. {remedy}")
+    return table
+
+
+def _one(cell: Any) -> Any:
+    is_column = isinstance(cell, pa.Array | pa.ChunkedArray) or type(cell).__name__ == "Series"
+    return cell if is_column else [cell]
+
+
+def _as_mapping(result: Any, expected: str, row: int | None) -> Mapping[Any, Any]:
+    library, kind = type(result).__module__.partition(".")[0], type(result).__name__
+    if isinstance(result, Mapping):
+        return result
+    if row is not None and (library, kind) == ("pandas", "Series"):
+        return dict(result)
+    if isinstance(result, pa.Table | pa.RecordBatch):
+        return _unique(zip(result.column_names, result.columns, strict=True), row)
+    if kind == "DataFrame" and library == "polars":
+        return _unique(((column.name, column) for column in result), row)
+    if hasattr(result, "reset_index") and result.ndim == 2:
+        named = set(result.index.names) - {None, *result.columns}  # the keys of a groupby, say
+        return _unique((result.reset_index() if named else result).items(), row)
+    if inspect.iscoroutine(result):
+        result.close()
+        raise Mismatch("it is a coroutine; pass the `async def` function itself", row=row)
+    hint = "; is a `return` missing?" if result is None else ""
+    raise Mismatch(f"it is {'None' if result is None else f'of type {kind}'}, not {expected}{hint}", row=row)
+
+
+def _unique(items: Iterable[tuple[Any, Any]], row: int | None) -> dict[Any, Any]:
+    """A table's columns by name. A table that stands for one row gives that row."""
+    columns: dict[Any, Any] = {}
+    for name, column in items:
+        if name in columns:
+            raise Mismatch("it has two columns of that name", name, row)
+        if row is not None and len(column) != 1:
+            raise Mismatch(f"it is a table of {len(column)} rows; use batched=True to return several", row=row)
+        columns[name] = column if row is None else next(iter(column))
+    return columns
+
+
+def _verdicts(results: Any, rows: int) -> pa.Table:
+    if isinstance(results, pa.Array | pa.ChunkedArray):
+        results = results.to_pylist()
+    if isinstance(results, str | Mapping) or not isinstance(results, Iterable) or getattr(results, "ndim", 1) != 1:
+        raise Mismatch(f"it is of type {type(results).__name__}, not one true or false for each row")
+    if not isinstance(results, list):
+        results = results.tolist() if hasattr(results, "tolist") else list(results)
+    if len(results) != rows:
+        raise Mismatch(f"it gave {len(results)} answers for {rows} rows")
+    try:
+        answers = bytes(results)  # by far the quickest way through a list of bools
+    except (TypeError, ValueError):
+        answers = bytes(_truth(result, row) for row, result in enumerate(results))
+    bits = np.packbits(np.frombuffer(answers, np.uint8), bitorder="little")
+    keep = pa.Array.from_buffers(pa.bool_(), rows, [None, pa.py_buffer(bits)])
+    return pa.Table.from_arrays([keep, pa.nulls(rows)], [KEEP, LENGTH])
+
+
+def _truth(result: Any, row: int) -> bool:
+    if inspect.iscoroutine(result):
+        _as_mapping(result, "", row)
+    if isinstance(result, Mapping):
+        raise Mismatch("it is a dict, where a filter gives true or false; is `map` meant?", row=row)
+    try:
+        return type(result).__name__ != "NAType" and bool(result.as_py() if isinstance(result, pa.Scalar) else result)
+    except (TypeError, ValueError):
+        raise Mismatch(f"it is of type {type(result).__name__}, which is neither true nor false", row=row) from None
+
+
+def _table(given: Given, columns: Mapping[Any, Any], in_place: bool, present: Mapping[str, Any]) -> pa.Table:
+    parts: list[tuple[pa.Field, Any]] = []
+    lengths: dict[str, int] = {}
+    for name, cells in columns.items():
+        if not isinstance(name, str) or name.startswith(LENGTH):
+            raise Mismatch(f"{name!r} cannot be the name of a column")
+        if name in present or not given.unchanged(name, cells):
+            try:
+                parts.append(_column(given.job, name, cells))
+            except Mismatch as error:  # its row is one of the input's only if it has as many
+                aligned = error.row is not None and len(cells) == len(given.table)
+                raise Mismatch(str(error), name, error.row if aligned else None) from None
+        elif not in_place:
+            parts.append((pa.field(flag(name), pa.null()), pa.nulls(len(cells))))
+        else:
+            continue
+        lengths[name] = len(parts[-1][1])
+        if name in present:
+            parts.append((pa.field(flag(name), pa.int8()), as_arrow(present[name])))
+    if len(set(lengths.values())) > 1:
+        raise Mismatch(f"its columns differ in length: {lengths}")
+    rows = next(iter(lengths.values()), len(given.table))
+    parts += [(pa.field(mark, pa.null()), pa.nulls(rows)) for mark in ([LENGTH, IN_PLACE] if in_place else [LENGTH])]
+    return pa.Table.from_arrays([array for _, array in parts], schema=pa.schema(field for field, _ in parts))
+
+
+def _column(job: Job, name: str, cells: Any) -> tuple[pa.Field, Any]:
+    declared = job.schema.field(name) if name in job.schema.names else None
+    if encoded := encode_returned(name, cells, declared):
+        return encoded
+    array = to_maps(cells, declared.type) if declared is not None and has_maps(declared.type) else to_column(cells)
+    field = pa.field(name, array.type) if declared is None else declared
+    array = conform(array, storable(field.type))
+    if not field.nullable and array.null_count:
+        raise Mismatch("it is None, which the schema does not allow", row=array.is_null().to_pylist().index(True))
+    return field.with_type(array.type), array

@@ -1,0 +1,128 @@
+"""All that is needed to make a map's calls, in this process or another."""
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap._errors import TransformError, warn
+from oncemap.cache.manifest import Manifest
+from oncemap.cache.store.store import Store
+from oncemap.engine.drift import Drift, drift_since
+from oncemap.engine.options import MapOptions, Reuse, Workers, unit_of
+from oncemap.engine.wrapper import is_async, recipe
+from oncemap.fingerprint import Key, columns_read, recipe_key
+from oncemap.table.arrays import Positions
+from oncemap.table.features import FILES, declared_schema
+
+_ASYNC_CALLS = 16  # how many calls of an async function overlap, unless `workers` says
+
+
+class Job(NamedTuple):
+    """A call is the unit of reuse. An invocation runs the function once, for one call or for rows packed together."""
+
+    kind: str  # "map" or "filter"
+    name: str
+    function: Callable[..., Any]
+    options: MapOptions
+    key: Key
+    input: Manifest  # only the columns that the function reads
+    columns: tuple[str, ...]  # all of them, for error messages
+    schema: pa.Schema
+    nested: bool  # in a step that gives the warnings, and wants the function's errors as they are
+
+    @property
+    def store(self) -> Store:
+        return self.input.store
+
+    @property
+    def unit(self) -> Reuse:
+        return unit_of(self.options)
+
+    @property
+    def removed(self) -> set[str]:
+        return set(self.options["remove_columns"] or ())
+
+    @property
+    def batch_size(self) -> int:
+        return self.options["batch_size"] or max(1, self.input.length)
+
+    @property
+    def rows_per_call(self) -> int:
+        return self.batch_size if self.options["batched"] and self.unit != "row" else 1
+
+    @property
+    def calls_per_invocation(self) -> int:
+        return self.batch_size if self.options["batched"] and self.unit == "row" else 1
+
+    @property
+    def calls(self) -> int:
+        """Calls in the whole map."""
+        return -(-self.input.length // self.rows_per_call)
+
+    def rows(self, call: int) -> range:
+        return range(call * self.rows_per_call, min((call + 1) * self.rows_per_call, self.input.length))
+
+    def rows_of(self, calls: Positions) -> Positions:
+        if (size := self.rows_per_call) == 1:
+            return calls
+        rows = (calls[:, None] * size + np.arange(min(size, self.input.length))).ravel()
+        return rows[rows < self.input.length]
+
+    def count_rows(self, calls: Positions) -> int:
+        short_by = self.calls * self.rows_per_call - self.input.length  # the last call
+        return len(calls) * self.rows_per_call - (short_by if short_by and self.calls - 1 in calls else 0)
+
+    def count_invocations(self, calls: Positions) -> int:
+        return -(-len(calls) // self.calls_per_invocation)
+
+    def check_budget(self, invocations: int, reason: str) -> None:
+        if (most := self.options["max_calls"]) is not None and invocations > most:
+            raise TransformError(
+                f"{self.name} needs {invocations:,} calls, but max_calls is {most:,}."
+                f" They are needed since {reason}.\n  If that is expected, raise max_calls."
+            )
+
+    @property
+    def workers(self) -> Any:
+        """A Workers, the user's executor, or None for the calling thread."""
+        given = self.options["workers"] or (_ASYNC_CALLS if is_async(self.function) else 1)
+        if given == 1 or self.unit == "dataset":
+            return None
+        if isinstance(given, Workers) or hasattr(given, "submit"):
+            return given
+        return Workers(given, kind="thread" if is_async(self.function) else "spawn")
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether calls run at the same time in this process, and so share the function's state."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        if isinstance(workers := self.workers, Workers):
+            return workers.kind == "thread" and workers.count > 1
+        return isinstance(workers, ThreadPoolExecutor)
+
+    def drift(self) -> Drift | None:
+        return drift_since(self.key, recipe(self.function, self.options))
+
+    def warn(self, message: str) -> None:
+        if not self.nested:
+            warn(message)
+
+
+def make_job(
+    original: Manifest, kind: str, name: str, function: Callable[..., Any], options: MapOptions, nested: bool
+) -> Job:
+    for option in ("input_columns", "file_columns", "remove_columns"):
+        original.require(options[option] or (), f"{option} of {name}")
+    read: Collection[str] | None = options["input_columns"]
+    if read is None:
+        read = columns_read(function, options["fn_kwargs"] or {})
+    # A function that is given whole rows can see the order of their columns. No other can.
+    names = original.columns if read is None else sorted({*read, *options["file_columns"]} & set(original.columns))
+    media = [name for name in names if FILES in (original.columns[name].field.metadata or {})]
+    options = options | {"file_columns": tuple(dict.fromkeys([*options["file_columns"], *media]))}
+    key = recipe_key(recipe(function, options), warn=not nested)
+    schema = declared_schema(options["schema"])
+    return Job(kind, name, function, options, key, original.only(names), tuple(original.columns), schema, nested)

@@ -1,0 +1,65 @@
+"""A step whose result is a table that follows from a digest, such as the rows of files with a given content."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from oncemap._errors import InputError
+from oncemap.cache import entries
+from oncemap.cache.home import Home
+from oncemap.cache.ingest import ingest
+from oncemap.cache.manifest import Manifest
+from oncemap.engine.modes import Mode
+from oncemap.engine.step import Step
+
+
+class Conversion(Step):
+    """``digest`` names the table without reading it. It is asked again afterwards, in case its files have changed."""
+
+    manifest: Manifest
+
+    def __init__(self, home: Home, name: str, digest: Callable[[], str], kind: str = "source", **detail: Any) -> None:
+        super().__init__(home, name)
+        self.kind, self._digest, self._detail = kind, digest, detail
+        self.mode = Mode(self.mode.access)  # none of the user's code runs, so there is nothing to refresh or verify
+
+    def run(self, tables: Iterator[pa.Table]) -> Manifest:
+        """``tables`` is a generator, which a hit never starts."""
+        with self.cycle() as missed:
+            if missed:
+                self.manifest = ingest(self.store, tables, self.name).held()
+        return self.manifest
+
+    def stored(self) -> Manifest | None:
+        """The result, only if it is there already."""
+        self.take_key()
+        return self.manifest if self.recall() else None
+
+    def take_key(self) -> None:
+        self.entry = self._digest()
+
+    def recall(self) -> bool:
+        record = entries.recall(self.store, self.entry)
+        if record and (manifest := entries.stored_manifest(self.store, record["dataset"])):
+            self.manifest = manifest
+            return True
+        return False
+
+    def check_drift(self) -> bool:
+        if self._digest() != self.entry:
+            raise InputError(f"{self.name} changed while it was being read. Read it again once it is complete.")
+        return True
+
+    def keep(self) -> bool:
+        self.remember(self.entry, self.manifest, [], **self._detail)
+        return True
+
+
+def copy_in(home: Home, name: str, tables: Iterable[pa.Table]) -> Manifest:
+    """Store tables that have no digest until they are read, such as those in memory."""
+    step = Conversion(home, name, lambda: manifest.digest)
+    manifest = ingest(step.store, tables, name).held()
+    with step.cycle():
+        step.manifest = manifest
+    return manifest

@@ -1,0 +1,143 @@
+"""Turning finished calls into shards, and publishing those that the key is known to describe."""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap._errors import TransformError
+from oncemap.cache.store.store import SHARD_BYTES
+from oncemap.engine.call.caller import Outcome
+from oncemap.engine.call.failures import Failed, as_error
+from oncemap.engine.call.job import Job
+from oncemap.engine.call.outputs import Output, Stored, store_outputs
+from oncemap.engine.map import index
+from oncemap.engine.map.assemble import Assembly
+from oncemap.engine.map.calls import Calls
+from oncemap.engine.map.files import file_digests
+from oncemap.engine.map.index import Found
+from oncemap.engine.map.state import StateCheck
+from oncemap.engine.report import Report
+from oncemap.table.arrays import Positions
+from oncemap.table.types import Mismatch, common_schema
+from oncemap.table.widening import Widening
+
+_FLUSH_SECONDS = 3.0
+_FLUSH_BYTES = SHARD_BYTES * 5 // 8  # up to three times this is in memory: being filled, being joined, and joined
+KEY_SHARE = 10  # keying again may take a tenth of the time: a huge model is checked, and so flushed, less often
+
+
+class Collector:
+    def __init__(self, job: Job, calls: Calls, found: Found, report: Report, publishes: bool) -> None:
+        self.job, self.calls, self.found, self._report, self._publishes = job, calls, found, report, publishes
+        self.failures: list[Failed] = []
+        self.state = StateCheck(job)
+        self.invocations = 0
+        self.computed = np.zeros(job.calls, bool)
+        self._pending: list[Output] = []
+        self._pending_bytes = 0
+        self._writing: Future[None] | None = None
+        self._writer = ThreadPoolExecutor(1, "oncemap-writer")  # its thread starts on use, and ends with this object
+        self._flushed_at = time.monotonic()
+        self._new_types, self._all_types = Widening(), Widening()
+        self._reused_types_are_rough = bool(found.shards)
+        with suppress(Mismatch):
+            self._all_types = Widening(reduce(common_schema, (shard.schema for shard in found.shards), pa.schema([])))
+
+    def add(self, outcome: Outcome) -> BaseException | None:
+        """Take in a unit's outcome, and give back what ends the run, if anything does."""
+        self.invocations += outcome.invocations
+        self.state.note(outcome.drift)
+        self.state.has_new_calls |= bool(outcome.outputs or outcome.failures)
+        failures = list(outcome.failures)
+        parts: list[Output | Stored] = [*outcome.outputs, *outcome.stored]
+        for part in parts:
+            if conflict := self._conflict(part):
+                failures.append(conflict)
+            elif isinstance(part, Stored):
+                self._place(part)
+            else:
+                self._pending.append(part)
+                self._pending_bytes += part.table.get_total_buffer_size()
+        self.failures += failures
+        self._report.advance(sum(self.job.count_rows(done.calls) for done in (*parts, *outcome.failures)))
+        fatal = [failed for failed in failures if failed.fatal or self.job.options["on_error"] == "raise"]
+        if outcome.stop or not fatal:
+            return outcome.stop
+        first = min(fatal, key=lambda failed: failed.calls[0])
+        if self.job.nested and not isinstance(first.error, Mismatch):
+            return first.error
+        return as_error(self.job, first, kept=self.publishes_each_call)
+
+    def _conflict(self, part: Output | Stored) -> Failed | None:
+        """Outputs whose types cannot join the others' end the run at once, and like any failure are not kept."""
+        schema = part.table.schema if isinstance(part, Output) else part.shard.schema
+
+        def load(name: str) -> pa.ChunkedArray:
+            return (part.table if isinstance(part, Output) else self.job.store.get(part.shard.ref))[name]
+
+        try:
+            self._all_types.add(schema, load)
+        except Mismatch as error:
+            if self._reused_types_are_rough:  # a shard's type may come from rows that are not in this input
+                exact = Assembly(self.job, self.job.input, self.found).types()
+                self._all_types = Widening(common_schema(exact, self._new_types.schema))
+                self._reused_types_are_rough = False
+                return self._conflict(part)
+            call = np.searchsorted(np.cumsum(part.counts), error.row or 0, "right")
+            return Failed(part.calls[call : call + 1], error.without_row(), fatal=True)
+        if self._reused_types_are_rough:
+            self._new_types.add(schema, load)
+        return None
+
+    def tick(self) -> None:
+        if self._pending_bytes >= _FLUSH_BYTES:
+            self.flush(wait=False)
+        elif time.monotonic() - self._flushed_at > max(_FLUSH_SECONDS, KEY_SHARE * self.state.last_seconds):
+            self.flush()
+        self._report.advance(0)
+
+    @property
+    def publishes_each_call(self) -> bool:
+        """Whether calls are published one by one, rather than all together or not at all."""
+        return self._publishes and not self.state.drift
+
+    def flush(self, wait: bool = True) -> None:
+        """Store what is pending. Without ``wait`` that goes on beside the next calls, one shard at a time."""
+        pending, self._pending, self._pending_bytes = self._pending, [], 0
+        if writing := self._writing:
+            self._writing = None
+            writing.result()
+        if pending:
+            self.state.look()
+            if wait:
+                self._store(pending)
+            else:
+                self._writing = self._writer.submit(self._store, pending)
+        self._flushed_at = time.monotonic()
+
+    def _store(self, outputs: list[Output]) -> None:
+        for stored in store_outputs(self.job.store, outputs):
+            self._place(stored)
+
+    def _place(self, stored: Stored) -> None:
+        self.job.store.hold(self.found, [stored.shard.ref])
+        self._check_files(stored.calls)
+        number = self.found.add(stored.shard, stored.calls, stored.counts)
+        self.computed[stored.calls] = True
+        if self.publishes_each_call:
+            index.publish(self.job.store, self.calls.scope, self.calls, self.found, number, stored.calls)
+
+    def _check_files(self, calls: Positions) -> None:
+        if self.calls.files is None:
+            return
+        rows = self.job.rows_of(calls)
+        changed = (file_digests(self.job, rows) != self.calls.files[rows]).any(axis=1)
+        if changed.any():
+            raise TransformError(
+                f"{self.job.name}: a file that row {rows[changed][0]} names in file_columns changed during the run, so"
+                " the result is not kept. Run again once the files are still."
+            )

@@ -1,0 +1,99 @@
+"""Making the missing calls, so that the result is that of one loop even if the function keeps state."""
+
+import time
+
+import numpy as np
+
+from oncemap._errors import TransformError
+from oncemap.engine.call.interrupts import Interrupts
+from oncemap.engine.map.collector import Collector
+from oncemap.engine.map.schedule import Scheduler
+from oncemap.engine.report import Report
+from oncemap.engine.workers.lanes import open_lanes
+from oncemap.table.arrays import Positions
+
+_FREE_SECONDS, _LOOKING_SHARE = 0.01, 0.01  # looking at the state after every call may cost this much
+_GAP_SECONDS = 0.25  # and looking before stored calls, this much
+_GROWTH = 8
+
+
+def compute(collector: Collector, report: Report) -> None:
+    interrupts = Interrupts()
+    with interrupts.deferred():
+        try:
+            _spread(collector, report, interrupts, alone=collector.job.unit == "dataset")
+        finally:
+            report.close()
+
+
+def _spread(collector: Collector, report: Report, interrupts: Interrupts, alone: bool) -> None:
+    job, state, todo = collector.job, collector.state, collector.found.missing()
+    report.expect(job.count_rows(todo))
+    with open_lanes(job, job.count_invocations(todo), interrupts, alone) as lanes:
+        scheduler, on_copies = Scheduler(lanes, collector, interrupts), not lanes[0].shares_state
+        if on_copies:
+            state.consequence = ", and it starts again in this process, without workers"
+        elif len(lanes) > 1:
+            state.consequence = ", which may not be that of one loop as its calls overlap"
+        try:
+            if on_copies or len(lanes) > 1 or alone:
+                scheduler.run(todo)
+            else:
+                _in_order(scheduler, collector, report, todo)
+        finally:
+            collector.flush()
+    if state.drift and on_copies:  # this process still has the state that the key describes
+        collector.found.forget(np.s_[:])
+        collector.failures.clear()
+        _still_missing(collector)
+        _spread(collector, report, interrupts, alone=True)
+
+
+def _still_missing(collector: Collector) -> Positions:
+    """The calls to make after drift, which ``max_calls`` must allow too."""
+    job, todo = collector.job, collector.found.missing()
+    job.check_budget(collector.invocations + job.count_invocations(todo), str(collector.state.drift))
+    return todo
+
+
+def _in_order(scheduler: Scheduler, collector: Collector, report: Report, todo: Positions) -> None:
+    """Once the state has changed, the stored calls after that point no longer stand, and are made too."""
+    job = collector.job
+    stretch = _until_drift(scheduler, collector, todo)
+    if stretch is None:
+        return
+    are_independent = job.calls_per_invocation > 1  # packed rows were declared so
+    passed_over_stored_calls = stretch[-1] - stretch[0] >= len(stretch)
+    if passed_over_stored_calls and not are_independent:
+        raise TransformError(f"{job.name} changed its own state between reused calls: {collector.state.advice()}")
+    collector.flush()
+    if not are_independent:
+        collector.found.forget(np.s_[stretch[-1] + 1 :])
+    missing = _still_missing(collector)
+    if len(rest := missing[missing > stretch[-1]]):
+        report.expect(job.count_rows(rest))
+        scheduler.run(rest)
+
+
+def _until_drift(scheduler: Scheduler, collector: Collector, todo: Positions) -> Positions | None:
+    """Make calls a stretch at a time, and give the stretch after which the state had changed, if any.
+
+    A stored call stands only if the state is unchanged when its turn comes, so a stretch ends before one. Stretches are
+    also as short as the cost of looking allows, to catch a state that comes back to where it was, such as a toggle.
+    """
+    job, state, began = collector.job, collector.state, time.monotonic()
+    gaps = np.flatnonzero(np.diff(todo) > 1) + 1 if job.calls_per_invocation == 1 else todo[:0]
+    free_seconds = 0 if job.options["batched"] else _FREE_SECONDS
+    start, size = 0, job.calls_per_invocation
+    while start < len(todo):
+        end = start + size
+        next_gap = gaps.searchsorted(start, "right")
+        if next_gap < len(gaps) and state.total_seconds < _GAP_SECONDS:
+            end = min(end, int(gaps[next_gap]))
+        scheduler.run(todo[start:end])
+        if state.look():
+            return todo[start:end]
+        if state.total_seconds > free_seconds + _LOOKING_SHARE * (time.monotonic() - began):
+            size *= _GROWTH
+        start = end
+    return None

@@ -1,0 +1,139 @@
+"""Dealing calls out to lanes in units, whatever the lanes are.
+
+queue of calls --unit--> lane.submit --> Future --> finished queue --> collector
+     ^                                                   |
+     +---- what a unit did not reach, or a lost worker's unit in smaller parts
+"""
+
+import queue
+import time
+from collections import deque
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from oncemap._errors import TransformError
+from oncemap.engine.call.caller import Outcome
+from oncemap.engine.call.failures import rows_in_words
+from oncemap.engine.call.interrupts import Interrupts
+from oncemap.engine.map.collector import KEY_SHARE, Collector
+from oncemap.engine.workers.lane import Lane
+from oncemap.table.arrays import Positions
+
+_POLL = 0.05
+_GRACE = 1.0  # how long a stopped run waits for the calls that its workers have finished
+_GROWTH = 16
+_RETRY_PARTS = 32
+
+
+class Unit(NamedTuple):
+    calls: Positions  # none, to start a lane
+    suspect: bool = False  # a worker was lost on it before
+
+
+class Scheduler:
+    def __init__(self, lanes: list[Lane], collector: Collector, interrupts: Interrupts) -> None:
+        self._lanes, self._collector, self._interrupts, self._job = lanes, collector, interrupts, collector.job
+        self._queue: deque[Unit] = deque()
+        self._idle: list[Lane] = []
+        self._busy: dict[Future[Outcome], tuple[Lane, Unit]] = {}
+        self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        self._stop: BaseException | None = None
+        self._size, self._least = 1, 1  # calls in a unit: as many as fill its time, and as few as are worth sending
+        self._seconds = lanes[0].unit_seconds
+        for lane in lanes:
+            self._submit(lane, Unit(np.empty(0, np.int64)))
+
+    def run(self, calls: Positions) -> None:
+        """Make these calls. If anything ends the run, what is finished reaches the collector before it is raised."""
+        self._queue.append(Unit(calls))
+        try:
+            while (self._queue or any(len(unit.calls) for _, unit in self._busy.values())) and not self._over():
+                while self._idle and self._queue:
+                    self._submit(self._idle.pop(), self._next())
+                self._receive()
+                self._collector.tick()
+        finally:
+            if self._queue or self._over():
+                self._wind_down()
+        if self._stop:
+            raise self._stop
+
+    def _over(self) -> bool:
+        if self._interrupts.pending:
+            self._stop = KeyboardInterrupt()
+        # Workers with a state each cannot give what one loop would.
+        return bool(self._stop or (self._collector.state.drift and not self._lanes[0].shares_state))
+
+    def _next(self) -> Unit:
+        calls, suspect = self._queue.popleft()
+        share = len(calls) if len(self._lanes) == 1 else max(self._least, len(calls) // (2 * len(self._lanes)))
+        size = self._job.calls_per_invocation * max(1, min(self._size, share) // self._job.calls_per_invocation)
+        if size < len(calls):
+            self._queue.appendleft(Unit(calls[size:], suspect))
+        return Unit(calls[:size], suspect)
+
+    def _submit(self, lane: Lane, unit: Unit) -> None:
+        future = lane.submit(unit.calls, 2 * self._seconds)
+        self._busy[future] = lane, unit
+        future.add_done_callback(self._finished.put)
+
+    def _receive(self) -> None:
+        with suppress(queue.Empty):
+            future = self._finished.get(timeout=_POLL)
+            if future in self._busy:
+                self._settle(future, *self._busy.pop(future))
+        for future, (lane, unit) in [item for item in self._busy.items() if item[1][0].overdue()]:
+            del self._busy[future]
+            self._lost(lane, unit, lane.replace(None))
+
+    def _settle(self, future: Future[Outcome], lane: Lane, unit: Unit) -> None:
+        try:
+            outcome = future.result()
+        except Exception as error:
+            return self._lost(lane, unit, "" if self._over() else lane.replace(error))
+        self._idle.append(lane)
+        if outcome.taken < len(unit.calls):
+            self._queue.appendleft(unit._replace(calls=unit.calls[outcome.taken :]))
+        if outcome.taken:
+            rate = outcome.taken / max(outcome.seconds, 1e-6)
+            self._seconds = max(lane.unit_seconds, KEY_SHARE * outcome.overhead)
+            fitting = lane.unit_bytes * outcome.taken / max(1, outcome.size)
+            self._size = int(min(rate * self._seconds, fitting, _GROWTH * max(outcome.taken, self._size)))
+            self._least = int(rate * self._seconds / KEY_SHARE)
+        stop = self._collector.add(outcome)
+        self._stop = self._stop or stop
+        return None
+
+    def _lost(self, lane: Lane, unit: Unit, fate: str) -> None:
+        """Try a lost worker's calls once more, in parts small enough to show which rows are at fault."""
+        if self._over():
+            return
+        if unit.suspect:
+            place = f"on {rows_in_words(self._job, unit.calls)}" if len(unit.calls) else "while starting"
+            self._stop = TransformError(
+                f"{self._job.name}: a worker {fate} {place}, after another was lost on the same work.\n"
+                "  Finished calls are kept. Run without workers to see the failure in this process."
+            )
+            return
+        self._submit(lane, Unit(unit.calls[:0], suspect=not len(unit.calls)))
+        step = self._job.calls_per_invocation * -(-len(unit.calls) // (self._job.calls_per_invocation * _RETRY_PARTS))
+        starts = range(0, len(unit.calls), step or 1)
+        self._queue.extendleft(Unit(unit.calls[at : at + step], suspect=True) for at in reversed(starts))
+
+    def _wind_down(self) -> None:
+        for lane, unit in self._busy.values():
+            if (
+                not unit.suspect or self._interrupts.pending
+            ):  # a part that is being tried again is short, and was done once
+                lane.halt()
+        stop, self._stop = self._stop, self._stop or KeyboardInterrupt()  # what the halted lanes say is not the cause
+        deadline = time.monotonic() + _GRACE
+        while any(len(unit.calls) for _, unit in self._busy.values()) and time.monotonic() < deadline:
+            self._receive()
+        for lane, unit in self._busy.values():
+            if len(unit.calls):
+                self._collector.add(lane.salvage())
+        self._stop = stop

@@ -1,0 +1,142 @@
+"""One map or filter. All that only a miss needs is imported then, since a hit should start quickly."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from oncemap.cache.history import History, Reason
+from oncemap.cache.home import Home
+from oncemap.cache.manifest import Manifest
+from oncemap.engine.call.job import make_job
+from oncemap.engine.map import results
+from oncemap.engine.map.files import file_digests
+from oncemap.engine.map.results import Result
+from oncemap.engine.options import MapOptions, updated
+from oncemap.engine.report import Report
+from oncemap.engine.run import Run
+from oncemap.engine.step import Step
+from oncemap.engine.wrapper import configuration, name_of
+
+if TYPE_CHECKING:
+    from oncemap.engine.map.miss import Miss
+
+
+class Forecast(NamedTuple):
+    name: str
+    key: str
+    rows: int
+    rows_to_compute: int
+    calls: int
+    reason: str | None
+
+
+class Map(Step):
+    """``original`` is the input with all its columns. A map that is ``nested`` leaves warning to the step around it."""
+
+    def __init__(
+        self,
+        home: Home,
+        original: Manifest,
+        kind: str,
+        function: Callable[..., Any],
+        given: MapOptions,
+        nested: bool = False,
+    ) -> None:
+        self._function, attached = configuration(function, kind)
+        self._options, self._nested, self.kind = updated(attached, given), nested, kind
+        name = name_of(self._function)
+        super().__init__(home, name, Report(self._options["desc"] or name, self._options["progress"]))
+        self.original = original.moved(self.store)
+        self._stored: Result | None = None
+        if self._options["refresh"] is True and self.mode.access != "none":
+            self.mode = self.mode._replace(reuses=False, reason="refresh was asked for")
+
+    def run(self) -> tuple[Manifest, Run]:
+        with self.cycle() as missed:
+            if missed:
+                self._miss.compute()
+        manifest, run = self._result.manifest, self._summary
+        if run.errors:
+            others = " and others" if len(run.errors) > 1 else ""
+            self.report.say(f"left out row {run.errors[0].row}{others}: {run.errors[0].error!r}")
+        self.report.say(run._outcome())
+        return manifest, run
+
+    def forecast(self) -> Forecast:
+        """What ``run`` would compute, and why, without a call."""
+        self.take_key()
+        about = self.name, str(self.key), self.original.length
+        if self.mode.reuses and self.recall():
+            return Forecast(*about, 0, 0, None)
+        reason = self._miss.plan(History(self.store, self.name, self.job.key))
+        todo = self._miss.found.missing()
+        return Forecast(*about, self.job.count_rows(todo), self.job.count_invocations(todo), reason and reason.text)
+
+    def take_key(self) -> None:
+        self.job = make_job(self.original, self.kind, self.name, self._function, self._options, self._nested)
+        self.key, self.files = self.job.key, None
+        if self.job.options["file_columns"]:
+            self.files = file_digests(self.job, np.arange(self.original.length), first=True)
+        self.entry = results.entry_name(self.job, self.files)
+
+    def recall(self) -> bool:
+        if not self._options["refresh"]:  # a test for what to refresh has to see each call
+            self._stored = results.recall(self.job, self.original, self.entry)
+        return self._stored is not None
+
+    @cached_property
+    def _miss(self) -> "Miss":
+        from oncemap.engine.map.miss import Miss
+
+        return Miss(self.job, self.original, self.files, self.mode, self.report)
+
+    def work_name(self) -> str:
+        return self._miss.calls.joint_scope
+
+    def plan(self, history: History) -> Reason | None:
+        calls, reason = self._miss.calls, self._miss.plan(history)
+        if reason:
+            self.job.check_budget(self.job.count_invocations(self._miss.found.missing()), reason.text)
+        self.about = {"columns": calls.columns, "whole": calls.joint_scope, "scope": calls.scope}
+        return reason
+
+    def check_drift(self) -> bool:
+        return self._miss.check_drift()
+
+    def compare(self) -> None:
+        self._miss.compare()
+
+    def keep(self) -> bool:
+        if self._miss.collector.failures:
+            return False
+        if self._miss.publish():
+            columns, segments = self._miss.new_columns, self._miss.found.segments_in_use()
+            detail = results.describe(self.job, self.original, columns, self._miss.found.seconds())
+            self.remember(
+                self.entry,
+                self._result.manifest,
+                columns.refs,
+                scope=self._miss.calls.scope,
+                segments=segments,
+                **detail,
+            )
+        return True
+
+    @property
+    def _result(self) -> Result:
+        return self._stored or self._miss.result
+
+    @property
+    def _summary(self) -> Run:
+        rows, (_, _, computed, invocations, errors) = self.original.length, self._result
+        counts = rows, computed, rows - computed - len(errors), invocations
+        reason = self.reason and self.reason.text
+        return Run(self.report.label, str(self.key), *counts, list(errors), reason, self.report.seconds)
+
+    def counts(self) -> dict[str, float]:
+        run = self._summary
+        counts = {name: getattr(run, name) for name in ("rows", "rows_computed", "rows_reused", "rows_failed", "calls")}
+        calls_saved = -(-run.rows_reused // (self.job.rows_per_call * self.job.calls_per_invocation))
+        return counts | {"calls_saved": calls_saved, "seconds_saved": self._result.seconds_saved}

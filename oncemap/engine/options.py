@@ -1,0 +1,205 @@
+"""The options of a step. Each is declared once, with its type, its default, its check and its part in the key."""
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypedDict, cast, get_args
+
+from oncemap._errors import InputError
+from oncemap.fingerprint.recipe import Names, Paths, entries_of
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+BatchFormat = Literal["python", "numpy", "arrow", "pandas"]
+Reuse = Literal["row", "batch", "dataset"]
+OnError = Literal["raise", "skip"]
+Columns = str | Sequence[str]
+Check = Callable[[str, Any], Any]  # takes an option's name and value, and gives the value in its one spelling
+
+
+class Workers:
+    """How to spread a map's calls, for when a plain count will not do.
+
+    Args:
+        count: How many workers.
+        kind: ``"spawn"`` for fresh processes, ``"fork"`` for copies of this one, or ``"thread"``.
+        init: Runs in each worker before the function is unpickled.
+        env: Variables for each process, or a function of its rank that gives them. They are set before any import.
+        timeout: The seconds that one call may take. A worker that takes longer is replaced.
+
+    Example:
+        >>> one_gpu_each = oncemap.Workers(2, env=lambda rank: {"CUDA_VISIBLE_DEVICES": str(rank)})
+    """
+
+    def __init__(
+        self,
+        count: int,
+        *,
+        kind: Literal["spawn", "fork", "thread"] = "spawn",
+        init: Callable[[], object] | None = None,
+        env: Mapping[str, str] | Callable[[int], Mapping[str, str]] | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        _at_least(1)("the count of workers", count)
+        _one_of(*(("spawn", "fork", "thread") if hasattr(os, "fork") else ("spawn", "thread")))("kind", kind)
+        if kind == "thread" and env is not None:
+            raise InputError("threads share this process's environment. Drop env=, or use kind='spawn'.")
+        if not (env is None or isinstance(env, Mapping) or callable(env)):
+            raise InputError(f"env is a {type(env).__name__}, but must be a dict or a function of the rank.")
+        if init is not None and not callable(init):
+            raise InputError(f"init is {init!r}, but must be a function that takes no arguments.")
+        if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
+            raise InputError(f"timeout is {timeout!r}, but must be a positive number of seconds.")
+        self.count, self.kind, self.init, self.env, self.timeout = int(count), kind, init, env, timeout
+
+    def __repr__(self) -> str:
+        return f"Workers({self.count}, kind={self.kind!r})"
+
+
+def as_names(option: str, value: Any) -> tuple[Any, ...]:
+    if not isinstance(value, Iterable):
+        raise InputError(f"{option} is {value!r}, but must be a name or a list of names.")
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _one_of(*choices: str) -> Check:
+    def check(option: str, value: Any) -> Any:
+        if value not in choices:
+            raise InputError(f"{option} is {value!r}, but must be one of: {', '.join(choices)}.")
+        return value
+
+    return check
+
+
+def _at_least(least: int) -> Check:
+    def check(option: str, value: Any) -> int:
+        if not hasattr(value, "__index__") or value < least:
+            raise InputError(f"{option} is {value!r}, but must be a whole number, {least} or more.")
+        return operator.index(value)
+
+    return check
+
+
+def _flag(option: str, value: Any) -> bool:
+    return bool(value)
+
+
+def _batch_size(option: str, value: Any) -> Any:
+    """As in ``datasets``, a size below 1 means all the rows."""
+    if value is not None and not hasattr(value, "__index__"):
+        raise InputError(f"{option} is {value!r}, but must be a whole number.")
+    return None if value is None or value < 1 else value
+
+
+def _arguments(option: str, value: Any) -> dict[str, Any] | None:
+    if not isinstance(value or {}, Mapping):
+        raise InputError(f"{option} is a {type(value).__name__}, but must be a dict.")
+    return dict(value or {}) or None
+
+
+def _workers(option: str, value: Any) -> Any:
+    is_count = not isinstance(value, Workers) and not hasattr(value, "submit")
+    return _at_least(1)("workers (unless a Workers or an Executor)", value) if is_count else value
+
+
+class _Option(NamedTuple):
+    default: Any = None
+    check: Check = lambda option, value: value
+    keyed: bool = False  # whether it is in the key when it is not at its default
+
+
+class KeyOptions(TypedDict, total=False):
+    """What to leave out of a key, and what to add to it."""
+
+    ignore: Annotated[Names, _Option((), entries_of)]
+    depends_on: Annotated[Paths, _Option((), entries_of)]
+    version: Annotated[object, _Option()]
+
+
+class MapOptions(KeyOptions, total=False):
+    """The keyword arguments of ``map``, ``filter`` and ``transform``. From ``updated``, all of them are there."""
+
+    batched: Annotated[bool, _Option(False, _flag, keyed=True)]
+    batch_size: Annotated[int | None, _Option(1000, _batch_size)]
+    batch_format: Annotated[BatchFormat, _Option("python", _one_of(*get_args(BatchFormat)), keyed=True)]
+    input_columns: Annotated[Columns | None, _Option(None, as_names, keyed=True)]
+    with_indices: Annotated[bool, _Option(False, _flag, keyed=True)]
+    fn_kwargs: Annotated[Mapping[str, Any] | None, _Option(None, _arguments, keyed=True)]
+    schema: Annotated[Any, _Option(keyed=True)]
+    reuse: Annotated[Reuse | None, _Option(None, _one_of(*get_args(Reuse)))]
+    file_columns: Annotated[Columns, _Option((), as_names, keyed=True)]
+    remove_columns: Annotated[Columns | None, _Option((), as_names)]
+    workers: Annotated["int | Workers | Executor | None", _Option(None, _workers)]
+    with_rank: Annotated[bool, _Option(False, _flag)]
+    retries: Annotated[int, _Option(0, _at_least(0))]
+    on_error: Annotated[OnError, _Option("raise", _one_of(*get_args(OnError)))]
+    max_calls: Annotated[int | None, _Option(None, _at_least(0))]
+    refresh: Annotated[bool | Callable[..., object], _Option(False, lambda _, it: it if callable(it) else bool(it))]
+    desc: Annotated[str | None, _Option()]
+    progress: Annotated[bool, _Option(True, _flag)]
+    # The spellings of `datasets`, which `updated` turns into ours.
+    num_proc: int | None
+    features: Any
+    load_from_cache_file: bool | None
+
+
+_OPTIONS: dict[str, _Option] = {
+    name: hint.__metadata__[0] for name, hint in MapOptions.__annotations__.items() if hasattr(hint, "__metadata__")
+}
+DEFAULTS = cast(MapOptions, {name: option.default for name, option in _OPTIONS.items()})
+
+
+def updated(options: MapOptions, given: Mapping[str, Any]) -> MapOptions:
+    """Some options, overridden by keyword arguments as a user writes them."""
+    changes = _in_our_spelling(dict(given))
+    for name, value in changes.items():
+        if name not in _OPTIONS:
+            raise InputError(f"there is no option {name!r}. {_hint(name)}")
+        default, check, _ = _OPTIONS[name]
+        changes[name] = default if value is None and default in (None, ()) else check(name, value)
+    options = cast(MapOptions, options | changes)
+    workers = options["workers"]
+    if (
+        options["reuse"] == "dataset"
+        and isinstance(workers, Workers)
+        and (workers.init or workers.env or workers.timeout)
+    ):
+        raise InputError('reuse="dataset" runs in this process, so init, env and timeout cannot apply. Drop them.')
+    return options
+
+
+def _in_our_spelling(given: dict[str, Any]) -> dict[str, Any]:
+    if (cached := given.pop("load_from_cache_file", None)) is not None and not cached:
+        given["refresh"] = True
+    for theirs, ours in (("num_proc", "workers"), ("features", "schema")):
+        if (value := given.pop(theirs, None)) is not None and value != 0:
+            if given.get(ours) is not None:
+                raise InputError(f"{theirs} and {ours} are the same option. Give only one.")
+            given[ours] = value
+    return given
+
+
+def _hint(unknown: str) -> str:
+    from difflib import get_close_matches
+
+    if unknown == "cache":
+        return "Give it to read, dataset or oncemap.map instead."
+    close = get_close_matches(unknown, MapOptions.__annotations__, 1)
+    return f"Did you mean {close[0]!r}?" if close else f"The options are: {', '.join(_OPTIONS)}."
+
+
+def unit_of(options: MapOptions) -> Reuse:
+    return options["reuse"] or ("batch" if options["batched"] else "row")
+
+
+def keyed(options: MapOptions) -> dict[str, object]:
+    """The options that can change a result, less those at their defaults or without effect."""
+    values: dict[str, object] = dict(options)
+    found = {name: values[name] for name, option in _OPTIONS.items() if option.keyed and values[name] != option.default}
+    if unit_of(options) != unit_of(options | {"reuse": None}):
+        found["reuse"] = options["reuse"]
+    if options["batched"] or options["reuse"] == "batch":
+        found["batch_size"] = options["batch_size"]
+    return found

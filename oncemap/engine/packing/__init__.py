@@ -1,0 +1,1 @@
+"""Values as bytes and objects, and back: the ``packer``, and a file of kinds for each family of libraries."""

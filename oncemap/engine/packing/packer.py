@@ -1,0 +1,161 @@
+"""A value as bytes, and back as an equal value of the same types. Nothing is pickled, so loading runs no code.
+
+The bytes are a JSON tree and then the buffers that it points at. In the tree, JSON's scalars stand for themselves and
+all else is ``[tag, *parts]``. Given a store, large buffers and tables become objects of their own, which load mapped.
+"""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import pyarrow as pa
+
+from oncemap._errors import OncemapError
+from oncemap._wording import type_name
+from oncemap.cache.manifest import Manifest
+from oncemap.cache.store.store import Ref, Store
+from oncemap.engine.packing.plain import SCALARS, Kind, Unstorable
+
+VERSION = 1  # part of the name of every entry: raise it when stored bytes would be read differently
+_OWN_OBJECT = 256 * 2**10
+_HEADER = 8
+_FILES = {
+    **dict.fromkeys(("numpy", "torch", "tensorflow", "PIL"), "arrays"),
+    **dict.fromkeys(("pyarrow", "polars", "oncemap"), "tables"),
+    "pandas": "pandas",
+}
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+_decode = json.JSONDecoder().raw_decode
+
+
+@cache
+def _kinds(file: str) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = import_module(f"{__package__}.{file}").KINDS
+    return kinds
+
+
+@cache
+def _kind(tag: str) -> Kind:
+    return _kinds(_FILES.get(tag.partition(".")[0], "plain"))[tag]
+
+
+def _tag(cls: type, exact: bool) -> str:
+    """A class is known by its library and name. A subclass is not its base, unless the base's kind says so."""
+    for base in cls.__mro__:
+        library = str(base.__module__).partition(".")[0]
+        tag = base.__name__ if library == "builtins" else f"{library}.{base.__name__}"
+        kind = _kinds(_FILES.get(library, "plain")).get(tag)
+        native = base is cls or (kind and kind.family and str(cls.__module__).partition(".")[0] == library)
+        if base is tuple and hasattr(cls, "_fields"):
+            return "namedtuple"
+        if kind and ((native and not kind.lossy) or (kind.lossy and not exact)):
+            return tag
+    raise Unstorable(f" is a {type_name(cls).removeprefix('builtins.')}")
+
+
+class Packer:
+    """Without ``exact``, a few values are taken for their nearest plain kind: any mapping for a dict, say."""
+
+    def __init__(self, store: Store | None = None, *, exact: bool = True) -> None:
+        self.store, self._exact = store, exact
+        self.refs: list[Ref] = []
+        self.manifests: list[Manifest] = []
+        self._tags: dict[type, str] = {}
+        self._buffers: list[Any] = []
+        self._size = 0
+
+    def dumps(self, value: object) -> bytes:
+        self._buffers, self._size = [], 0
+        try:
+            tree = _encode(self.pack(value)).encode("utf-8", "surrogatepass")
+        except RecursionError:
+            raise Unstorable(" holds itself, or is nested too deeply") from None
+        except (Unstorable, OncemapError):
+            raise
+        except Exception as error:  # each library has refusals of its own
+            raise Unstorable(f" cannot be stored ({error})") from None
+        return b"".join([len(tree).to_bytes(_HEADER, "little"), tree, *self._buffers])
+
+    def save(self, value: object) -> Ref:
+        """Store a value. Its ``refs`` are held until this Packer goes, by when an entry should have them."""
+        assert self.store
+        return self.put(self.store, as_table(pa.py_buffer(self.dumps(value))))
+
+    def pack(self, value: Any) -> Any:
+        cls = type(value)
+        if cls in SCALARS:
+            return value
+        if cls not in self._tags:
+            self._tags[cls] = _tag(cls, self._exact)
+        tag = self._tags[cls]
+        return [tag, *_kind(tag).pack(self, value)]
+
+    def at(self, place: str, value: Any) -> Any:
+        """Pack a part, whose place is named if it is refused."""
+        try:
+            return self.pack(value)
+        except Unstorable as error:
+            raise Unstorable(f"{place}{error}") from None
+
+    def buffer(self, data: Any) -> Any:
+        data = pa.py_buffer(data)
+        if self.store and data.size >= _OWN_OBJECT:
+            return {"object": self.put(self.store, as_table(data))}
+        return self._inline(data)
+
+    def _inline(self, data: pa.Buffer) -> list[int]:
+        self._buffers.append(data)
+        self._size += data.size
+        return [self._size - data.size, data.size]
+
+    def table(self, table: pa.Table) -> Any:
+        if self.store and table.get_total_buffer_size() >= _OWN_OBJECT:
+            return {"object": self.put(self.store, table)}
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return self._inline(sink.getvalue())
+
+    def put(self, store: Store, table: pa.Table) -> Ref:
+        self.refs.append(ref := store.put(table))
+        store.hold(self, [ref])
+        return ref
+
+
+class Unpacker:
+    def __init__(self, store: Store | None = None, as_dataset: Callable[[Manifest], object] | None = None) -> None:
+        self.store, self.as_dataset = store, as_dataset
+        self._buffers = memoryview(b"")
+
+    def loads(self, data: Any) -> Any:
+        view = memoryview(data)
+        end = _HEADER + int.from_bytes(view[:_HEADER], "little")
+        self._buffers = view[end:]
+        return self.unpack(_decode(str(view[_HEADER:end], "utf-8", "surrogatepass"))[0])
+
+    def unpack(self, tree: Any) -> Any:
+        return _kind(tree[0]).unpack(self, *tree[1:]) if type(tree) is list else tree
+
+    def buffer(self, place: Any) -> Any:
+        """Read-only, and perhaps not aligned."""
+        if type(place) is list:
+            return self._buffers[place[0] : place[0] + place[1]]
+        return as_buffer(self.table(place))
+
+    def table(self, place: Any) -> pa.Table:
+        if type(place) is list:
+            aligned = pa.allocate_buffer(place[1])
+            memoryview(aligned).cast("B")[:] = self.buffer(place).cast("B")
+            return pa.ipc.open_stream(aligned).read_all()
+        assert self.store
+        return self.store.get(Ref(*place["object"]))
+
+
+def as_table(data: pa.Buffer) -> pa.Table:
+    return pa.Table.from_arrays([pa.Array.from_buffers(pa.uint8(), data.size, [None, data])], ["bytes"])
+
+
+def as_buffer(table: pa.Table) -> pa.Buffer:
+    return table.column(0).chunk(0).buffers()[1][: len(table)]

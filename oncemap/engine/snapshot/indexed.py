@@ -1,0 +1,139 @@
+"""An indexable source, read by mapping over its indices: that gives workers, and resuming after a kill.
+
+The map runs over a growing range at a time, so that the consumer need not wait for it all. Each stored item lists the
+files that it read. Once one of those has changed no later item is reused either, since the first item to read a file
+may have loaded it for the others. So the calls take a ``salt``, which each change moves on.
+"""
+
+import json
+import time
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap._digests import digest_of
+from oncemap._errors import CacheError, OncemapError
+from oncemap.cache import segments
+from oncemap.cache.ingest import store_tables
+from oncemap.cache.manifest import Manifest
+from oncemap.engine.drift import drift_since
+from oncemap.engine.map import results
+from oncemap.engine.map.step import Map
+from oncemap.engine.options import MapOptions
+from oncemap.engine.packing.packer import VERSION, Packer
+from oncemap.engine.run import Run
+from oncemap.engine.snapshot.recording import ITEM, Recording, pack
+from oncemap.engine.snapshot.replay import packed_items
+from oncemap.engine.snapshot.sources import ItemSource, Packed, watched
+from oncemap.engine.watched import WatchedStep
+from oncemap.engine.wrapper import Wrapper
+from oncemap.fingerprint import Recipe
+from oncemap.inputs import spies
+from oncemap.inputs.input import UNKNOWN, Input, look
+from oncemap.inputs.watch import Watch
+
+_RANGE_SECONDS = 1.0
+_OVERHEAD_SHARE = 10  # a range takes this many times as long as starting its workers, and a tenth of the time so far
+_GROWTH = 32
+_OUTPUT = pa.schema([ITEM, pa.field("inputs", pa.large_string())])
+_UNFOLLOWED = Input("kind", ".", UNKNOWN)
+
+
+class Fetch(Wrapper[Any, Any, tuple[str, str]]):
+    """A source's ``__getitem__``, with its name and the cache's folder, as a function for ``map``."""
+
+    __slots__ = ()
+
+    def __oncemap_key__(self) -> Recipe:
+        return Recipe(self._function, {"snapshot": VERSION})
+
+    def __call__(self, index: int, salt: str) -> dict[str, Any]:
+        name, folder = self._settings
+        watch = Watch(folder)
+        with spies.opened(watch), spies.running(watch, spies.enclosing()):
+            item = pack(Packer(exact=False), name, index, self._function(index))
+        with spies.reporting_to(()):
+            inputs = watch.finish()
+        return {"item": item, "inputs": json.dumps([*inputs, _UNFOLLOWED] if watch.problem else inputs)}
+
+
+class Indexed(ItemSource):
+    def __init__(self, source: Any, options: MapOptions) -> None:
+        super().__init__(type(source).__name__, source.__getitem__, options)
+        self._source = source
+
+    def recipe(self) -> Recipe:
+        return self._recipe(self.function, length=len(self._source))
+
+    def packed(self, start: int = 0) -> Packed:
+        packer, fetch = Packer(exact=False), self._source.__getitem__
+        for index in range(start, len(self._source)):
+            yield pack(packer, self.name, index, fetch(index))
+
+    def record(self, step: WatchedStep, recording: Recording) -> Packed:
+        ranges, start = _Ranges(self, step), 0
+        while step.mode.keeps and start < len(self._source):
+            manifest, run, inputs = ranges.read(start, len(self._source))
+            start += manifest.length
+            recording.add_manifest(manifest)
+            recording.reused += run.rows_reused
+            if _UNFOLLOWED in inputs:
+                step.watch.problem = "files that it read changed, or could not be followed, while it ran"
+            for watch in step.watches:
+                watch.add_known(inputs)
+            has_state = bool(run.rows_computed) and self._has_drifted(step)
+            if has_state or start == len(self._source):
+                with suppress(CacheError):  # the ranges' entries would be listed beside their snapshot
+                    recording.segments = results.forget(step.store, run.key)
+            while has_state and recording.segments:  # a stored range would be served without moving the state on
+                segments.discard(step.store, recording.segments.pop())
+            yield from packed_items(manifest)
+            if has_state:
+                break
+        yield from watched(self.packed(start), step, recording)
+
+    def _has_drifted(self, step: WatchedStep) -> bool:
+        with suppress(OncemapError):
+            return drift_since(step.key, self.recipe()) is not None
+        return True
+
+
+class _Ranges:
+    def __init__(self, source: Indexed, step: WatchedStep) -> None:
+        self._step, workers = step, source.options["workers"]
+        self._fetch = Fetch(source.function, (source.name, step.store.files.folder))
+        self._fetch.__qualname__ = f"{source.name}.__getitem__"  # type: ignore[attr-defined]
+        self._options = source.options | {"input_columns": ["index", "salt"], "schema": _OUTPUT, "progress": False}
+        self._salt = ""
+        self._size = int(getattr(workers, "count", workers if type(workers) is int else 1))
+        self._overhead = self._spent = 0.0
+
+    def read(self, start: int, length: int) -> tuple[Manifest, Run, list[Input]]:
+        """The next range's items, and the files that they read."""
+        while True:
+            started = time.monotonic()
+            manifest, run = self._map(start, min(length, start + self._size))
+            listed = {
+                text for table in manifest.only(["inputs"]).tables() for text in table["inputs"].unique().to_pylist()
+            }
+            inputs = [Input(*seen[:3]) for text in sorted(listed) for seen in json.loads(text)]
+            with spies.reporting_to(()):
+                changed = sorted({now[:3] for seen in inputs if seen.change(now := look(seen.aspect, seen.path))})
+            if not changed or not run.rows_reused:
+                self._resize(time.monotonic() - started, run)
+                return manifest.only([ITEM.name]), run, inputs
+            self._salt = digest_of(self._salt, changed)
+
+    def _map(self, start: int, stop: int) -> tuple[Manifest, Run]:
+        table = pa.table({"index": np.arange(start, stop), "salt": pa.repeat(self._salt, stop - start)})
+        indices = store_tables(self._step.store, [table]).held()
+        return Map(self._step.home, indices, "map", self._fetch, self._options, nested=True).run()
+
+    def _resize(self, seconds: float, run: Run) -> None:
+        if run.rows_computed and not self._overhead:
+            self._overhead = seconds if self._options["workers"] else 1e-9
+        self._spent += seconds
+        wanted = max(_RANGE_SECONDS, _OVERHEAD_SHARE * self._overhead, self._spent / _OVERHEAD_SHARE)
+        self._size = max(self._size, int(self._size * min(_GROWTH, wanted / max(seconds, 1e-6))))

@@ -1,0 +1,123 @@
+"""One pass over a snapshot: replay it, or run the source and perhaps store it."""
+
+import time
+from collections import deque
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from typing import Any
+
+from oncemap._errors import CacheError, TransformError
+from oncemap.cache import entries
+from oncemap.cache.manifest import Manifest
+from oncemap.cache.store.store import Record
+from oncemap.engine.packing.packer import Unpacker
+from oncemap.engine.snapshot import replay
+from oncemap.engine.snapshot.recording import Recording
+from oncemap.engine.snapshot.settings import Settings
+from oncemap.engine.snapshot.sources import ItemSource, Packed
+from oncemap.engine.step import Busy, is_off, stale_error
+from oncemap.engine.watched import WatchedStep, require_same
+from oncemap.fingerprint import Recipe
+
+_CHECKED_FIRST = 256 * 2**20  # damage in this much is a miss; further on, items have gone out, and it is an error
+
+
+def items(source: ItemSource, settings: Settings) -> Generator[Any, None, None]:
+    """Every item is unpacked from its stored form, on the first pass too, so that all passes give equal values."""
+    if not is_off():
+        step = Pass(source, settings, needs_manifest=False)
+        try:
+            yield from _unpacked(step.run())
+        except Busy:
+            step.report.say("another process is storing this snapshot, so this pass reads the source")
+        else:
+            yield from () if step.reason else _replayed(step, settings)
+            return
+    yield from _unpacked(source.packed())
+
+
+def stored_items(source: ItemSource, settings: Settings) -> Manifest:
+    """The source is run to its end first, unless it is stored."""
+    step = Pass(source, settings, needs_manifest=True)
+    deque(step.run(), maxlen=0)
+    return step.manifest
+
+
+def _unpacked(packed: Packed) -> Generator[Any, None, None]:
+    with closing(packed):
+        yield from map(Unpacker().loads, packed)
+
+
+def _replayed(step: "Pass", settings: Settings) -> Iterable[Any]:
+    if settings.reader_func is None:
+        return replay.items(step.manifest)
+    read = settings.reader_func(replay.shards(step.manifest, step.name, settings))
+    if not isinstance(read, Iterable):
+        raise TransformError(f"reader_func returned a {type(read).__name__}, but must return or yield the items.")
+    return read
+
+
+class Pass(WatchedStep):
+    """The key is taken afresh for each pass, so that a snapshot object cannot go stale."""
+
+    kind = "snapshot"
+    manifest: Manifest  # of the packed items
+
+    def __init__(self, source: ItemSource, settings: Settings, needs_manifest: bool) -> None:
+        super().__init__(settings.home, source.name)
+        self._source, self._needs_manifest = source, needs_manifest
+        self._recording = Recording(self.store)
+
+    def run(self) -> Packed:
+        """Gives the items on a miss, and none on a hit. Nothing is stored unless the source reaches its end."""
+        with self.cycle() as missed:
+            if missed:
+                resumed = time.monotonic()
+                with closing(self._source.record(self, self._recording)) as packed:
+                    for data in packed:
+                        self.claim.renew()
+                        self.seconds += time.monotonic() - resumed
+                        yield data
+                        resumed = time.monotonic()
+                self.manifest = self._recording.finish()
+
+    def recipe(self) -> Recipe:
+        return self._source.recipe()
+
+    def load(self, record: Record) -> None:
+        if (manifest := entries.stored_manifest(self.store, record["dataset"])) is None:
+            raise CacheError(f"dataset {record['dataset']} has lost some of its data.")
+        checked = 0
+        for ref in manifest.refs:
+            if checked < _CHECKED_FIRST:
+                self.store.get(ref)
+            checked += ref.size
+        self.manifest = manifest
+
+    def take_claim(self) -> None:
+        """It never waits, since the holder goes at its consumer's pace, and may have only peeked."""
+        is_free = self.claim.take() or self.claim.is_held_here() or self.claim.is_stalled()
+        if not is_free and not self._needs_manifest and self.mode.keeps:
+            raise Busy
+
+    def compare(self) -> None:
+        fresh = self.manifest
+        if self.recall():
+            loads = Unpacker().loads
+            pairs = zip(replay.packed_items(self.manifest), replay.packed_items(fresh), strict=False)
+            for number, (old, new) in enumerate(pairs):
+                if old != new:  # equal values may be packed differently, such as sets in two processes
+                    require_same(f"{self.name}, at item {number},", loads(old), loads(new))
+            if fresh.length != self.manifest.length:
+                more = "more" if fresh.length > self.manifest.length else "fewer"
+                raise stale_error(self.name, f": it gives {more} items")
+        self.manifest = fresh
+
+    def keep(self) -> bool:
+        self.remember_with_inputs(self.manifest, [], segments=self._recording.segments)
+        self.report.say(f"{self.manifest.length:,} items stored, {self.report.seconds:.1f} s")
+        return True
+
+    def counts(self) -> dict[str, float]:
+        reused = self._recording.reused if self.reason else self.manifest.length
+        return super().counts() | {"rows_computed": self.manifest.length - reused, "rows_reused": reused}

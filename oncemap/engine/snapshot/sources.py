@@ -1,0 +1,69 @@
+"""What a snapshot can be taken of, and the plainest of them: a function that returns an iterable."""
+
+import inspect
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from typing import Any
+
+from oncemap._errors import InputError
+from oncemap.engine import arguments
+from oncemap.engine.options import MapOptions
+from oncemap.engine.packing.packer import Packer
+from oncemap.engine.snapshot.recording import Recording, pack
+from oncemap.engine.watched import WatchedStep
+from oncemap.fingerprint import Recipe
+from oncemap.inputs import spies
+
+Packed = Generator[bytes, None, None]
+
+
+class ItemSource:
+    def __init__(self, name: str, function: Callable[..., Iterable[Any]], options: MapOptions) -> None:
+        self.name, self.function, self.options = name, function, options
+
+    def recipe(self) -> Recipe:
+        return self._recipe(self.function, fn_kwargs=dict(self.options["fn_kwargs"] or {}))
+
+    def _recipe(self, function: object, **options: object) -> Recipe:
+        return Recipe(function, options, self.options["ignore"], self.options["depends_on"], self.options["version"])
+
+    def packed(self) -> Packed:
+        """Run the source, and store nothing."""
+        items, packer = self.function(**self.options["fn_kwargs"] or {}), Packer(exact=False)
+        if not isinstance(items, Iterable):
+            raise InputError(f"cannot snapshot {self.name}: it returned a {type(items).__name__}. Make it yield items.")
+        try:
+            for number, item in enumerate(items):
+                yield pack(packer, self.name, number, item)
+        finally:
+            if inspect.isgenerator(items):
+                items.close()
+
+    def record(self, step: WatchedStep, recording: Recording) -> Packed:
+        """Run the source, and give each item to the recording before the consumer has it."""
+        given, folders = arguments.given_files(self.recipe())
+        yield from watched(self.packed(), step, recording)
+        for watch in step.watches:
+            watch.add_given(given, folders)
+
+
+def watched(packed: Packed, step: WatchedStep, recording: Recording) -> Packed:
+    """What the consumer does between items is not watched."""
+    with spies.opened(step.watch), closing(packed):
+        while True:
+            with step.watching():
+                data = next(packed, None)
+            if data is None:
+                return
+            recording.add(data)
+            yield data
+
+
+def refuse_options(options: MapOptions, name: str, *names: str) -> None:
+    if "fn_kwargs" in names and options["fn_kwargs"]:
+        raise InputError(f"fn_kwargs is for a generator function, which {name} is not. Drop it.")
+    if "workers" in names and options["workers"] not in (None, 1):
+        raise InputError(
+            f"{name} gives its items one after another, so workers cannot share it."
+            " Give an object with __len__ and __getitem__, or do the slow part in a map over the snapshot."
+        )

@@ -1,0 +1,156 @@
+"""The one cycle of a map, a memoized call, a pass over a snapshot and the reading of files.
+
+take the key -> find a result -> check its inputs -> hit
+                              -> claim the work -> run it, watched -> check for drift -> store -> report
+"""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from oncemap._errors import CacheError
+from oncemap.cache import entries
+from oncemap.cache.claims import Claim, claim_on
+from oncemap.cache.history import History, Reason
+from oncemap.cache.home import Home
+from oncemap.cache.manifest import Manifest
+from oncemap.cache.store.store import Record, Ref
+from oncemap.engine.modes import current_mode
+from oncemap.engine.report import Report
+from oncemap.fingerprint import Key
+from oncemap.inputs import stamps
+
+POLL_SECONDS = 0.05
+
+
+class Busy(Exception):
+    """Another process has claimed the work, and this step cannot wait for it."""
+
+
+class Step(ABC):
+    """A subclass fills in the parts of the cycle. The work itself is the caller's block::
+
+    with step.cycle() as missed:
+        if missed:
+            ...
+    """
+
+    kind: str
+    key: Key | None = None  # none, if no code of the user's is involved. Such a step has no history.
+    entry: str  # the name of its result
+    claim: Claim
+
+    def __init__(self, home: Home, name: str, report: Report | None = None) -> None:
+        self.name, self.report, self.mode = name, report or Report(name), current_mode()
+        self.home = home
+        self.store = store = home.open(self.mode.access)
+        self.reason: Reason | None = None  # why it has to compute
+        self.about: Record = {}  # for the history of this key, so that its next miss can be explained
+        self.stamps = stamps.Keeper(lambda: store.stamps)
+
+    @contextmanager
+    def cycle(self) -> Iterator[bool]:
+        """Gives whether the block has to do the work. If it raises, no result is stored."""
+        with stamps.kept_by(self.stamps):
+            self.take_key()
+            hit = self.mode.reuses and self.recall()
+        self.stamps.save()
+        if not hit:
+            self.claim = claim_on(self.store, self.work_name())
+            try:
+                self.take_claim()
+                # Another process may have finished the work in the meantime.
+                hit = self.mode.reuses and self.recall()
+                if not hit:
+                    self._begin()
+                    yield True
+                    self._end()
+            finally:
+                self.claim.release()
+        if hit:
+            self.reason = None
+            self._record(kept=True)
+            yield False
+
+    def _begin(self) -> None:
+        if not self.mode.reuses:
+            self.reason = Reason(self.mode.reason, is_news=False)
+        if self.key is not None:
+            history = History(self.store, self.name, self.key)
+            self.reason = self.plan(history)
+            if self.reason and self.reason.is_news:
+                self.report.say(f"recomputing, since {self.reason.text}")
+            if self.reason:
+                history.begin(self.reason, self.about)
+
+    def _end(self) -> None:
+        with stamps.kept_by(self.stamps):
+            still_holds = self.check_drift()
+        if still_holds and self.mode.compares:
+            self.compare()
+        kept = still_holds and self.mode.keeps and self.keep()
+        self.stamps.save()
+        self._record(kept)
+        if self.mode.access == "write":
+            self.home.trim()
+
+    def _record(self, kept: bool) -> None:
+        if self.key is not None:
+            history = History(self.store, self.name, self.key)
+            history.end(self.reason, kept, self.counts(), entry=self.entry, seconds=self.report.seconds)
+
+    def take_key(self) -> None:
+        """Set ``entry``, and ``key`` if there is one, unless they are known already."""
+        return None
+
+    @abstractmethod
+    def recall(self) -> bool:
+        """Take the stored result, if there is one and its inputs are unchanged. If not, ``reason`` may say why."""
+
+    def work_name(self) -> str:
+        """The digest that steps share if one does the work of the other."""
+        return self.entry
+
+    def take_claim(self) -> None:
+        if not self.claim.take():
+            self.report.say("waiting for another process that is doing the same work")
+            while not self.claim.take():
+                time.sleep(POLL_SECONDS)
+
+    def plan(self, history: History) -> Reason | None:
+        """Why the function has to be called, if it has."""
+        return self.reason or history.reason()
+
+    def check_drift(self) -> bool:
+        """Whether the key and the inputs still describe the work. If not, it says why."""
+        return True
+
+    def compare(self) -> None:
+        """Raise ``stale_error`` if the new result is not the stored one."""
+        return None
+
+    @abstractmethod
+    def keep(self) -> bool:
+        """Store the result through ``remember``, and say whether that could be done."""
+
+    def remember(self, entry: str, manifest: Manifest | None, refs: list[Ref], **detail: Any) -> None:
+        entries.remember(self.store, entry, self.kind, self.name, manifest, refs, stamps=self.stamps.names, **detail)
+
+    def counts(self) -> dict[str, float]:
+        """What this run adds to the cache's statistics."""
+        return {}
+
+
+def is_off() -> bool:
+    """Whether a step that needs no store for its result can just be run."""
+    return current_mode().access == "none"
+
+
+def stale_error(name: str, difference: str, refresh: str = "ONCEMAP_MODE=refresh") -> CacheError:
+    return CacheError(
+        f"{name} no longer gives its stored result{difference}.\n"
+        "  It is random, or depends on something that its key does not see. Declare that with depends_on= or"
+        f" version=, or replace the stored result with {refresh}."
+    )

@@ -1,0 +1,46 @@
+"""Which lanes a map gets."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+from oncemap.engine.call.interrupts import Interrupts
+from oncemap.engine.call.job import Job
+from oncemap.engine.options import Workers
+from oncemap.engine.workers.lane import Lane
+from oncemap.engine.workers.local import InlineLane, ThreadLane
+
+
+@contextmanager
+def open_lanes(job: Job, invocations: int, interrupts: Interrupts, alone: bool) -> Iterator[list[Lane]]:
+    """No more lanes than invocations. With ``alone``, one lane in this process, whatever ``workers`` says."""
+    with ExitStack() as stack:
+        lanes: list[Lane] = []
+        stack.callback(_close, lanes)
+        lanes.extend([InlineLane(job, interrupts)] if alone or job.workers is None else _lanes(job, invocations, stack))
+        yield lanes
+
+
+def _close(lanes: list[Lane]) -> None:
+    """All at once, since a process takes a while to end."""
+    if all(lane.shares_state for lane in lanes):
+        for lane in lanes:
+            lane.close()
+    else:
+        with ThreadPoolExecutor(len(lanes)) as pool:
+            list(pool.map(lambda lane: lane.close(), lanes))
+
+
+def _lanes(job: Job, most: int, stack: ExitStack) -> Iterator[Lane]:
+    workers = job.workers
+    if isinstance(workers, ThreadPoolExecutor):
+        return (ThreadLane(job, Workers(1), rank, workers) for rank in range(min(most, workers._max_workers)))
+    if not isinstance(workers, Workers):
+        from oncemap.engine.workers.foreign import foreign_lanes
+
+        return foreign_lanes(job, workers, most, stack)
+    if workers.kind == "thread":
+        return (ThreadLane(job, workers, rank) for rank in range(min(most, workers.count)))
+    from oncemap.engine.workers.processes import process_lanes
+
+    return process_lanes(job, workers, most)

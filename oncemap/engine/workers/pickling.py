@@ -1,0 +1,145 @@
+"""Pickling for other processes: cloudpickle, with dill for the objects that it cannot take."""
+
+import io
+import marshal
+import pickle
+import random
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
+from importlib import import_module
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import cloudpickle
+
+from oncemap._errors import TransformError
+from oncemap._wording import type_name
+from oncemap.engine.wrapper import make_findable
+
+# A function such as `random.random` is a method of one of these, and a copy would give every worker the same numbers.
+_GLOBAL_GENERATORS = ((random.__name__, "_inst"), ("numpy.random.mtrand", "_rand"))
+
+
+_Cached = type(lru_cache(len))
+
+
+class Unsendable(Exception):
+    def __init__(self, culprit: object, error: Exception) -> None:
+        super().__init__(str(error))
+        self.culprit = culprit
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, for_dill: set[type]) -> None:
+        super().__init__(file)
+        self.for_dill, self.last = for_dill, None
+        self.shared = {
+            id(getattr(sys.modules.get(home), name, self)): (home, name) for home, name in _GLOBAL_GENERATORS
+        }
+
+    def reducer_override(self, obj: Any) -> Any:
+        self.last = obj
+        if id(obj) in self.shared:
+            return _attribute, self.shared[id(obj)]
+        if isinstance(obj, FunctionType):
+            make_findable(obj)
+        if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs
+            return marshal.loads, (marshal.dumps(obj),)
+        if type(obj) is _Cached and (obj.__module__ == "__main__" or "<locals>" in obj.__qualname__):  # else by name
+            return _cached, (obj.__wrapped__, obj.cache_parameters())
+        if type(obj) in (WeakKeyDictionary, WeakValueDictionary):  # as in singledispatch; weak references do not pickle
+            return type(obj), (), None, None, iter(list(obj.items()))
+        if type(obj) in self.for_dill:
+            import dill
+
+            return dill.loads, (dill.dumps(obj),)
+        if (type(obj).__module__, type(obj).__name__) == ("tokenizers", "Tokenizer"):
+            return _tokenizer, (pickle.dumps(obj), obj.encode_special_tokens)
+        return super().reducer_override(obj)
+
+
+def _attribute(module: str, name: str) -> Any:
+    return getattr(import_module(module), name)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
+
+
+def _tokenizer(data: bytes, encode_special_tokens: bool) -> Any:
+    """A tokenizer's own pickle leaves this setting out."""
+    tokenizer = pickle.loads(data)
+    tokenizer.encode_special_tokens = encode_special_tokens
+    return tokenizer
+
+
+def dumps(value: object) -> bytes:
+    for_dill: set[type] = set()
+    while True:
+        pickler = _Pickler(file := io.BytesIO(), for_dill)
+        try:
+            pickler.dump(value)
+            return file.getvalue()
+        except Exception as error:
+            last = pickler.last  # dill would take a file too, and truncate it on arrival
+            if type(last) in for_dill or isinstance(last, FunctionType | type | None) or _holds_file(last):
+                raise Unsendable(last, error) from error
+            for_dill.add(type(last))
+
+
+def send(value: object, roots: Mapping[str, object], remedy: str) -> bytes:
+    """A pickle, or an error with the way from one of ``roots`` to what cannot be pickled."""
+    try:
+        return dumps(value)
+    except Unsendable as error:
+        paths = (path for path, part in _reachable(roots) if part is error.culprit)
+        raise TransformError(
+            f"cannot send {next(iter(roots))} to a worker process: {next(paths, 'something that it holds')} is a"
+            f" {type_name(type(error.culprit))} ({error}).\n  {remedy}"
+        ) from error.__cause__
+
+
+def _holds_file(value: object) -> bool:
+    return any(isinstance(part, io.IOBase) for _, part in _reachable({"": value}))
+
+
+def _reachable(roots: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    queue, seen = deque(roots.items()), {}
+    while queue:
+        path, value = queue.popleft()
+        if id(value) not in seen and not isinstance(value, str | bytes | int | float | ModuleType):
+            seen[id(value)] = value
+            yield path, value
+            queue.extend((path + step, part) for step, part in _parts(value))
+
+
+def _parts(value: Any) -> Iterator[tuple[str, object]]:
+    if isinstance(value, FunctionType):
+        yield from ((f" -> global {name}", value.__globals__.get(name)) for name in _names(value.__code__))
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            with suppress(ValueError):  # an empty cell
+                yield f" -> closure {name}", cell.cell_contents
+        yield " -> defaults", [value.__defaults__, value.__kwdefaults__]
+    elif isinstance(value, MethodType):
+        yield from ((" -> self", value.__self__), ("", value.__func__))
+    elif isinstance(value, partial):
+        yield from (("", value.func), (" -> arguments", value.args), (" -> keywords", value.keywords))
+    elif isinstance(value, Mapping):
+        yield from ((f"[{key!r}]", part) for key, part in value.items())
+    elif isinstance(value, list | tuple | set | frozenset):
+        yield from ((f"[{number}]", part) for number, part in enumerate(value))
+    else:
+        yield from ((f".{name}", part) for name, part in getattr(value, "__dict__", {}).items())
+        if type(value).__module__ == "__main__":
+            yield " -> class", type(value)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)

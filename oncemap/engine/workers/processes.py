@@ -1,0 +1,90 @@
+"""Lanes that are processes. Each has an executor to itself, so it has a rank and can be replaced alone."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
+from typing import Any
+
+import loky
+
+from oncemap.engine.call.caller import Outcome
+from oncemap.engine.call.job import Job
+from oncemap.engine.options import Workers
+from oncemap.engine.workers import boot, shipping
+from oncemap.engine.workers.lane import DistantLane, Lane
+from oncemap.engine.workers.launch import environment, launch, starting
+from oncemap.table.arrays import Positions
+
+_EXIT_SECONDS = 0.5
+
+
+def process_lanes(job: Job, workers: Workers, most: int) -> Iterator[Lane]:
+    work = shipping.pack(job, workers.init) if workers.kind == "spawn" else (job, workers.init)
+    for rank in range(min(most, workers.count)):
+        assignment = boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), work)
+        yield ProcessLane(assignment, workers.kind)
+
+
+class ProcessLane(DistantLane):
+    def __init__(self, assignment: boot.Assignment, kind: str) -> None:
+        self._assignment, self._kind = assignment, kind
+        self._start()
+
+    def _start(self) -> None:
+        self._executor = launch(1, self._kind, self._assignment.env, boot.assign, self._assignment)
+        self._process: Any = None
+        self._future: Future[Outcome] = Future()
+        self._working = False
+
+    def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
+        self._working = bool(len(calls))
+        try:
+            with nullcontext() if self._process else starting():
+                self._future = self._executor.submit(boot.serve, calls.tobytes(), seconds)
+        except loky.BrokenProcessPool as error:  # it died while idle
+            self._future = Future()
+            self._future.set_exception(error)
+        self._process = self._process or next(iter(self._executor._processes.values()), None)
+        return self._future
+
+    def overdue(self) -> bool:
+        """loky does not see a death while a child of the dead worker holds its pipes."""
+        return bool(self._process) and self._process.exitcode is not None and not self._future.done()
+
+    def replace(self, error: Exception | None) -> str:
+        process = self._process
+        self.close()
+        self._start()
+        code = process and process.exitcode
+        if self._assignment.timeout and code == -getattr(signal, "SIGALRM", -1):
+            return f"passed its timeout of {self._assignment.timeout:g} s"
+        if code and code < 0:
+            memory = " (perhaps for lack of memory)" if code == -9 else ""
+            return f"was killed by {signal.Signals(-code).name}{memory}"
+        return super().replace(error) if code is None else f"exited with code {code}"
+
+    def _signal(self, number: int) -> None:
+        if self._process:
+            with suppress(OSError):
+                os.kill(self._process.pid, number)
+
+    def _is_idle(self) -> bool:
+        return self._future.done() and self._future.exception() is None
+
+    def halt(self) -> None:
+        if sys.platform != "win32" and self._working and not self._future.done():
+            self._signal(signal.SIGINT)
+
+    def close(self) -> None:
+        """An idle worker gets a moment to close its files, and any other is killed."""
+        if sys.platform != "win32" and self._assignment.timeout and self._process and not self._is_idle():
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        timer = threading.Timer(_EXIT_SECONDS, self._signal, [getattr(signal, "SIGKILL", signal.SIGTERM)])
+        timer.start()
+        self._executor.shutdown(wait=True, kill_workers=not self._is_idle())
+        timer.cancel()

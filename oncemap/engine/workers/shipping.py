@@ -1,0 +1,123 @@
+"""Sending ``init`` and a job to another process, with the values that were set on the user's modules at run time.
+
+It imports nothing heavy, since ``init`` comes before every library.
+"""
+
+from __future__ import annotations
+
+import enum
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oncemap._errors import OncemapError
+from oncemap.engine.workers.pickling import Unsendable, dumps, send
+from oncemap.engine.wrapper import recipe
+from oncemap.fingerprint import Recipe, key, module_values
+
+if TYPE_CHECKING:
+    from oncemap.engine.call.job import Job
+
+_REMEDY = (
+    'Use threads, which share it: workers=oncemap.Workers(count, kind="thread").\n'
+    "  Or make it in `init`, or at the top of an imported module, so that each worker has its own."
+)
+_THIS_PROCESS = os.urandom(16)
+
+
+class _Setting(NamedTuple):
+    owner: bytes
+    name: str
+    key: str | None
+    value: bytes
+
+
+class Package(NamedTuple):
+    sender: tuple[bytes, int]
+    init: bytes
+    init_settings: list[_Setting]
+    job: bytes
+    job_settings: list[_Setting]
+
+    @property
+    def is_home(self) -> bool:
+        """Whether it has not left the process that packed it."""
+        return self.sender == (_THIS_PROCESS, os.getpid())
+
+
+def pack(job: Job, init: Callable[[], object] | None = None) -> Package:
+    job = job._replace(options=job.options | {"workers": None, "refresh": False})
+    first = send(init, {"init": init}, _REMEDY)
+    data = send((job, init), {job.name: job.function, f"{job.name} -> fn_kwargs": job.options["fn_kwargs"]}, _REMEDY)
+    early: list[_Setting] = []
+    with suppress(OncemapError):  # unlike the function, it need not have a key
+        early = list(_settings(Recipe(init)))
+    late = [one for one in _settings(recipe(job.function, job.options)) if one[:2] not in [one[:2] for one in early]]
+    return Package((_THIS_PROCESS, os.getpid()), first, early, data, late)
+
+
+def unpack(package: Package) -> Job:
+    """Run ``init``, and only then load the job. What ``init`` leaves in its globals is there for the function."""
+    if not package.is_home:
+        _apply(package.init_settings)
+    if init := pickle.loads(package.init):
+        init()
+    if not package.is_home:
+        _apply(package.job_settings)
+    job, twin = pickle.loads(package.job)
+    # A script's functions travel by value, and share their globals only with those in the same pickle.
+    made, shared = (getattr(getattr(one, "func", one), "__globals__", {}) for one in (init, twin))
+    if made is not shared:
+        shared.update({name: value for name, value in made.items() if not _is_scripts_code(value)})
+    return job  # type: ignore[no-any-return]
+
+
+def _is_scripts_code(value: object) -> bool:
+    return isinstance(value, FunctionType | type) and value.__module__ == "__main__"
+
+
+def _apply(settings: list[_Setting]) -> None:
+    """Only the values that differ are set: a copy of a sentinel, say, would no longer be the default that it was."""
+    values: dict[bytes, object] = {}
+    for setting in settings:
+        owner = pickle.loads(setting.owner)
+        if setting.key is None or setting.name not in vars(owner) or _key(vars(owner)[setting.name]) != setting.key:
+            if setting.value not in values or len(setting.value) < 64:  # two empty lists are not one
+                values[setting.value] = pickle.loads(setting.value)
+            setattr(owner, setting.name, values[setting.value])
+
+
+def _key(value: object) -> str | None:
+    with suppress(OncemapError):
+        return str(key([value]))  # in a list, so that all of a callable counts
+    return None
+
+
+def _settings(of: Recipe) -> Iterator[_Setting]:
+    for owner, name in module_values(of):
+        if name in vars(owner) and _is_imported(owner) and not _comes_with(owner, name, value := vars(owner)[name]):
+            # What cannot be sent may well be made again by the import. If not, the worker's key shows it.
+            with suppress(Unsendable):
+                yield _Setting(dumps(owner), name, _key(value), dumps(value))
+
+
+def _is_imported(owner: Any) -> bool:
+    """cloudpickle sends all else by value, as it is now."""
+    if isinstance(owner, ModuleType):
+        return owner.__name__ != "__main__" and sys.modules.get(owner.__name__) is owner
+    return owner.__module__ != "__main__" and "<locals>" not in owner.__qualname__ and not issubclass(owner, enum.Enum)
+
+
+def _comes_with(owner: Any, name: str, value: Any) -> bool:
+    """Whether this is code that the import defines, rather than a value that could have been set."""
+    home = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__
+    if isinstance(owner, type) and hasattr(type(value), "__get__"):
+        return getattr(value, "__module__", home) == home
+    defined = (
+        callable(value) and getattr(value, "__name__", None) == name and getattr(value, "__module__", None) == home
+    )
+    return defined or (name.startswith("__") and name.endswith("__"))

@@ -1,0 +1,152 @@
+"""The far end of a lane: a process that takes in a job, checks that it is the one that was keyed, and runs units."""
+
+import faulthandler
+import random
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from oncemap._errors import OncemapError, TransformError
+from oncemap.engine.call.caller import Caller, Outcome
+from oncemap.engine.call.failures import Failed
+from oncemap.engine.call.interrupts import Interrupts
+from oncemap.engine.call.job import Job
+from oncemap.engine.call.outputs import store_outputs
+from oncemap.engine.wrapper import is_async, recipe
+from oncemap.fingerprint import recipe_key
+from oncemap.inputs import stamps
+from oncemap.table.arrays import Positions
+
+
+def plain_function(job: Job) -> Callable[..., Any]:
+    if not is_async(job.function):
+        return job.function
+    from oncemap.engine.call.loop import Blocking
+
+    return Blocking(job.function)
+
+
+def start_failure(name: str, error: BaseException) -> BaseException:
+    if isinstance(error, OncemapError | KeyboardInterrupt):
+        return error
+    failure = TransformError(
+        f"{name}: a worker could not start: {type(error).__name__}: {error}\n"
+        "  Its `init` must work, and it must be able to import what the function uses."
+    )
+    failure.__cause__ = error
+    return failure
+
+
+def checked(job: Job) -> Job:
+    """The job with a key of this process's own, which knows the files in it."""
+    with stamps.kept_by(stamps.Keeper(lambda: job.store.stamps)):
+        key = recipe_key(recipe(job.function, job.options), warn=False)
+    if changes := job.key.diff(key):
+        raise TransformError(
+            f"{job.name} is not the same in a worker as here:\n"
+            + "".join(f"  {change}\n" for change in changes[:5])
+            + "  A worker has its own environment, and a spawned one imports modules afresh: if a file was edited since"
+            " it was imported, restart.\n  If `init` makes the difference, or it cannot change the result, use ignore=."
+        )
+    return job._replace(key=key)
+
+
+def reseed() -> None:
+    """Workers that were forked, or that import a module which sets a seed, would all draw the same numbers."""
+    random.seed()
+    np.random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(random.getrandbits(63))
+
+
+def work(
+    job: Job, calls: Positions, seconds: float, rank: int, interrupts: Interrupts, timeout: float | None
+) -> Outcome:
+    function = plain_function(job)
+    outcome = Caller(job, _timed(function, timeout) if timeout else function, rank, interrupts).run(calls, seconds)
+    if isinstance(outcome.stop, SystemExit):  # it must not end the parent without a word
+        outcome.failures.append(
+            Failed(calls[min(outcome.taken, len(calls) - 1) :][: job.calls_per_invocation], outcome.stop, True)
+        )
+        outcome.stop = None
+    for stream in filter(None, (sys.stdout, sys.stderr)):  # the worker may be killed before it could
+        with suppress(OSError, ValueError):
+            stream.flush()
+    outputs, outcome.outputs = outcome.outputs, []
+    try:
+        started = time.monotonic()
+        outcome.drift = job.drift() if len(calls) else None
+        outcome.overhead = time.monotonic() - started
+        outcome.stored = store_outputs(job.store, outputs)
+    except Exception as error:
+        outcome.stop = error
+    return outcome
+
+
+def _timed(function: Callable[..., Any], seconds: float) -> Callable[..., Any]:
+    """End the process if a call takes too long. Neither way of doing so needs the GIL, which the call may hold."""
+
+    def arm(delay: float) -> None:
+        if hasattr(signal, "setitimer"):
+            signal.setitimer(signal.ITIMER_REAL, delay)
+        elif delay:
+            faulthandler.dump_traceback_later(delay, exit=True)
+        else:
+            faulthandler.cancel_dump_traceback_later()
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        arm(seconds)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            arm(0)
+
+    if hasattr(signal, "setitimer"):
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    return timed
+
+
+def portable(outcome: Outcome) -> Outcome:
+    """The outcome with errors that any pickler takes, and that keep their tracebacks."""
+    outcome.failures = [failed._replace(error=_Travelling(failed.error)) for failed in outcome.failures]
+    outcome.stop = outcome.stop and _Travelling(outcome.stop)
+    return outcome
+
+
+class WorkerTraceback(Exception):
+    """The traceback of the exception below, in the worker that raised it."""
+
+
+class _Travelling(Exception):
+    """Pickles as the error that it holds."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        error, data = self.args[0], b""
+        with suppress(Exception):  # its own pickle calls __init__ with its args, which many classes refuse
+            data = cloudpickle.dumps((type(error), error.args, vars(error)))
+            cloudpickle.loads(source := cloudpickle.dumps(error))
+            data = source
+        return _arrived, (data, type(error).__name__, str(error), "".join(traceback.format_exception(error)))
+
+
+def _arrived(data: bytes, kind: str, message: str, trace: str) -> BaseException:
+    import cloudpickle
+
+    try:
+        error: Any = cloudpickle.loads(data)
+        if isinstance(error, tuple):
+            cls, args, attributes = error
+            error = cls.__new__(cls, *args)
+            vars(error).update(attributes)
+    except Exception:
+        error = type(kind, (Exception,), {})(message)
+    error.__cause__ = WorkerTraceback(f"\n{trace.rstrip()}")
+    return error  # type: ignore[no-any-return]

@@ -1,0 +1,119 @@
+"""Arrow data in the forms that users' code is given it: lists, NumPy arrays, tables and frames."""
+
+from collections.abc import Mapping
+from itertools import pairwise, repeat
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from oncemap._extras import require
+from oncemap.table.arrays import copied
+from oncemap.table.media import decoder
+from oncemap.table.types import family
+
+
+def to_batch(table: pa.Table, form: str) -> Any:
+    if form == "python":
+        return to_lists(table)
+    if form == "numpy":
+        return {field.name: _decoded(field, column) for field, column in zip(table.schema, table.columns, strict=True)}
+    return table if form == "arrow" else to_pandas(table)
+
+
+def to_lists(table: pa.Table) -> dict[str, list[Any]]:
+    columns = {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        decode = decoder(field)
+        columns[field.name] = list(map(decode, column.to_pylist())) if decode else column.to_pylist()
+    return columns
+
+
+def to_rows(columns: Mapping[str, Any], length: int) -> list[dict[str, Any]]:
+    """Columns as one dict a row. Filling a column at a time is about three times as quick as ``dict(zip(...))``."""
+    if not columns:
+        return [{} for _ in repeat(None, length)]
+    (first, cells), *others = columns.items()
+    rows = [{first: cell} for cell in cells]
+    for name, cells in others:
+        for row, cell in zip(rows, cells, strict=True):
+            row[name] = cell
+    return rows
+
+
+def to_pandas(table: pa.Table) -> Any:
+    """A frame in which integers beside a null stay integers."""
+    pd = require("pandas", "a frame")
+    frame = table.replace_schema_metadata().to_pandas() if table.num_columns else pd.DataFrame(index=range(len(table)))
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and pa.types.is_integer(column.type):
+            nullable = pd.api.types.pandas_dtype(str(column.type).replace("uint", "UInt").replace("int", "Int"))
+            frame[name] = column.to_pandas(types_mapper={column.type: nullable}.get)
+        elif column.type.num_fields and "int" in str(column.type):
+            frame[name] = _objects(list(to_numpy(column)))
+    return frame
+
+
+def _decoded(field: pa.Field, column: pa.ChunkedArray) -> NDArray[Any]:
+    decode = decoder(field)
+    if not decode:
+        return to_numpy(column)
+    cells = [
+        np.array(cell) if hasattr(cell, "__array_interface__") else cell for cell in map(decode, column.to_pylist())
+    ]
+    return _stacked(cells)
+
+
+def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    """A writable array whose first axis is the row. Lists of one shape are further axes, and others are objects.
+
+    ``result[i]`` is the same whatever the other rows hold: a null among integers makes objects of them, not floats.
+    """
+    if isinstance(array, pa.ChunkedArray):
+        try:
+            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        except pa.ArrowInvalid:  # over 2 GB
+            return _stacked([cell for chunk in array.chunks for cell in to_numpy(chunk)])
+    kind = array.type
+    if isinstance(kind, pa.FixedShapeTensorType):
+        if len(array) and not array.null_count:
+            return np.array(array.to_numpy_ndarray())
+        return _objects([np.array(cell.to_numpy()) if cell.is_valid else None for cell in array])
+    if isinstance(kind, pa.BaseExtensionType) and family(kind.storage_type) == "list":
+        return to_numpy(array.storage)
+    if pa.types.is_dictionary(kind):
+        return to_numpy(array.dictionary_decode())
+    if family(kind) == "list":
+        return _from_lists(array)
+    if array.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        others = iter(to_numpy(array.drop_null()))
+        return _objects([next(others) if present else None for present in array.is_valid().to_pylist()])
+    if pa.types.is_primitive(kind) and not pa.types.is_time(kind) and not pa.types.is_null(kind):
+        values = array.to_numpy(zero_copy_only=False)
+        return values if values.flags.writeable else copied(values)
+    return _objects(array.to_pylist())
+
+
+def _from_lists(array: pa.Array) -> NDArray[Any]:
+    from oncemap.table.digests import list_parts
+
+    flat, lengths = list_parts(array)
+    values = to_numpy(flat)
+    regular = values.dtype != object or family(flat.type) in ("text", "bytes", "struct")
+    if regular and len(array) and not array.null_count and (lengths == lengths[0]).all():
+        return values.reshape(len(array), lengths[0], *values.shape[1:])
+    bounds = pairwise([0, *np.cumsum(lengths).tolist()])
+    cells: list[Any] = [values[a:b] if regular and b > a else to_numpy(flat[a:b]) for a, b in bounds]
+    if array.null_count:
+        cells = [cell if present else None for cell, present in zip(cells, array.is_valid().to_pylist(), strict=True)]
+    return _objects(cells)
+
+
+def _stacked(cells: list[Any]) -> NDArray[Any]:
+    shapes = {(cell.shape, cell.dtype) if isinstance(cell, np.ndarray) else None for cell in cells}
+    return np.stack(cells) if len(shapes) == 1 and None not in shapes else _objects(cells)
+
+
+def _objects(cells: list[Any]) -> NDArray[Any]:
+    return np.fromiter(cells, object, len(cells))
