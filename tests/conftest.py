@@ -20,6 +20,24 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# What --quick leaves out: tests that start many processes, or need a server or a heavy library.
+SLOW = """
+    adapters/mindspore adapters/tf adapters/test_examples.py adapters/test_hf*.py adapters/test_media.py
+    adapters/test_torch.py cache/test_faults.py cache/test_holds.py cache/test_remote.py cache/test_upkeep.py
+    cli/test_targets.py engine/map/test_against_datasets.py engine/map/test_large.py engine/map/test_model.py
+    engine/map/test_options.py engine/map/test_tokenizer.py engine/snapshot/test_indexable.py engine/workers
+    fingerprint/libraries api/test_typing.py test_docs.py
+"""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow files")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and any(collection_path.match(f"tests/{pattern}") for pattern in SLOW.split()):
+        return True
+
 
 @pytest.fixture(autouse=True)
 def cache_dir(tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """Make the cache in format1/, which every later release must open and hit.
 
-Run it on Python 3.11 with release 0.1.0 installed: python tests/store/make_fixture.py
+Run it on Python 3.11 with release 0.1.0 installed: python tests/cache/make_fixture.py
 The tests run `work` again, so an edit to a function here needs a new fixture.
 """
 
