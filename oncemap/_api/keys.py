@@ -17,7 +17,8 @@ def key(obj: object, *, ignore: Names = (), depends_on: Paths = (), version: obj
         version: Any value, which is added to the key.
 
     Example:
-        >>> print(oncemap.key(lambda row: row["text"].split()).explain())
+        >>> oncemap.key(lambda row: row["text"]) == oncemap.key(lambda item: item["text"])
+        True
     """
     with stamps.kept_by(keeper := stamps.Keeper(_default_stamps)):
         found = fingerprint.key(obj, ignore=ignore, depends_on=depends_on, version=version)

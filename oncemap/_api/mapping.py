@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Protocol, Self, TypeVar, Unp
 import oncemap
 from oncemap._extras import library_of
 from oncemap.engine.options import DEFAULTS, MapOptions, updated
-from oncemap.engine.wrapper import Configured, Owner, P, Q, R, configuration
+from oncemap.engine.wrapper import Configured, Owner, P, Q, R, T, configuration
 
 if TYPE_CHECKING:
     from oncemap._api.cache import CacheLike
@@ -97,7 +97,7 @@ class Transform(Configured[P, R]):
     if TYPE_CHECKING:
 
         @overload  # type: ignore[no-overload-impl]
-        def __get__(self: Transform[Concatenate[Owner, Q], R], obj: Owner, cls: Any = None) -> Transform[Q, R]: ...
+        def __get__(self: Callable[Concatenate[Owner, Q], T], obj: Owner, cls: Any = None) -> Transform[Q, T]: ...
         @overload
         def __get__(self, obj: object, cls: Any = None) -> Self: ...
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Self, Unpack, overload
 import oncemap
 from oncemap._errors import InputError
 from oncemap.engine.options import KeyOptions
-from oncemap.engine.wrapper import Owner, P, Q, R, Wrapper
+from oncemap.engine.wrapper import Owner, P, Q, R, T, Wrapper
 from oncemap.fingerprint import Recipe
 
 if TYPE_CHECKING:
@@ -39,12 +39,12 @@ class Memoized(Wrapper[P, R, tuple["CacheLike", Recipe]]):
         cache, recipe = as_cache(self._settings[0]), arguments.bound(self.__oncemap_key__(), args, kwargs)
         return memoize.MemoizedCall(cache._home, recipe, lambda manifest: oncemap.Dataset(cache, manifest))
 
-    if TYPE_CHECKING:  # a method, a class method, and any other function
+    if TYPE_CHECKING:  # a method on an instance, a class method, and any other function
 
         @overload  # type: ignore[no-overload-impl]
-        def __get__(self: Memoized[Concatenate[Owner, Q], R], obj: Owner, cls: Any = None) -> Memoized[Q, R]: ...
+        def __get__(self: Callable[Concatenate[Owner, Q], T], obj: Owner, cls: Any = None) -> Memoized[Q, T]: ...
         @overload
-        def __get__(self: Memoized[Concatenate[Owner, Q], R], obj: object, cls: Owner) -> Memoized[Q, R]: ...
+        def __get__(self: Callable[Concatenate[Owner, Q], T], obj: object, cls: Owner) -> Memoized[Q, T]: ...
         @overload
         def __get__(self, obj: object, cls: Any = None) -> Self: ...
 

@@ -118,7 +118,7 @@ class Manifest:
         """How many rows to hold in memory at a time."""
         return max(1, min(_BLOCK_ROWS, int(_BLOCK_BYTES / (1 + sum(rows.width for rows in self._groups)))))
 
-    @property
+    @cached_property
     def python_block(self) -> int:
         """How many rows to hold as Python objects. A decoded image can be a hundred times its stored size."""
         return _DECODED_ROWS if any(map(decoder, self.schema)) else self.block

@@ -15,6 +15,7 @@ from oncemap.fingerprint import Recipe
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+T = TypeVar("T")
 Owner = TypeVar("Owner")
 Settings = TypeVar("Settings")
 

@@ -357,6 +357,16 @@ def test_batch_format_overrides_the_set_format(reviews):
     assert result[1]["seen"] == "int  1" and result[1]["label"] == torch.tensor(1)
 
 
+@pytest.mark.parametrize("form", [None, "numpy"])
+def test_an_object_with_an_async_call(form):
+    class Client:
+        async def __call__(self, row):
+            return {"y": int(row["x"]) + 1}
+
+    data = datasets.Dataset.from_dict({"x": [1, 2]}).with_format(form)
+    assert list(om.map(data, Client()).with_format(None)["y"]) == [2, 3]
+
+
 def test_what_cannot_be_converted_says_why(reviews):
     with pytest.raises(om.InputError, match=r"splits: \['train', 'test'\]"):
         om.dataset(reviews.train_test_split(0.5))

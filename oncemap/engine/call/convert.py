@@ -3,18 +3,19 @@
 import copy
 import inspect
 import pickle
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from operator import is_
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from oncemap.cache.ingest import storable
+from oncemap.engine.call.failures import Failed
 from oncemap.engine.call.job import Job
-from oncemap.engine.call.outputs import IN_PLACE, LENGTH, flag
-from oncemap.table.arrays import as_arrow
+from oncemap.engine.call.outputs import IN_PLACE, LENGTH, Output, flag
+from oncemap.table.arrays import Positions, as_arrow
 from oncemap.table.digests import column_digest
 from oncemap.table.formats import to_batch
 from oncemap.table.media import encode_returned
@@ -43,12 +44,8 @@ class Given:
 
     def unchanged(self, name: str, cells: Any) -> bool:
         place = self.table.schema.get_field_index(name)
-        if (
-            place < 0
-            or not isinstance(cells, Sized)
-            or getattr(cells, "shape", None) == ()
-            or len(cells) != len(self.table)
-        ):
+        is_column = isinstance(cells, Sized) and getattr(cells, "shape", None) != ()
+        if place < 0 or not is_column or len(cells) != len(self.table):
             return False
         column, form = self.table.column(place), self.job.options["batch_format"]
         if form == "arrow":
@@ -77,7 +74,53 @@ def _alike(a: object, b: object) -> bool:
         return False
 
 
-def of_rows(given: Given, results: list[Any], rows: list[Any]) -> pa.Table:
+class RowResults(NamedTuple):
+    """What a per-row function has given so far for some rows. A row that is in ``errors`` has None as its result."""
+
+    given: Given
+    calls: Positions
+    rows: list[Any]
+    results: list[Any]
+    errors: dict[int, Exception]
+
+    def converted(self) -> tuple[list[Output], list[Failed]]:
+        """The results that can be kept, and the others as failures."""
+        done, errors = len(self.results), dict(self.errors)  # another thread may be adding to them
+        places = [at for at in range(done) if at not in errors] if errors else range(done)
+        outputs: list[Output] = []
+        conflict = []
+        while places and not outputs:
+            try:
+                outputs.append(self._output(places))
+            except Mismatch as error:
+                if misfits := self._misfits(places):
+                    errors |= misfits
+                    places = [at for at in places if at not in misfits]
+                else:  # each fits alone, so no row is at fault, and skipping one would be arbitrary
+                    cut = error.row or 0
+                    conflict = [Failed(self.calls[[places[cut]]], error.without_row(), fatal=True)]
+                    places = places[:cut]
+        return outputs, [Failed(self.calls[[at]], errors[at]) for at in sorted(errors)] + conflict
+
+    def _output(self, places: Sequence[int]) -> Output:
+        ones = np.ones(len(places), np.int64)
+        if len(places) == len(self.rows):
+            return Output(self.calls, ones, _of_rows(self.given, self.results, self.rows))
+        chosen = list(places)
+        results, rows = [self.results[at] for at in chosen], [self.rows[at] for at in chosen]
+        return Output(self.calls[chosen], ones, _of_rows(self.given.only(chosen), results, rows))
+
+    def _misfits(self, places: Sequence[int]) -> dict[int, Mismatch]:
+        misfits = {}
+        for at in places:
+            try:
+                self._output([at])
+            except Mismatch as error:
+                misfits[at] = error.without_row()
+        return misfits
+
+
+def _of_rows(given: Given, results: list[Any], rows: list[Any]) -> pa.Table:
     """The outputs of a per-row function that was handed ``rows``."""
     if given.job.kind == "filter":
         return _verdicts(results, len(results))

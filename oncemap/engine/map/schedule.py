@@ -41,8 +41,9 @@ class Scheduler:
         self._busy: dict[Future[Outcome], tuple[Lane, Unit]] = {}
         self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
         self._stop: BaseException | None = None
-        self._size, self._least = 1, 1  # calls in a unit: as many as fill its time, and as few as are worth sending
-        self._seconds = lanes[0].unit_seconds
+        self._most_calls = 1  # in a unit: as many as fill its time
+        self._least_calls = 1  # and as few as are worth sending
+        self._unit_seconds = lanes[0].unit_seconds
         for lane in lanes:
             self._submit(lane, Unit(np.empty(0, np.int64)))
 
@@ -50,7 +51,7 @@ class Scheduler:
         """Make these calls. If anything ends the run, what is finished reaches the collector before it is raised."""
         self._queue.append(Unit(calls))
         try:
-            while (self._queue or any(len(unit.calls) for _, unit in self._busy.values())) and not self._over():
+            while (self._queue or self._has_calls_out()) and not self._over():
                 while self._idle and self._queue:
                     self._submit(self._idle.pop(), self._next())
                 self._receive()
@@ -61,6 +62,9 @@ class Scheduler:
         if self._stop:
             raise self._stop
 
+    def _has_calls_out(self) -> bool:
+        return any(len(unit.calls) for _, unit in self._busy.values())
+
     def _over(self) -> bool:
         if self._interrupts.pending:
             self._stop = KeyboardInterrupt()
@@ -69,14 +73,15 @@ class Scheduler:
 
     def _next(self) -> Unit:
         calls, suspect = self._queue.popleft()
-        share = len(calls) if len(self._lanes) == 1 else max(self._least, len(calls) // (2 * len(self._lanes)))
-        size = self._job.calls_per_invocation * max(1, min(self._size, share) // self._job.calls_per_invocation)
+        lanes, together = len(self._lanes), self._job.calls_per_invocation
+        share = len(calls) if lanes == 1 else max(self._least_calls, len(calls) // (2 * lanes))
+        size = together * max(1, min(self._most_calls, share) // together)
         if size < len(calls):
             self._queue.appendleft(Unit(calls[size:], suspect))
         return Unit(calls[:size], suspect)
 
     def _submit(self, lane: Lane, unit: Unit) -> None:
-        future = lane.submit(unit.calls, 2 * self._seconds)
+        future = lane.submit(unit.calls, 2 * self._unit_seconds)
         self._busy[future] = lane, unit
         future.add_done_callback(self._finished.put)
 
@@ -85,9 +90,10 @@ class Scheduler:
             future = self._finished.get(timeout=_POLL)
             if future in self._busy:
                 self._settle(future, *self._busy.pop(future))
-        for future, (lane, unit) in [item for item in self._busy.items() if item[1][0].overdue()]:
-            del self._busy[future]
-            self._lost(lane, unit, lane.replace(None))
+        for future, (lane, unit) in list(self._busy.items()):
+            if lane.overdue():
+                del self._busy[future]
+                self._lost(lane, unit, lane.replace(None))
 
     def _settle(self, future: Future[Outcome], lane: Lane, unit: Unit) -> None:
         try:
@@ -99,10 +105,12 @@ class Scheduler:
             self._queue.appendleft(unit._replace(calls=unit.calls[outcome.taken :]))
         if outcome.taken:
             rate = outcome.taken / max(outcome.seconds, 1e-6)
-            self._seconds = max(lane.unit_seconds, KEY_SHARE * outcome.overhead)
-            fitting = lane.unit_bytes * outcome.taken / max(1, outcome.size)
-            self._size = int(min(rate * self._seconds, fitting, _GROWTH * max(outcome.taken, self._size)))
-            self._least = int(rate * self._seconds / KEY_SHARE)
+            self._unit_seconds = max(lane.unit_seconds, KEY_SHARE * outcome.overhead)
+            fitting = lane.unit_bytes * outcome.taken / max(1, outcome.output_bytes)
+            self._most_calls = int(
+                min(rate * self._unit_seconds, fitting, _GROWTH * max(outcome.taken, self._most_calls))
+            )
+            self._least_calls = int(rate * self._unit_seconds / KEY_SHARE)
         stop = self._collector.add(outcome)
         self._stop = self._stop or stop
         return None
@@ -119,19 +127,20 @@ class Scheduler:
             )
             return
         self._submit(lane, Unit(unit.calls[:0], suspect=not len(unit.calls)))
-        step = self._job.calls_per_invocation * -(-len(unit.calls) // (self._job.calls_per_invocation * _RETRY_PARTS))
-        starts = range(0, len(unit.calls), step or 1)
-        self._queue.extendleft(Unit(unit.calls[at : at + step], suspect=True) for at in reversed(starts))
+        together = self._job.calls_per_invocation
+        size = together * max(1, -(-len(unit.calls) // (together * _RETRY_PARTS)))
+        parts = [Unit(unit.calls[start : start + size], suspect=True) for start in range(0, len(unit.calls), size)]
+        self._queue.extendleft(reversed(parts))
 
     def _wind_down(self) -> None:
         for lane, unit in self._busy.values():
-            if (
-                not unit.suspect or self._interrupts.pending
-            ):  # a part that is being tried again is short, and was done once
+            # A part that is being tried again is short, and was done once, so it may finish.
+            if not unit.suspect or self._interrupts.pending:
                 lane.halt()
-        stop, self._stop = self._stop, self._stop or KeyboardInterrupt()  # what the halted lanes say is not the cause
+        stop = self._stop
+        self._stop = stop or KeyboardInterrupt()  # what the halted lanes say is not the cause
         deadline = time.monotonic() + _GRACE
-        while any(len(unit.calls) for _, unit in self._busy.values()) and time.monotonic() < deadline:
+        while self._has_calls_out() and time.monotonic() < deadline:
             self._receive()
         for lane, unit in self._busy.values():
             if len(unit.calls):
