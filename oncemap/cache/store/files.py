@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from oncemap._errors import CacheError
 from oncemap.cache.store.ledger import Ledger
+from oncemap.inputs.place import MISSING
 
-ABSENT = (FileNotFoundError, NotADirectoryError)
 Fault = Literal["missing", "damaged", "copy"]  # the last: only this machine's copy is in doubt
 _ATTEMPTS = 5
 
@@ -27,17 +27,9 @@ class Info(NamedTuple):
 class Files(Protocol):
     """A missing file is None or an empty list. Any other failure is a CacheError."""
 
-    @property
-    def url(self) -> str:
-        """Where the files are, fit to print. Two Files with one URL hold the same files."""
-
-    @property
-    def folder(self) -> str:
-        """A folder on this machine, for locks and holds."""
-
-    @property
-    def remote(self) -> bool:
-        """Whether each operation is a request, and ``path`` gives a copy."""
+    url: str  # where the files are, fit to print. Two Files with one URL hold the same files
+    folder: str  # on this machine, for locks and holds
+    remote: bool  # whether each operation is a request, and ``path`` gives a copy
 
     def make_folder(self) -> None:
         """Make ``folder``, or raise OSError."""
@@ -100,7 +92,7 @@ class LocalFiles:
 
     def read(self, name: str) -> bytes | None:
         path = self.path(name)
-        with failing("read", path), suppress(*ABSENT), open(path, "rb") as file:
+        with failing("read", path), suppress(*MISSING), open(path, "rb") as file:
             return file.read()
         return None
 
@@ -123,7 +115,7 @@ class LocalFiles:
 
     def size(self, name: str) -> int | None:
         path = self.path(name)
-        with failing("read", path), suppress(*ABSENT):
+        with failing("read", path), suppress(*MISSING):
             return os.stat(path).st_size
         return None
 
@@ -141,9 +133,9 @@ class LocalFiles:
 
     def _scan(self, folder: str) -> tuple[builtins.list[Info], builtins.list[str]]:
         path, files, folders = self.path(folder), [], []
-        with failing("list", path), suppress(*ABSENT), os.scandir(path) as entries:
+        with failing("list", path), suppress(*MISSING), os.scandir(path) as entries:
             for entry in entries:
-                with suppress(*ABSENT):
+                with suppress(*MISSING):
                     if entry.is_file():
                         files.append(Info(entry.name, entry.stat().st_size, entry.stat().st_mtime))
                     elif entry.is_dir(follow_symlinks=False):
@@ -158,14 +150,14 @@ class LocalFiles:
         """Which of these files have been used since ``walk`` saw them."""
         names = set()
         for name, _, modified in infos:
-            with failing("read", path := self.path(name)), suppress(*ABSENT):
+            with failing("read", path := self.path(name)), suppress(*MISSING):
                 if os.stat(path).st_mtime != modified:
                     names.add(name)
         return names
 
     def delete(self, name: str) -> None:
         path = self.path(name)
-        with failing("delete", path), suppress(*ABSENT):
+        with failing("delete", path), suppress(*MISSING):
             os.unlink(path)
         if name.startswith("calls/"):  # each scope has a folder, which goes with its last segment
             with suppress(OSError):

@@ -46,8 +46,10 @@ class _Lease:
         self._lines += len(lines)
         if self.log and self.counts and self._lines < 2 * len(self.counts) + _SPARE_LINES:
             with suppress(OSError):
-                return self.log.append("".join(lines)) if lines else None
-        return self.rewrite()
+                if lines:
+                    self.log.append("".join(lines))
+                return
+        self.rewrite()
 
     def rewrite(self) -> None:
         """Start a new log before dropping the old one."""
@@ -65,10 +67,6 @@ class _Leases:
         self._released: deque[tuple[str, list[str]]] = deque()
         self._lock = threading.Lock()
         self._inherited = False
-
-    def hold(self, folder: str, owner: object, names: list[str]) -> None:
-        self.release_with(folder, owner, names)
-        self.take(folder, names)
 
     def take(self, folder: str, names: list[str]) -> None:
         """Best effort: where the folder cannot be written, only this process knows."""

@@ -8,24 +8,13 @@ import sys
 import time
 from contextlib import suppress
 
+from oncemap.inputs.place import MISSING
+
 if sys.platform != "win32":
     import fcntl
 
 _DOUBT_SECONDS = 24 * 3600.0  # where locks do not work, a maker counts as alive for this long after its last write
-_descriptors: set[int] = set()
-
-
-def open_unshared(path: str, flags: int) -> int:
-    """A descriptor that a forked child does not keep, since it would keep a lock on it alive too."""
-    descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0), 0o666)
-    _descriptors.add(descriptor)
-    return descriptor
-
-
-def close_unshared(descriptor: int) -> None:
-    _descriptors.discard(descriptor)
-    with suppress(OSError):
-        os.close(descriptor)
+_descriptors: set[int] = set()  # a forked child closes these, or it would keep their locks alive too
 
 
 class LivenessLock:
@@ -35,7 +24,9 @@ class LivenessLock:
         with suppress(FileExistsError):
             os.mkdir(folder)
         self._path, self._maker = os.path.join(folder, os.urandom(16).hex()), os.getpid()
-        self._descriptor = open_unshared(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        self._descriptor = os.open(self._path, flags, 0o666)
+        _descriptors.add(self._descriptor)
         try:
             if sys.platform != "win32":
                 with suppress(OSError):
@@ -53,7 +44,9 @@ class LivenessLock:
         if self._maker == os.getpid():
             with suppress(OSError):  # first, so that it is never taken for a dead process's
                 os.unlink(self._path)
-            close_unshared(self._descriptor)
+            _descriptors.discard(self._descriptor)
+            with suppress(OSError):
+                os.close(self._descriptor)
             if sys.platform == "win32":  # which removes no open file
                 with suppress(OSError):
                     os.unlink(self._path)
@@ -82,7 +75,7 @@ def is_alive(path: str) -> bool:
 def paths(folder: str) -> list[str]:
     try:
         names = os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
+    except MISSING:
         return []
     return [os.path.join(folder, name) for name in names if len(name) == 32 and not name.strip("0123456789abcdef")]
 
@@ -96,8 +89,9 @@ def clear_dead(folder: str) -> None:
 
 
 def _after_fork() -> None:
-    for descriptor in list(_descriptors):
-        close_unshared(descriptor)
+    while _descriptors:
+        with suppress(OSError):
+            os.close(_descriptors.pop())
 
 
 if hasattr(os, "register_at_fork"):

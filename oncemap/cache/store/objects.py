@@ -3,7 +3,8 @@
 import os
 import threading
 from collections import OrderedDict
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import pyarrow as pa
 from xxhash import xxh3_128, xxh3_128_hexdigest
@@ -14,44 +15,25 @@ _MAP_FROM = 256 * 2**10  # smaller files are read: a process gets only about 65,
 _MAX_OPEN = 4096
 _MAX_HEAP = 256 * 2**20  # for what is open but not mapped: small and compressed files
 
-_Stamp = tuple[int, int, int, int]
 
-
-class Encoded(NamedTuple):
-    digest: str
-    size: int
-    parts: list[Any]
-
-
-class _Parts:
-    """A sink that keeps Arrow's buffers as they are, so that a table is hashed and written without a copy."""
-
-    closed = False
-
-    def __init__(self) -> None:
-        self.parts: list[Any] = []
-        self.write = self.parts.append
-
-
-def encode(table: pa.Table, compression: str | None = None) -> Encoded:
-    sink, hasher = _Parts(), xxh3_128()
+def encode(table: pa.Table, compression: str | None = None) -> tuple[str, int, list[Any]]:
+    """The digest, size and parts of a table's file. The parts are Arrow's own buffers, so nothing is copied."""
+    parts: list[Any] = []
+    sink = pa.PythonFile(SimpleNamespace(write=parts.append, closed=False), mode="w")
     options = pa.ipc.IpcWriteOptions(compression=compression, allow_64bit=True)
-    with pa.ipc.new_stream(pa.PythonFile(sink, mode="w"), table.schema, options=options) as writer:
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
-    for part in sink.parts:
+    hasher = xxh3_128()
+    for part in parts:
         hasher.update(part)
-    return Encoded(hasher.hexdigest(), sum(map(len, sink.parts)), sink.parts)
-
-
-def _stamp(path: str) -> _Stamp:
-    return stat_stamp(os.stat(path))
+    return hasher.hexdigest(), sum(map(len, parts)), parts
 
 
 class _OpenTables:
     """The files that this process has checked, and the most recently used of them as open tables."""
 
     def __init__(self) -> None:
-        self.checked: dict[str, _Stamp] = {}
+        self.checked: dict[str, tuple[int, ...]] = {}  # by path: the stamp that the file had
         self.tables: OrderedDict[str, tuple[pa.Table, int]] = OrderedDict()
         self.heap = 0
         self.unlock()
@@ -61,17 +43,18 @@ class _OpenTables:
 
     def trust(self, path: str) -> None:
         """Note a file that this process has just written, and so need not check."""
-        self.checked[path] = _stamp(path)
+        self.checked[path] = stat_stamp(os.stat(path))
 
     def open(self, path: str, digest: str) -> pa.Table | None:
         """The table in a file, or None if the file does not have that digest. A missing file raises."""
-        stamp = _stamp(path)
+        status = os.stat(path)
+        stamp = stat_stamp(status)
         unchanged = self.checked.get(path) == stamp
         with self.lock:
             if unchanged and path in self.tables:
                 self.tables.move_to_end(path)
                 return self.tables[path][0]
-        mapped = stamp[0] >= _MAP_FROM
+        mapped = status.st_size >= _MAP_FROM
         with (pa.memory_map if mapped else pa.OSFile)(os.fsencode(path)) as file:  # pyarrow takes text as UTF-8
             data = file.read_buffer()
         if not unchanged and xxh3_128_hexdigest(data) != digest:

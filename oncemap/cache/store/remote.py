@@ -13,10 +13,11 @@ from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import CacheError
 from oncemap.cache.store import root
-from oncemap.cache.store.files import ABSENT, Fault, Info
+from oncemap.cache.store.files import Fault, Info
 from oncemap.cache.store.ledger import Ledger
 from oncemap.cache.store.tier import Tier
 from oncemap.inputs.names import public, reason
+from oncemap.inputs.place import MISSING
 
 # These have no folders, and show a file only once it is whole.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oss", "memory"}
@@ -31,7 +32,7 @@ class RemoteFiles:
     def __init__(self, url: str, options: Mapping[str, Any], local: str | None, local_max_size: int | None) -> None:
         self._arguments = url, options, local, local_max_size
         self._tier = Tier(local, local_max_size)
-        self._connection: tuple[int, Any, str] = 0, None, ""
+        self._connection: tuple[int, Any, str] = 0, None, ""  # the process, its file system, and the root in that
         self.url, self.folder = f"{public(url)}/{root.FOLDER}", self._tier.files.folder
         self._notes = f"remotes/{xxh3_128_hexdigest(self.url.encode())}"
         self.ledger = Ledger(self._tier.files.path(f"{self._notes}/usage"))
@@ -51,7 +52,8 @@ class RemoteFiles:
 
                 system, path = url_to_fs(url, **{**options, "use_listings_cache": False})
                 self._connection = os.getpid(), system, path
-            yield self._connection[1], (self._connection[2].rstrip("/") + name).rstrip("/")
+            _, system, path = self._connection
+            yield system, (path.rstrip("/") + name).rstrip("/")
         except Exception as error:
             cause = reason(error, url, options)
             remedy = "Check the URL, that the server is up, and the credentials in storage_options or the environment."
@@ -65,7 +67,7 @@ class RemoteFiles:
         self._tier.files.make_folder()
 
     def read(self, name: str) -> bytes | None:
-        with self._request("read", name) as (system, path), suppress(*ABSENT):
+        with self._request("read", name) as (system, path), suppress(*MISSING):
             options = {} if name.startswith("objects/") else _in_one_request(type(system))
             return bytes(system.cat_file(path, **options))
         return None
@@ -92,7 +94,7 @@ class RemoteFiles:
             system.mv(temporary, path)
 
     def size(self, name: str) -> int | None:
-        with self._request("read", name) as (system, path), suppress(*ABSENT):
+        with self._request("read", name) as (system, path), suppress(*MISSING):
             return int(system.info(path)["size"])
         return None
 
@@ -126,13 +128,13 @@ class RemoteFiles:
         return self._tier.files.path(name)
 
     def list(self, folder: str) -> builtins.list[Info]:
-        with self._request("list", folder) as (system, path), suppress(*ABSENT):
+        with self._request("list", folder) as (system, path), suppress(*MISSING):
             details = [one for one in system.ls(path, detail=True) if one["type"] == "file"]
             return [Info(one["name"].rpartition("/")[2], one["size"], _time(one)) for one in details]
         return []
 
     def _find(self, folder: str) -> builtins.list[Info]:
-        with self._request("list", folder) as (system, path), suppress(*ABSENT):
+        with self._request("list", folder) as (system, path), suppress(*MISSING):
             details, start = system.find(path, detail=True).items(), len(path.lstrip("/")) + 1
             return [Info(folder + name.lstrip("/")[start:], one["size"], _time(one)) for name, one in details]
         return []
@@ -153,7 +155,7 @@ class RemoteFiles:
         return {info.name for info in infos if marks.get(f"used/{info.name}", 0) > info.modified}
 
     def delete(self, name: str) -> None:
-        with self._request("delete", name) as (system, path), suppress(*ABSENT):
+        with self._request("delete", name) as (system, path), suppress(*MISSING):
             system.rm_file(path)
         if name.endswith(".arrow"):
             self._tier.drop(name)

@@ -12,9 +12,10 @@ from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import CacheError
 from oncemap.cache.store import root
-from oncemap.cache.store.files import ABSENT, Files, failing
+from oncemap.cache.store.files import Files, failing
 from oncemap.cache.store.holds import leases
 from oncemap.cache.store.objects import encode, open_tables
+from oncemap.inputs.place import MISSING
 
 Record = dict[str, Any]
 SHARD_BYTES = 64 * 2**20
@@ -163,7 +164,7 @@ class Store:
             try:
                 if (table := open_tables.open(path, digest)) is not None:
                     return table
-            except ABSENT:
+            except MISSING:
                 if self.files.remote and self.files.size(name) is not None:
                     continue  # another process has just trimmed the local tier
                 self.files.reject(name, "missing")
@@ -210,15 +211,16 @@ class Store:
     def hold_names(self, owner: object, names: list[str]) -> None:
         """Hold by digest, manifests as well as objects, for just as long as ``owner`` lives."""
         if names:
-            leases.hold(self._lease_folder(), owner, names)
+            leases.release_with(self.files.folder, owner, names)
+            self._take(names)
 
     def _keep(self, digests: list[str]) -> None:
         mine = object()  # of two threads that add one digest, only one counts it
         if new := [digest for digest in set(digests) if self._passing.setdefault(digest, mine) is mine]:
-            leases.take(self._lease_folder(), new)
+            self._take(new)
 
-    def _lease_folder(self) -> str:
+    def _take(self, names: list[str]) -> None:
         if self.files.remote:  # a hit may come before anything has made the local tier
             with suppress(OSError):
                 self.files.make_folder()
-        return self.files.folder
+        leases.take(self.files.folder, names)
