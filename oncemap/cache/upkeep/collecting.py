@@ -1,25 +1,28 @@
-"""Deciding what goes: a file goes with the last entry that keeps it, unless it is held or newly in use."""
+"""Deleting: a file goes with the last entry that keeps it, unless it is held or newly in use."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Iterable
 
 from oncemap._digests import digest_of
-from oncemap._errors import InputError
+from oncemap._errors import CacheError, InputError
 from oncemap.cache import claims
 from oncemap.cache.store import holds
 from oncemap.cache.store.files import failing
+from oncemap.cache.store.objects import open_tables
 from oncemap.cache.upkeep.reports import Entry, Removal
 from oncemap.cache.upkeep.survey import Item, Survey, digest_in, scope_of
-from oncemap.cache.upkeep.sweeping import sweep
 
 # How long a file that nothing points at is spared. Holds take over within moments, but no other machine sees them.
 _LOCAL_GRACE = 300.0
 _REMOTE_GRACE = 3600.0
 _TEMPORARY_GRACE = 24 * 3600.0  # a map on an executor keeps a file in tmp/ for as long as it runs
 _NOTE_GRACE = 7 * 24 * 3600.0  # notes are small, and explain misses or save hashing
+_GRACE_BY_FOLDER = {"tmp": _TEMPORARY_GRACE, **dict.fromkeys(("keys", "stamps", "runs", "pins"), _NOTE_GRACE)}
 _SURE_DIGITS = 4
-_NOTES = ("keys/", "stamps/", "runs/", "pins/")
+_DELETED_FIRST = ("entries/", "manifests/", "calls/")
+_BATCH = 256  # whoever takes a hold waits for one batch at most
 
 
 class _Plan:
@@ -50,7 +53,7 @@ class _Plan:
         pins = self.survey.records("pins")
         named |= {f"pins/{name}.json" for name in [*pinned, *(n for n in pins if pins[n].get("dataset") in pinned)]}
         for name in self.survey.infos.keys() - self._keepers.keys() - named:
-            grace = _NOTE_GRACE if name.startswith(_NOTES) else _TEMPORARY_GRACE if name[:4] == "tmp/" else self._grace
+            grace = _GRACE_BY_FOLDER.get(name.partition("/")[0], self._grace)
             marks_something = name.startswith("used/") and name.removeprefix("used/") in self.survey.infos
             if self._age(name) > grace and not marks_something and digest_in(name) not in self._held:
                 self._doom(name)
@@ -92,8 +95,41 @@ class _Plan:
         return not forced and name.startswith("calls/") and digest_in(name) in self._held
 
     def finish(self, dry_run: bool) -> Removal:
-        size = self.survey.size - self.size if dry_run else sweep(self.survey, self.doomed)
+        size = self.survey.size - self.size if dry_run else _sweep(self.survey, self.doomed)
         return Removal(self.entries, size)
+
+
+def _sweep(survey: Survey, doomed: set[str]) -> int:
+    """Delete files in the reverse of the order in which they were written, so that stopping halfway does no harm.
+
+    It gives the bytes freed. An object that has been held or stored again since the survey is spared.
+    """
+    files, names = survey.files, sorted(doomed)  # segments go oldest first: an old one never outlasts its successor
+
+    def delete(name: str) -> int:
+        if not files.remote:
+            open_tables.close(files.path(name))
+        try:
+            files.delete(name)
+        except CacheError:
+            if os.name == "nt" and name.endswith(".arrow"):  # it is mapped, and goes another time
+                return 0
+            raise
+        return survey.infos[name].size
+
+    def delete_all(chosen: Iterable[str]) -> int:
+        return sum(survey.each(delete, chosen))
+
+    freed = 0
+    for folder in _DELETED_FIRST:
+        freed += delete_all(name for name in names if name.startswith(folder))
+    objects = [name for name in names if name.startswith("objects/")]
+    for start in range(0, len(objects), _BATCH):
+        batch = objects[start : start + _BATCH]
+        with failing("read the holds in", files.folder), holds.sweeping(files.folder) as held:
+            touched = files.touched(survey.infos[name] for name in batch)
+            freed += delete_all(name for name in batch if name not in touched and digest_in(name) not in held)
+    return freed + delete_all(name for name in names if not name.startswith((*_DELETED_FIRST, "objects/")))
 
 
 def collect(survey: Survey, max_size: int | None, older_than: float | None, dry_run: bool) -> Removal:

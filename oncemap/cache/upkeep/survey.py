@@ -3,17 +3,16 @@
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
 
 from oncemap._errors import CacheError, InputError
 from oncemap.cache.store import root
 from oncemap.cache.store.files import LocalFiles
+from oncemap.cache.store.remote import RemoteFiles
 from oncemap.cache.store.store import Record, Records, Store, checked, object_name
 from oncemap.cache.upkeep.reports import Entry, Stats
-
-if TYPE_CHECKING:
-    from oncemap.cache.store.remote import RemoteFiles
 
 _HEX = "[0-9a-f]{32}"
 _OURS = re.compile(
@@ -49,10 +48,19 @@ def objects_of(manifest: Record) -> set[str]:
     return {object_name(ref[0]) for pieces, positions in groups for ref in (*pieces, positions) if ref}
 
 
+def _well_formed(make: Callable[[str, Record], Item], records: dict[str, Record]) -> list[Item]:
+    """An item for each record that is not malformed. ``make`` must read no file, or its failure would pass for that."""
+    items = []
+    for digest, record in records.items():
+        with suppress(*MALFORMED):
+            items.append(make(digest, record))
+    return items
+
+
 class Survey:
     """Files that oncemap would not have named so are left out, and so are never counted or deleted."""
 
-    def __init__(self, files: "LocalFiles | RemoteFiles") -> None:
+    def __init__(self, files: LocalFiles | RemoteFiles) -> None:
         self.files, self.store = files, Store(files)
         self.marked = root.is_marked(files)
         listed = files.walk()
@@ -95,26 +103,18 @@ class Survey:
     @cached_property
     def items(self) -> list[Item]:
         """Most recently used first."""
-        items = self._made(self._recorded, self.records("entries"))
+        items = _well_formed(self._recorded, self.records("entries"))
+        # A pinned dataset stays loadable even after a refresh has replaced its entry.
+        pinned = {pin.get("dataset") for pin in self.records("pins").values()}
         kept = {name for item in items for name in item.keeps}
         unnamed = [digest_in(name) for name in self.names("manifests") if name not in kept]
-        items += self._made(self._view, self._read("manifests", unnamed))
+        items += _well_formed(partial(self._view, pinned), self._read("manifests", unnamed))
         scopes: dict[str, list[str]] = {}
         for name in self.names("calls"):
             if name not in kept and object_name(digest_in(name)) in self.infos:
                 scopes.setdefault(scope_of(name), []).append(name)
         items += [self._calls(scope, segments) for scope, segments in scopes.items()]
         return sorted(items, key=lambda item: (item.entry.used, item.entry.created, item.entry.id), reverse=True)
-
-    def _made(self, make: Callable[[str, Record], Item], records: dict[str, Record]) -> list[Item]:
-        self._pinned_datasets  # noqa: B018  (read here, so that a failure to read is not taken for a bad record)
-        items = []
-        for digest, record in records.items():
-            try:
-                items.append(make(digest, record))
-            except MALFORMED:
-                continue
-        return items
 
     def _recorded(self, entry: str, record: Record) -> Item:
         datasets = [digest for digest in (record["dataset"], *record.get("manifests", ())) if digest]
@@ -126,8 +126,8 @@ class Survey:
         objects = [object_name(ref[0]) for ref in record["objects"]]
         return self._item(Entry(entry, *about, 0, float(record["created"]), 0, False), own, objects, extra)
 
-    def _view(self, digest: str, manifest: Record) -> Item:
-        name, pinned = f"manifests/{digest}.json", digest in self._pinned_datasets
+    def _view(self, pinned_datasets: set[str | None], digest: str, manifest: Record) -> Item:
+        name, pinned = f"manifests/{digest}.json", digest in pinned_datasets
         entry = Entry(digest, "view", "", digest, None, manifest["rows"], 0, self.infos[name].modified, 0, pinned)
         return self._item(entry, [name], objects_of(manifest), [])
 
@@ -143,11 +143,6 @@ class Survey:
         used = max(self.infos[name].modified for name in own if name in self.infos)
         pinned = entry.pinned or f"pins/{entry.id}.json" in self.infos
         return Item(entry._replace(size=size, used=used, pinned=pinned), needs, keeps)
-
-    @cached_property
-    def _pinned_datasets(self) -> set[str | None]:
-        """A pinned dataset stays loadable even after a refresh has replaced its entry."""
-        return {pin.get("dataset") for pin in self.records("pins").values()}
 
     @cached_property
     def _scopes(self) -> dict[str, tuple[str, str | None]]:
