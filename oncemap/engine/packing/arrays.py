@@ -1,17 +1,13 @@
 """How NumPy's arrays and scalars, tensors and images are packed."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from oncemap.engine.packing.plain import Kind, Unstorable, pack_items, unpack_items
-
-if TYPE_CHECKING:
-    from oncemap.engine.packing.packer import Packer, Unpacker
+from oncemap.engine.packing.packer import Packer, Unpacker
+from oncemap.engine.packing.plain import Kind, Unstorable, by_parts, pack_items, unpack_items
 
 _MANY = 1000  # from this many cells, text is quicker through Arrow
 
@@ -118,10 +114,10 @@ def _unpack_torch(unpacker: Unpacker, dtype: str, shape: list[int], data: Any) -
     return tensor
 
 
-def _unpack_tensorflow(unpacker: Unpacker, dtype: str, values: Any) -> Any:
+def _tensorflow_tensor(dtype: str, values: Any) -> Any:
     import tensorflow as tf
 
-    return tf.constant(unpacker.unpack(values), tf.as_dtype(dtype))
+    return tf.constant(values, tf.as_dtype(dtype))
 
 
 def _pack_image(packer: Packer, image: Any) -> list[Any]:
@@ -147,8 +143,6 @@ KINDS = {
     "numpy.MaskedArray": Kind(_pack_masked, _unpack_masked),
     "numpy.generic": Kind(_pack_scalar, lambda *parts: _unpack_array(*parts)[()], family=True),
     "torch.Tensor": Kind(_pack_torch, _unpack_torch),
-    "tensorflow.EagerTensor": Kind(
-        lambda packer, tensor: [tensor.dtype.name, packer.pack(tensor.numpy())], _unpack_tensorflow
-    ),
+    "tensorflow.EagerTensor": by_parts(lambda tensor: [tensor.dtype.name, tensor.numpy()], _tensorflow_tensor),
     "PIL.Image": Kind(_pack_image, _unpack_image, lossy=True),
 }

@@ -80,8 +80,7 @@ class Packer:
 
     def save(self, value: object) -> Ref:
         """Store a value. Its ``refs`` are held until this Packer goes, by when an entry should have them."""
-        assert self.store
-        return self.put(self.store, as_table(pa.py_buffer(self.dumps(value))))
+        return self._put(as_table(pa.py_buffer(self.dumps(value))))
 
     def pack(self, value: Any) -> Any:
         cls = type(value)
@@ -102,7 +101,7 @@ class Packer:
     def buffer(self, data: Any) -> Any:
         data = pa.py_buffer(data)
         if self.store and data.size >= _OWN_OBJECT:
-            return {"object": self.put(self.store, as_table(data))}
+            return {"object": self._put(as_table(data))}
         return self._inline(data)
 
     def _inline(self, data: pa.Buffer) -> list[int]:
@@ -112,15 +111,16 @@ class Packer:
 
     def table(self, table: pa.Table) -> Any:
         if self.store and table.get_total_buffer_size() >= _OWN_OBJECT:
-            return {"object": self.put(self.store, table)}
+            return {"object": self._put(table)}
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
         return self._inline(sink.getvalue())
 
-    def put(self, store: Store, table: pa.Table) -> Ref:
-        self.refs.append(ref := store.put(table))
-        store.hold(self, [ref])
+    def _put(self, table: pa.Table) -> Ref:
+        assert self.store
+        self.refs.append(ref := self.store.put(table))
+        self.store.hold(self, [ref])
         return ref
 
 

@@ -1,26 +1,14 @@
 """How pandas' values are packed: array by array, since a frame that passes through Arrow whole loses too much."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from oncemap.engine.packing.plain import Kind, Unstorable
-
-if TYPE_CHECKING:
-    from oncemap.engine.packing.packer import Packer
-
-
-def _by_parts(parts: Callable[[Any], Sequence[Any]], make: Callable[..., Any], family: bool = False) -> Kind:
-    return Kind(
-        lambda packer, value: list(map(packer.pack, parts(value))),
-        lambda unpacker, *packed: make(*map(unpacker.unpack, packed)),
-        family,
-    )
+from oncemap.engine.packing.packer import Packer
+from oncemap.engine.packing.plain import Kind, Unstorable, by_parts
 
 
 def _values(column: Any) -> Any:
@@ -84,60 +72,59 @@ def _text(values: Any, storage: str, nan: bool) -> Any:
 
 
 def _text_kind(values: Callable[[Any], Any]) -> Kind:
-    return _by_parts(lambda array: [values(array), array.dtype.storage, array.dtype.na_value is not pd.NA], _text)
+    return by_parts(lambda array: [values(array), array.dtype.storage, array.dtype.na_value is not pd.NA], _text)
 
 
-def _masked(cls: Any) -> Kind:
-    return _by_parts(lambda array: [np.array(array._data), np.array(array._mask)], cls)
+def _masked_parts(array: Any) -> list[Any]:
+    return [np.array(array._data), np.array(array._mask)]
 
 
 KINDS = {
     "pandas.DataFrame": Kind(_pack_frame, lambda unpacker, *packed: _frame(*map(unpacker.unpack, packed))),
-    "pandas.Series": _by_parts(
+    "pandas.Series": by_parts(
         lambda data: [_values(data), data.index, data.name, data.attrs, data.flags.allows_duplicate_labels], _series
     ),
-    "pandas.Index": _by_parts(lambda index: [_values(index), index.name], _index, family=True),
-    "pandas.RangeIndex": _by_parts(
+    "pandas.Index": by_parts(lambda index: [_values(index), index.name], _index, family=True),
+    "pandas.RangeIndex": by_parts(
         lambda index: [index.start, index.stop, index.step, index.name],
         lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
     ),
-    "pandas.MultiIndex": _by_parts(
+    "pandas.MultiIndex": by_parts(
         lambda index: [list(index.levels), list(index.codes), index.sortorder, list(index.names)],
         lambda *parts: pd.MultiIndex(*parts, verify_integrity=False),
     ),
-    "pandas.Categorical": _by_parts(
+    "pandas.Categorical": by_parts(
         lambda array: [np.array(array.codes), array.categories, array.ordered], pd.Categorical.from_codes
     ),
-    "pandas.DatetimeIndex": _by_parts(_regular, lambda values, freq, name: pd.DatetimeIndex(values, freq, name=name)),
-    "pandas.TimedeltaIndex": _by_parts(
+    "pandas.DatetimeIndex": by_parts(_regular, lambda values, freq, name: pd.DatetimeIndex(values, freq, name=name)),
+    "pandas.TimedeltaIndex": by_parts(
         _regular, lambda values, freq, name: pd.TimedeltaIndex(values, freq=freq, name=name)
     ),
-    "pandas.DatetimeArray": _by_parts(lambda array: [np.array(array._ndarray), _zone_parts(array.tz)], _datetimes),
-    "pandas.TimedeltaArray": _by_parts(lambda array: [np.array(array)], lambda values: pd.array(values, copy=False)),
-    "pandas.PeriodArray": _by_parts(
+    "pandas.DatetimeArray": by_parts(lambda array: [np.array(array._ndarray), _zone_parts(array.tz)], _datetimes),
+    "pandas.TimedeltaArray": by_parts(lambda array: [np.array(array)], lambda values: pd.array(values, copy=False)),
+    "pandas.PeriodArray": by_parts(
         lambda array: [np.array(array.asi8), array.dtype.name],
         lambda ordinals, dtype: pd.arrays.PeriodArray(ordinals, dtype=pd.PeriodDtype(dtype)),
     ),
-    "pandas.IntervalArray": _by_parts(
+    "pandas.IntervalArray": by_parts(
         lambda array: [array.left, array.right, array.closed], pd.arrays.IntervalArray.from_arrays
     ),
-    "pandas.SparseArray": _by_parts(
+    "pandas.SparseArray": by_parts(
         lambda array: [np.array(array.to_dense()), array.fill_value, array.kind],
         lambda values, fill, kind: pd.arrays.SparseArray(values, fill_value=fill, kind=kind, dtype=values.dtype),
     ),
-    **{
-        f"pandas.{name}": _masked(getattr(pd.arrays, name))
-        for name in ("IntegerArray", "FloatingArray", "BooleanArray")
-    },
+    "pandas.IntegerArray": by_parts(_masked_parts, pd.arrays.IntegerArray),
+    "pandas.FloatingArray": by_parts(_masked_parts, pd.arrays.FloatingArray),
+    "pandas.BooleanArray": by_parts(_masked_parts, pd.arrays.BooleanArray),
     "pandas.StringArray": _text_kind(lambda array: array.to_numpy(object, na_value=None)),
     "pandas.ArrowStringArray": _text_kind(lambda array: array.__arrow_array__()),
-    "pandas.ArrowExtensionArray": _by_parts(lambda array: [array.__arrow_array__()], pd.arrays.ArrowExtensionArray),
-    "pandas.Timestamp": _by_parts(lambda value: [value.asm8, _zone_parts(value.tz)], _timestamp),
-    "pandas.Timedelta": _by_parts(lambda value: [value.asm8], pd.Timedelta),
-    "pandas.Period": _by_parts(
+    "pandas.ArrowExtensionArray": by_parts(lambda array: [array.__arrow_array__()], pd.arrays.ArrowExtensionArray),
+    "pandas.Timestamp": by_parts(lambda value: [value.asm8, _zone_parts(value.tz)], _timestamp),
+    "pandas.Timedelta": by_parts(lambda value: [value.asm8], pd.Timedelta),
+    "pandas.Period": by_parts(
         lambda value: [value.ordinal, value.freqstr], lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq)
     ),
-    "pandas.Interval": _by_parts(lambda value: [value.left, value.right, value.closed], pd.Interval),
-    "pandas.NAType": _by_parts(lambda value: [], lambda: pd.NA),
-    "pandas.NaTType": _by_parts(lambda value: [], lambda: pd.NaT),
+    "pandas.Interval": by_parts(lambda value: [value.left, value.right, value.closed], pd.Interval),
+    "pandas.NAType": by_parts(lambda value: [], lambda: pd.NA),
+    "pandas.NaTType": by_parts(lambda value: [], lambda: pd.NaT),
 }

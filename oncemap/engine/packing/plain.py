@@ -6,6 +6,7 @@ import datetime
 import sys
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,6 +28,15 @@ class Kind(NamedTuple):
     unpack: Callable[..., Any]
     family: bool = False  # the library's own subclasses come back as themselves too
     lossy: bool = False  # it comes back as another type
+
+
+def by_parts(parts: Callable[[Any], Sequence[Any]], make: Callable[..., Any], family: bool = False) -> Kind:
+    """A value that is packed as its ``parts``, and that ``make`` puts together from them."""
+    return Kind(
+        lambda packer, value: list(map(packer.pack, parts(value))),
+        lambda unpacker, *packed: make(*map(unpacker.unpack, packed)),
+        family,
+    )
 
 
 def pack_items(packer: Packer, items: Any) -> list[Any]:
@@ -93,15 +103,14 @@ def _unpack_named(unpacker: Unpacker, module: str, name: str, fields: list[str],
     return tuple.__new__(cls, unpack_items(unpacker, *parts))
 
 
-def _pack_clock(packer: Packer, value: Any) -> list[Any]:
-    return [value.replace(tzinfo=None).isoformat(), packer.at(".tzinfo", value.tzinfo), value.fold]
-
-
 def _clock(cls: Any) -> Kind:
+    def pack(packer: Packer, value: Any) -> list[Any]:
+        return [value.replace(tzinfo=None).isoformat(), packer.at(".tzinfo", value.tzinfo), value.fold]
+
     def unpack(unpacker: Unpacker, text: str, zone: Any, fold: int) -> Any:
         return cls.fromisoformat(text).replace(tzinfo=unpacker.unpack(zone), fold=fold)
 
-    return Kind(_pack_clock, unpack)
+    return Kind(pack, unpack)
 
 
 def _pack_zone(packer: Packer, zone: Any) -> list[Any]:
@@ -110,14 +119,10 @@ def _pack_zone(packer: Packer, zone: Any) -> list[Any]:
     return [zone.key]
 
 
-def _made(tag: str, parts: Callable[[Any], Sequence[Any]]) -> Kind:
-    """A value that its class makes again from these arguments."""
+def _construct(tag: str, *arguments: Any) -> Any:
+    """Call the class that a tag names."""
     module, _, name = tag.rpartition(".")
-
-    def unpack(unpacker: Unpacker, *packed: Any) -> Any:
-        return getattr(import_module(module or "builtins"), name)(*map(unpacker.unpack, packed))
-
-    return Kind(lambda packer, value: list(map(packer.pack, parts(value))), unpack)
+    return getattr(import_module(module or "builtins"), name)(*arguments)
 
 
 def _bytes(cls: Callable[[Any], Any]) -> Kind:
@@ -135,7 +140,7 @@ _ARGUMENTS: dict[str, Callable[[Any], Sequence[Any]]] = {
     "datetime.timezone": lambda zone: zone.__getinitargs__(),
 }
 KINDS = {
-    **{tag: _made(tag, parts) for tag, parts in _ARGUMENTS.items()},
+    **{tag: by_parts(arguments, partial(_construct, tag)) for tag, arguments in _ARGUMENTS.items()},
     **{cls.__name__: _collection(cls) for cls in (tuple, set, frozenset)},
     "list": Kind(pack_items, unpack_items),
     "dict": Kind(_pack_dict, _unpack_dict),

@@ -1,17 +1,13 @@
 """How Arrow's and Polars' values, and Datasets, are packed."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from oncemap._errors import CacheError
 from oncemap.cache import entries
+from oncemap.engine.packing.packer import Packer, Unpacker
 from oncemap.engine.packing.plain import Kind, Unstorable
-
-if TYPE_CHECKING:
-    from oncemap.engine.packing.packer import Packer, Unpacker
 
 
 def _pack_table(packer: Packer, table: pa.Table) -> list[Any]:
