@@ -1,5 +1,6 @@
 """The first code in a worker process. It imports nothing heavy, so that ``init`` comes before every library."""
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -30,29 +31,25 @@ class Assignment(NamedTuple):
     work: "Package | tuple[Job, Callable[[], object] | None]"  # a forked worker has the job and its init themselves
 
 
-def _follow(parent: int) -> None:
+def _is_alive(parent: int) -> bool:
+    if sys.platform == "win32":
+        process = multiprocessing.parent_process()
+        return process is None or process.is_alive()
+    return os.getppid() == parent
+
+
+def _exit_after(parent: int) -> None:
     """End this process when its parent does."""
-
-    def alive() -> bool:
-        if sys.platform == "win32":
-            import multiprocessing
-
-            return (process := multiprocessing.parent_process()) is None or process.is_alive()
-        return os.getppid() == parent
-
-    def watch() -> None:
-        while alive():
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, name="oncemap-follow", daemon=True).start()
+    while _is_alive(parent):
+        time.sleep(0.5)
+    os._exit(1)
 
 
 def boot(parent: int, prepare: Callable[[Any], None], argument: object) -> None:
     prepare(argument)
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-    _follow(parent)
+    threading.Thread(target=_exit_after, args=[parent], name="oncemap-follow", daemon=True).start()
     # loky would take a loaded model for a memory leak, and restart the worker.
     sys.modules["loky.process_executor"]._USE_PSUTIL = False  # type: ignore[attr-defined]
 
@@ -73,21 +70,18 @@ def assign(assignment: Assignment) -> None:
 
 def serve(calls: bytes, seconds: float) -> "Outcome":
     global _job
-    failure = None
     try:
         with _interrupts.allowed():
             _job = _job or _prepare(_assignment)
     except BaseException as error:
-        failure = error
+        from oncemap.engine.workers.worker import failed_start
+
+        return failed_start(_assignment.name, error)
     import numpy as np
 
-    from oncemap.engine.call.caller import Outcome
-    from oncemap.engine.workers import worker
+    from oncemap.engine.workers.worker import work
 
-    if failure or not _job:
-        return worker.portable(Outcome(stop=worker.start_failure(_assignment.name, failure or SystemExit())))
-    unit = np.frombuffer(calls, np.int64)
-    return worker.portable(worker.work(_job, unit, seconds, _assignment.rank, _interrupts, _assignment.timeout))
+    return work(_job, np.frombuffer(calls, np.int64), seconds, _assignment.rank, _interrupts, _assignment.timeout)
 
 
 def _prepare(assignment: Assignment) -> "Job":
@@ -99,10 +93,10 @@ def _prepare(assignment: Assignment) -> "Job":
         _limit_threads(int(assignment.env.get("OMP_NUM_THREADS", 0)))
         if init:
             init()
-    from oncemap.engine.workers import worker
+    from oncemap.engine.workers.worker import checked, reseed
 
-    job = worker.checked(job)
-    worker.reseed()
+    job = checked(job)
+    reseed()
     return job
 
 

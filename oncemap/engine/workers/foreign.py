@@ -42,8 +42,8 @@ def _serve(task: _Task, package: Package | None) -> Outcome | None:
                     del _jobs[token]
             job = _jobs[task.token]
     except Exception as error:
-        return worker.portable(Outcome(stop=worker.start_failure(task.name, error)))
-    return worker.portable(worker.work(job, task.calls, task.seconds, task.rank, Interrupts(), None))
+        return worker.failed_start(task.name, error)
+    return worker.work(job, task.calls, task.seconds, task.rank, Interrupts(), timeout=None)
 
 
 def _load(token: str, package: Package) -> Job:
@@ -54,7 +54,7 @@ def _load(token: str, package: Package) -> Job:
             " themselves.\n  Use a folder that every machine mounts at the same path, or a URL such as s3://."
         )
     job = worker.checked(job)
-    if not package.is_home:
+    if not package.is_in_sender:
         worker.reseed()
     return job
 
@@ -86,14 +86,13 @@ class _Parcel:
 class ForeignLane(DistantLane):
     def __init__(self, executor: Any, parcel: _Parcel, token: str, name: str, rank: int) -> None:
         self._executor, self._parcel, self._token, self._name, self._rank = executor, parcel, token, name, rank
-        self._asked = True
+        self._needs_package = True
         self._sent: Future[Outcome | None] = Future()
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
         task = _Task(self._token, self._name, self._rank, calls, seconds, os.urandom(8))
-        self._sent = submit_to(
-            self._executor, self._name, _serve, task, self._parcel.argument() if self._asked else None
-        )
+        package = self._parcel.argument() if self._needs_package else None
+        self._sent = submit_to(self._executor, self._name, _serve, task, package)
         future: Future[Outcome] = Future()
         self._sent.add_done_callback(lambda sent: self._relay(sent, future))
         return future
@@ -102,10 +101,10 @@ class ForeignLane(DistantLane):
         try:
             outcome = sent.result()
         except BaseException as error:
-            self._asked = True
+            self._needs_package = True
             future.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
         else:
-            self._asked = outcome is None
+            self._needs_package = outcome is None
             future.set_result(outcome or Outcome())
 
     def halt(self) -> None:

@@ -34,7 +34,7 @@ class InlineLane(Lane):
         self._caller.halt()
 
 
-class _Daemon(Executor):
+class _DaemonExecutor(Executor):
     """One thread that, unlike a ThreadPoolExecutor's, does not hold up the exit if a call never returns."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class _Daemon(Executor):
         self._tasks.put(None)
 
 
-class _Watched:
+class _TimedFunction:
     """A function that shows when its current call began."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -76,9 +76,9 @@ class ThreadLane(Lane):
         self._start()
 
     def _start(self) -> None:
-        self._executor = self._pool or _Daemon()
-        self._watched = _Watched(plain_function(self._job))
-        function = self._watched if self._workers.timeout else self._watched.function
+        self._executor = self._pool or _DaemonExecutor()
+        self._timed = _TimedFunction(plain_function(self._job))
+        function = self._timed if self._workers.timeout else self._timed.function
         self._caller = Caller(self._job, function, self._rank, Interrupts())
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
@@ -94,7 +94,7 @@ class ThreadLane(Lane):
         return Outcome()
 
     def overdue(self) -> bool:
-        return self._workers.timeout is not None and time.monotonic() - self._watched.since > self._workers.timeout
+        return self._workers.timeout is not None and time.monotonic() - self._timed.since > self._workers.timeout
 
     def replace(self, error: Exception | None) -> str:
         self.close()
@@ -110,6 +110,6 @@ class ThreadLane(Lane):
     def close(self) -> None:
         self.halt()
         if is_async(self._job.function):
-            self._watched.function.cancel()  # type: ignore[attr-defined]
+            self._timed.function.cancel()  # type: ignore[attr-defined]
         if self._executor is not self._pool:
             self._executor.shutdown()

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
-from importlib import import_module
+from pkgutil import resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -22,8 +22,6 @@ from oncemap.engine.wrapper import make_findable
 
 # A function such as `random.random` is a method of one of these, and a copy would give every worker the same numbers.
 _GLOBAL_GENERATORS = ((random.__name__, "_inst"), ("numpy.random.mtrand", "_rand"))
-
-
 _Cached = type(lru_cache(len))
 
 
@@ -37,14 +35,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, for_dill: set[type]) -> None:
         super().__init__(file)
         self.for_dill, self.last = for_dill, None
-        self.shared = {
-            id(getattr(sys.modules.get(home), name, self)): (home, name) for home, name in _GLOBAL_GENERATORS
+        self.generator_names = {
+            id(getattr(sys.modules[module], name)): f"{module}:{name}"
+            for module, name in _GLOBAL_GENERATORS
+            if hasattr(sys.modules.get(module), name)
         }
 
     def reducer_override(self, obj: Any) -> Any:
         self.last = obj
-        if id(obj) in self.shared:
-            return _attribute, self.shared[id(obj)]
+        if id(obj) in self.generator_names:
+            return resolve_name, (self.generator_names[id(obj)],)
         if isinstance(obj, FunctionType):
             make_findable(obj)
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs
@@ -60,10 +60,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if (type(obj).__module__, type(obj).__name__) == ("tokenizers", "Tokenizer"):
             return _tokenizer, (pickle.dumps(obj), obj.encode_special_tokens)
         return super().reducer_override(obj)
-
-
-def _attribute(module: str, name: str) -> Any:
-    return getattr(import_module(module), name)
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:

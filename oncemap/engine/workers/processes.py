@@ -38,10 +38,10 @@ class ProcessLane(DistantLane):
         self._executor = launch(1, self._kind, self._assignment.env, boot.assign, self._assignment)
         self._process: Any = None
         self._future: Future[Outcome] = Future()
-        self._working = False
+        self._has_calls = False
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
-        self._working = bool(len(calls))
+        self._has_calls = bool(len(calls))
         try:
             with nullcontext() if self._process else starting():
                 self._future = self._executor.submit(boot.serve, calls.tobytes(), seconds)
@@ -76,7 +76,7 @@ class ProcessLane(DistantLane):
         return self._future.done() and self._future.exception() is None
 
     def halt(self) -> None:
-        if sys.platform != "win32" and self._working and not self._future.done():
+        if sys.platform != "win32" and self._has_calls and not self._future.done():
             self._signal(signal.SIGINT)
 
     def close(self) -> None:

@@ -3,8 +3,6 @@
 It imports nothing heavy, since ``init`` comes before every library.
 """
 
-from __future__ import annotations
-
 import enum
 import os
 import pickle
@@ -30,6 +28,8 @@ _THIS_PROCESS = os.urandom(16)
 
 
 class _Setting(NamedTuple):
+    """An attribute of a module or class. The owner and the value are pickled."""
+
     owner: bytes
     name: str
     key: str | None
@@ -44,35 +44,37 @@ class Package(NamedTuple):
     job_settings: list[_Setting]
 
     @property
-    def is_home(self) -> bool:
+    def is_in_sender(self) -> bool:
         """Whether it has not left the process that packed it."""
         return self.sender == (_THIS_PROCESS, os.getpid())
 
 
-def pack(job: Job, init: Callable[[], object] | None = None) -> Package:
+def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
     job = job._replace(options=job.options | {"workers": None, "refresh": False})
-    first = send(init, {"init": init}, _REMEDY)
-    data = send((job, init), {job.name: job.function, f"{job.name} -> fn_kwargs": job.options["fn_kwargs"]}, _REMEDY)
-    early: list[_Setting] = []
+    init_data = send(init, {"init": init}, _REMEDY)
+    roots = {job.name: job.function, f"{job.name} -> fn_kwargs": job.options["fn_kwargs"]}
+    job_data = send((job, init), roots, _REMEDY)
+    init_settings: list[_Setting] = []
     with suppress(OncemapError):  # unlike the function, it need not have a key
-        early = list(_settings(Recipe(init)))
-    late = [one for one in _settings(recipe(job.function, job.options)) if one[:2] not in [one[:2] for one in early]]
-    return Package((_THIS_PROCESS, os.getpid()), first, early, data, late)
+        init_settings = list(_settings(Recipe(init)))
+    sent = {(one.owner, one.name) for one in init_settings}
+    job_settings = [one for one in _settings(recipe(job.function, job.options)) if (one.owner, one.name) not in sent]
+    return Package((_THIS_PROCESS, os.getpid()), init_data, init_settings, job_data, job_settings)
 
 
-def unpack(package: Package) -> Job:
+def unpack(package: Package) -> "Job":
     """Run ``init``, and only then load the job. What ``init`` leaves in its globals is there for the function."""
-    if not package.is_home:
+    if not package.is_in_sender:
         _apply(package.init_settings)
     if init := pickle.loads(package.init):
         init()
-    if not package.is_home:
+    if not package.is_in_sender:
         _apply(package.job_settings)
-    job, twin = pickle.loads(package.job)
+    job, init_copy = pickle.loads(package.job)
     # A script's functions travel by value, and share their globals only with those in the same pickle.
-    made, shared = (getattr(getattr(one, "func", one), "__globals__", {}) for one in (init, twin))
-    if made is not shared:
-        shared.update({name: value for name, value in made.items() if not _is_scripts_code(value)})
+    init_globals, job_globals = (getattr(getattr(one, "func", one), "__globals__", {}) for one in (init, init_copy))
+    if init_globals is not job_globals:
+        job_globals.update({name: value for name, value in init_globals.items() if not _is_scripts_code(value)})
     return job  # type: ignore[no-any-return]
 
 
@@ -99,7 +101,11 @@ def _key(value: object) -> str | None:
 
 def _settings(of: Recipe) -> Iterator[_Setting]:
     for owner, name in module_values(of):
-        if name in vars(owner) and _is_imported(owner) and not _comes_with(owner, name, value := vars(owner)[name]):
+        if (
+            name in vars(owner)
+            and _is_imported(owner)
+            and not _is_defined_by_import(owner, name, value := vars(owner)[name])
+        ):
             # What cannot be sent may well be made again by the import. If not, the worker's key shows it.
             with suppress(Unsendable):
                 yield _Setting(dumps(owner), name, _key(value), dumps(value))
@@ -112,7 +118,7 @@ def _is_imported(owner: Any) -> bool:
     return owner.__module__ != "__main__" and "<locals>" not in owner.__qualname__ and not issubclass(owner, enum.Enum)
 
 
-def _comes_with(owner: Any, name: str, value: Any) -> bool:
+def _is_defined_by_import(owner: Any, name: str, value: Any) -> bool:
     """Whether this is code that the import defines, rather than a value that could have been set."""
     home = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__
     if isinstance(owner, type) and hasattr(type(value), "__get__"):

@@ -43,6 +43,11 @@ def start_failure(name: str, error: BaseException) -> BaseException:
     return failure
 
 
+def failed_start(name: str, error: BaseException) -> Outcome:
+    """What a worker sends back if it cannot take in its job."""
+    return Outcome(stop=_PicklableError(start_failure(name, error)))
+
+
 def checked(job: Job) -> Job:
     """The job with a key of this process's own, which knows the files in it."""
     with stamps.kept_by(stamps.Keeper(lambda: job.store.stamps)):
@@ -68,12 +73,12 @@ def reseed() -> None:
 def work(
     job: Job, calls: Positions, seconds: float, rank: int, interrupts: Interrupts, timeout: float | None
 ) -> Outcome:
+    """Make a unit of calls and store their outputs. Any pickler takes the outcome."""
     function = plain_function(job)
     outcome = Caller(job, _timed(function, timeout) if timeout else function, rank, interrupts).run(calls, seconds)
     if isinstance(outcome.stop, SystemExit):  # it must not end the parent without a word
-        outcome.failures.append(
-            Failed(calls[min(outcome.taken, len(calls) - 1) :][: job.calls_per_invocation], outcome.stop, True)
-        )
+        first = min(outcome.taken, len(calls) - 1)
+        outcome.failures.append(Failed(calls[first : first + job.calls_per_invocation], outcome.stop, fatal=True))
         outcome.stop = None
     for stream in filter(None, (sys.stdout, sys.stderr)):  # the worker may be killed before it could
         with suppress(OSError, ValueError):
@@ -86,6 +91,8 @@ def work(
         outcome.stored = store_outputs(job.store, outputs)
     except Exception as error:
         outcome.stop = error
+    outcome.failures = [failed._replace(error=_PicklableError(failed.error)) for failed in outcome.failures]
+    outcome.stop = outcome.stop and _PicklableError(outcome.stop)
     return outcome
 
 
@@ -112,19 +119,12 @@ def _timed(function: Callable[..., Any], seconds: float) -> Callable[..., Any]:
     return timed
 
 
-def portable(outcome: Outcome) -> Outcome:
-    """The outcome with errors that any pickler takes, and that keep their tracebacks."""
-    outcome.failures = [failed._replace(error=_Travelling(failed.error)) for failed in outcome.failures]
-    outcome.stop = outcome.stop and _Travelling(outcome.stop)
-    return outcome
-
-
 class WorkerTraceback(Exception):
     """The traceback of the exception below, in the worker that raised it."""
 
 
-class _Travelling(Exception):
-    """Pickles as the error that it holds."""
+class _PicklableError(Exception):
+    """Pickles as the error that it holds, with any pickler, and keeps its traceback."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle
@@ -132,12 +132,13 @@ class _Travelling(Exception):
         error, data = self.args[0], b""
         with suppress(Exception):  # its own pickle calls __init__ with its args, which many classes refuse
             data = cloudpickle.dumps((type(error), error.args, vars(error)))
-            cloudpickle.loads(source := cloudpickle.dumps(error))
-            data = source
-        return _arrived, (data, type(error).__name__, str(error), "".join(traceback.format_exception(error)))
+            own_pickle = cloudpickle.dumps(error)
+            cloudpickle.loads(own_pickle)  # if this raises, the parts above are sent instead
+            data = own_pickle
+        return _load_error, (data, type(error).__name__, str(error), "".join(traceback.format_exception(error)))
 
 
-def _arrived(data: bytes, kind: str, message: str, trace: str) -> BaseException:
+def _load_error(data: bytes, kind: str, message: str, trace: str) -> BaseException:
     import cloudpickle
 
     try:
