@@ -33,8 +33,11 @@ class Widening:
 
 
 def _check(schema: pa.Schema, load: Load, wider: pa.Schema) -> None:
-    for field in () if schema.equals(wider) else schema:
-        if field.type not in (kind := wider.field(field.name).type, pa.null()):
+    if schema.equals(wider):
+        return
+    for field in schema:
+        kind = wider.field(field.name).type
+        if field.type not in (kind, pa.null()):
             try:
                 conform(load(field.name), kind)
             except Mismatch as error:
