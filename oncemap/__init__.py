@@ -18,7 +18,7 @@ if _TYPE_CHECKING:
     from oncemap._api.reading import dataset, load, read
     from oncemap._api.snapshots import Snapshot, snapshot
     from oncemap.engine.options import Workers
-    from oncemap.engine.run import Run
+    from oncemap.engine.report import Run
     from oncemap.fingerprint import Key, register_reducer
 
 __version__ = "0.1.0"
@@ -55,7 +55,7 @@ _HOMES = {
     "_api.reading": ("dataset", "load", "read"),
     "_api.snapshots": ("Snapshot", "snapshot"),
     "engine.options": ("Workers",),
-    "engine.run": ("Run",),
+    "engine.report": ("Run",),
     "fingerprint": ("Key", "register_reducer"),
 }
 _released.provide_old_modules()

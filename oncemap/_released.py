@@ -45,7 +45,7 @@ def _unpickled(name: str) -> Any:
     if name in ("Cache", "Workers"):
         return getattr(oncemap, name)
     if name in ("Failure", "Run"):
-        return getattr(import_module("oncemap.engine.run"), name)
+        return getattr(import_module("oncemap.engine.report"), name)
     if name == "MediaCodec":
         return object
     raise AttributeError(name)

@@ -13,13 +13,12 @@ from oncemap.cache.home import Home
 from oncemap.cache.store import root
 from oncemap.cache.store.store import Store
 from oncemap.cache.units import Age, Size, to_bytes, to_seconds
-from oncemap.engine.modes import current_mode, open_store
+from oncemap.engine.step import current_mode, open_store
 from oncemap.inputs.names import as_name, is_url, public
 
 if TYPE_CHECKING:
     from oncemap._api.dataset import Dataset
-    from oncemap.cache.upkeep.reports import Damage, Entry, Removal, Stats
-    from oncemap.cache.upkeep.survey import Survey
+    from oncemap.cache.upkeep.survey import Damage, Entry, Removal, Stats, Survey
 
 
 class Cache:

@@ -16,7 +16,7 @@ from oncemap.cache import entries, reshape
 from oncemap.cache.manifest import Manifest
 from oncemap.engine.map.step import Map
 from oncemap.engine.options import DEFAULTS, BatchFormat, Columns, MapOptions, as_names, updated
-from oncemap.engine.run import Run
+from oncemap.engine.report import Run
 from oncemap.table.formats import to_batch, to_lists
 
 

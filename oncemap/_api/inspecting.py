@@ -10,10 +10,10 @@ from oncemap._errors import CacheError, InputError
 from oncemap.adapters.files import formats
 from oncemap.cache import entries, history
 from oncemap.cache.store.store import Record, Store
-from oncemap.cache.upkeep.reports import Entry
+from oncemap.cache.upkeep.survey import Entry
 from oncemap.engine.map.step import Forecast, Map
-from oncemap.engine.modes import current_mode
 from oncemap.engine.options import updated
+from oncemap.engine.step import current_mode
 from oncemap.engine.wrapper import configuration, recipe
 from oncemap.fingerprint import Change, Key, recipe_key
 

@@ -8,9 +8,9 @@ from typing import Any, Generic, Protocol, TypeVar, Unpack, overload
 from oncemap._api.cache import Cache, CacheLike, as_cache
 from oncemap._api.dataset import Dataset
 from oncemap.engine.options import DEFAULTS, KeyOptions, Workers, updated
-from oncemap.engine.snapshot import passes, rows
+from oncemap.engine.snapshot import passes, replay
 from oncemap.engine.snapshot.choosing import source_of
-from oncemap.engine.snapshot.settings import Settings
+from oncemap.engine.snapshot.replay import Settings
 from oncemap.engine.snapshot.sources import ItemSource
 
 Item = TypeVar("Item", covariant=True)
@@ -56,7 +56,7 @@ class Snapshot(Generic[Item]):
     def to_dataset(self) -> Dataset:
         """The items as rows, in the source's order. The source is run to its end first, unless it is stored."""
         items = passes.stored_items(self._source, self._settings)
-        return Dataset(self._cache, rows.as_table(self._settings.home, self._source.name, items))
+        return Dataset(self._cache, replay.as_table(self._settings.home, self._source.name, items))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_dataset().__arrow_c_stream__(requested_schema)

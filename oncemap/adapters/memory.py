@@ -10,7 +10,7 @@ from oncemap._extras import library_of
 from oncemap.adapters import pandas, polars
 from oncemap.adapters.untouched import untouched
 from oncemap.cache.manifest import Manifest
-from oncemap.engine.run import Failure
+from oncemap.engine.report import Failure
 from oncemap.table.columns import from_columns, from_rows
 
 

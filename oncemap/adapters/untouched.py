@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oncemap.cache.manifest import Manifest
-from oncemap.engine.run import Failure
+from oncemap.engine.report import Failure
 from oncemap.table.arrays import Positions
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from oncemap._errors import CacheError
 from oncemap.cache.store import holds, root
-from oncemap.cache.store.files import LocalFiles
+from oncemap.cache.store.files import TRIM_TO, LocalFiles
 from oncemap.cache.store.scratch import Overlay, scratch
 from oncemap.cache.store.store import Store
 from oncemap.inputs.names import is_url
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from oncemap.cache.store.remote import RemoteFiles
 
 Access = Literal["write", "read", "none"]  # without the first, what is stored goes to a temporary folder
-_TRIM_TO = 0.9  # so that a full cache is not listed after every write
 _marked_urls: set[str] = set()  # a remote marker costs a request, so it is asked for once in a process
 
 
@@ -62,7 +61,7 @@ class Home(NamedTuple):
             files.ledger.restart()
             size = (survey := Survey(files)).size
             if size > self.max_size:
-                size -= collect(survey, int(self.max_size * _TRIM_TO), None, dry_run=False).size
+                size -= collect(survey, int(self.max_size * TRIM_TO), None, dry_run=False).size
             files.ledger.counted(size)
 
 

@@ -12,7 +12,7 @@ from oncemap._errors import InputError
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import Record, Ref, Store
 from oncemap.table.arrays import Positions, is_run, no_columns
-from oncemap.table.content import dictionary_digests, signature
+from oncemap.table.features import dictionary_digests, signature
 from oncemap.table.formats import to_lists, to_rows
 from oncemap.table.media import decoder
 

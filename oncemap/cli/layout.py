@@ -11,7 +11,7 @@ from oncemap._wording import escaped
 from oncemap.cli.output import Heading
 
 if TYPE_CHECKING:
-    from oncemap.cache.upkeep.reports import Entry
+    from oncemap.cache.upkeep.survey import Entry
 
 ID_DIGITS = 12
 _GAP = "  "

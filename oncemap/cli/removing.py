@@ -13,7 +13,7 @@ from oncemap.cli.failures import COULD_NOT_RUN
 from oncemap.cli.output import Output, is_terminal, say
 
 if TYPE_CHECKING:
-    from oncemap.cache.upkeep.reports import Removal
+    from oncemap.cache.upkeep.survey import Removal
 
 
 class Remover(Protocol):

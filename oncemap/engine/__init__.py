@@ -5,6 +5,5 @@ memoize     one call of a function, and ``snapshot/`` one pass over a source. Bo
             ``packing/``; ``arguments`` may name files
 conversion  a table that follows from a digest, such as the rows of some files
 
-The cycle follows the ``modes``, looks for ``drift`` and makes a ``report``. ``options`` declares what a user may give,
-a ``wrapper`` attaches that to a function, and a ``run`` is what came of a map.
+The cycle looks for ``drift`` and makes a ``report``. A ``wrapper`` attaches ``options`` to a function.
 """

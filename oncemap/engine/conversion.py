@@ -10,8 +10,7 @@ from oncemap.cache import entries
 from oncemap.cache.home import Home
 from oncemap.cache.ingest import ingest
 from oncemap.cache.manifest import Manifest
-from oncemap.engine.modes import Mode
-from oncemap.engine.step import Step
+from oncemap.engine.step import Mode, Step
 
 
 class Conversion(Step):

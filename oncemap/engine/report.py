@@ -1,15 +1,48 @@
-"""What a run tells the user, on stderr: a bar for long work, why it recomputes, and one line at the end."""
+"""What a run tells the user: a bar for long work, why it recomputes, one line at the end, and the ``Run``."""
 
 import sys
 import threading
 import time
 import warnings
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from oncemap._wording import escaped
+from oncemap._wording import counted, escaped
 
 _BAR_AFTER = 0.5
+
+
+class Failure(NamedTuple):
+    """An input row that was left out, and why."""
+
+    row: int
+    error: BaseException
+
+
+class Run(NamedTuple):
+    """Rows are counted in the input: ``rows == rows_computed + rows_reused + rows_failed``."""
+
+    name: str
+    key: str
+    rows: int
+    rows_computed: int
+    rows_reused: int
+    calls: int  # how often the function was called, retries included
+    errors: list[Failure]
+    reason: str | None  # why anything had to be computed
+    seconds: float
+
+    @property
+    def rows_failed(self) -> int:
+        return len(self.errors)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self._outcome()}"
+
+    def _outcome(self) -> str:
+        counts = f"{counted(self.rows, 'row')}, {self.rows_computed:,} computed, {self.rows_reused:,} reused"
+        failed = f", {self.rows_failed:,} failed" if self.errors else ""
+        return f"{counts}{failed}, {self.seconds:.1f} s"
 
 
 def _has_screen() -> bool:

@@ -4,25 +4,62 @@ take the key -> find a result -> check its inputs -> hit
                               -> claim the work -> run it, watched -> check for drift -> store -> report
 """
 
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
-from oncemap._errors import CacheError
+from oncemap._errors import CacheError, InputError
 from oncemap.cache import entries
 from oncemap.cache.claims import Claim, claim_on
 from oncemap.cache.history import History, Reason
-from oncemap.cache.home import Home
+from oncemap.cache.home import Access, Home
 from oncemap.cache.manifest import Manifest
-from oncemap.cache.store.store import Record, Ref
-from oncemap.engine.modes import current_mode
+from oncemap.cache.store.store import Record, Ref, Store
 from oncemap.engine.report import Report
 from oncemap.fingerprint import Key
 from oncemap.inputs import stamps
 
 POLL_SECONDS = 0.05
+
+
+class Mode(NamedTuple):
+    """What an ``ONCEMAP_MODE`` allows. No other module reads the variable, or knows a mode by its name."""
+
+    access: Access = "write"
+    reuses: bool = True  # whether stored results are served
+    keeps: bool = True  # whether new results are stored
+    compares: bool = False  # whether a new result must equal the stored one
+    reason: str = ""  # for not reusing
+
+
+_MODES = {
+    "on": Mode(),
+    "off": Mode("none", reuses=False, keeps=False),
+    "readonly": Mode("read"),
+    "refresh": Mode(reuses=False),
+    "verify": Mode(reuses=False, keeps=False, compares=True),
+}
+
+
+def current_mode() -> Mode:
+    name = os.environ.get("ONCEMAP_MODE", "").strip().lower() or "on"
+    if name not in _MODES:
+        raise InputError(f"ONCEMAP_MODE is {name!r}. Set it to one of: {', '.join(_MODES)}.")
+    return _MODES[name]._replace(reason=f"ONCEMAP_MODE is {name}")
+
+
+def open_store(home: Home) -> Store:
+    return home.open(current_mode().access)
+
+
+def stop_writes() -> Mode:
+    """Keep this process and its children from writing to any cache. It gives the mode that was in force."""
+    before = current_mode()
+    os.environ["ONCEMAP_MODE"] = "off" if before.access == "none" else "readonly"
+    return before
 
 
 class Busy(Exception):

@@ -5,7 +5,7 @@ list, ``{key: part}`` for a struct, or a leaf: a feature of ``datasets`` as JSON
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -118,3 +118,28 @@ def to_feature(kind: pa.DataType, description: Description) -> Any:
         if not isinstance(kind, pa.BaseExtensionType):
             raise
         return to_feature(kind.storage_type, None)
+
+
+def signature(schema: pa.Schema, *, exact: bool) -> dict[str, str]:
+    """Each column's name, with all that a function can learn of it besides its values."""
+    return {
+        field.name: f"{describe(field.type, exact=exact)} {(field.metadata or {}).get(MEANING, b'').decode()}".strip()
+        for field in schema
+    }
+
+
+def dictionaries(array: pa.Array) -> Iterator[pa.Array]:
+    """The dictionaries in an array. Code that is handed Arrow or pandas data sees their order and unused values."""
+    if pa.types.is_dictionary(array.type):
+        yield array.dictionary
+    elif pa.types.is_struct(array.type):
+        for number in range(array.type.num_fields):
+            yield from dictionaries(array.field(number))
+    elif hasattr(array, "values"):
+        yield from dictionaries(array.values)
+
+
+def dictionary_digests(column: pa.ChunkedArray) -> list[str]:
+    from oncemap.table.digests import column_digest
+
+    return list(dict.fromkeys(column_digest([one]).hex() for chunk in column.chunks for one in dictionaries(chunk)))

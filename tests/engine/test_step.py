@@ -85,4 +85,4 @@ def test_a_variable_that_is_named_like_a_file_is_state():
 
 def test_only_one_module_reads_the_mode():
     sources = {path: path.read_text(encoding="utf-8") for path in Path(om.__file__).parent.rglob("*.py")}
-    assert [path.name for path, text in sources.items() if '"ONCEMAP_MODE"' in text] == ["modes.py"]
+    assert [path.name for path, text in sources.items() if '"ONCEMAP_MODE"' in text] == ["step.py"]

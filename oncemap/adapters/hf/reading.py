@@ -19,7 +19,7 @@ from oncemap.cache.manifest import Column, Manifest
 from oncemap.cache.rows import Piece, Rows
 from oncemap.cache.store.store import Store
 from oncemap.engine.conversion import Conversion, copy_in
-from oncemap.engine.modes import open_store
+from oncemap.engine.step import open_store
 from oncemap.inputs.local import stat_stamp
 from oncemap.table import features
 from oncemap.table.arrays import Positions

@@ -12,10 +12,8 @@ from oncemap.adapters.tf.elements import Elements, arrays_of
 from oncemap.adapters.tf.graphs import Graph
 from oncemap.engine.options import MapOptions
 from oncemap.engine.snapshot import passes
-from oncemap.engine.snapshot.recording import Recording
-from oncemap.engine.snapshot.replay import Shard
-from oncemap.engine.snapshot.settings import Settings
-from oncemap.engine.snapshot.sources import ItemSource, Packed, refuse_options, watched
+from oncemap.engine.snapshot.replay import Settings, Shard
+from oncemap.engine.snapshot.sources import ItemSource, Packed, Recording, refuse_options, watched
 from oncemap.engine.watched import WatchedStep
 from oncemap.fingerprint import Recipe, recipe_key
 from oncemap.inputs.input import look

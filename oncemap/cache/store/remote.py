@@ -12,18 +12,69 @@ from typing import Any
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import CacheError
-from oncemap.cache.store import root
-from oncemap.cache.store.files import Fault, Info
-from oncemap.cache.store.ledger import Ledger
-from oncemap.cache.store.tier import Tier
+from oncemap.cache.store import holds, root
+from oncemap.cache.store.files import TRIM_TO, Fault, Info, Ledger, LocalFiles
+from oncemap.cache.store.objects import open_tables
 from oncemap.inputs.names import public, reason
 from oncemap.inputs.place import MISSING
 
+_MARK_SECONDS = 600.0  # a marked file is checked again by all who read it, so marks are rare
+_ABANDONED_SECONDS = 3600.0
 # These have no folders, and show a file only once it is whole.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oss", "memory"}
 _TIMES = ("LastModified", "mtime", "updated", "last_modified", "created")
 _LOST = "lost"
 _MAX_LOST = 1000
+
+
+class Tier:
+    """Local copies of remote objects and segments. Their names give their content, so all remote caches share one."""
+
+    def __init__(self, folder: str | None, max_size: int | None) -> None:
+        folder = folder or os.environ.get("ONCEMAP_LOCAL_CACHE") or os.path.join(root.user_folder(), "remote")
+        self.files = LocalFiles(os.path.join(os.path.abspath(os.path.expanduser(folder)), f"copies-{root.FOLDER}"))
+        self._max_size = max_size
+
+    def has(self, name: str) -> bool:
+        """Whether there is a copy, which is then marked as used."""
+        try:
+            idle = time.time() - os.stat(self.files.path(name)).st_mtime
+        except OSError:
+            return False
+        if idle > _MARK_SECONDS:
+            self.files.touch(name)
+        return True
+
+    def add(self, name: str, parts: Iterable[Any]) -> None:
+        self.files.write(name, parts)
+        with suppress(CacheError, OSError):
+            for tag, text in root.TAGS.items():
+                if self.files.size(tag) is None:
+                    self.files.write(tag, [text])
+            if self._max_size is not None and not self.files.ledger.within(self._max_size):
+                self._trim(self._max_size, name)
+
+    def drop(self, name: str) -> None:
+        open_tables.close(self.files.path(name))
+        with suppress(CacheError):
+            self.files.delete(name)
+
+    def _trim(self, bound: int, newest: str) -> None:
+        """Least recently used first. A copy can be fetched again, so only those lent out by path are spared."""
+        self.files.ledger.restart()
+        holds.clear_dead(self.files.folder)
+        for info in self.files.list("tmp"):
+            if time.time() - info.modified > _ABANDONED_SECONDS:
+                self.drop(f"tmp/{info.name}")
+        copies = sorted(self.files.walk("objects/") + self.files.walk("calls/"), key=lambda info: info.modified)
+        total = sum(info.size for info in copies)
+        if total > bound:
+            with holds.sweeping(self.files.folder) as held:
+                for name, size, _ in copies:
+                    if total > bound * TRIM_TO and name != newest and name.rpartition("/")[2] not in held:
+                        self.drop(name)
+                        total -= size
+        self.files.ledger.counted(total)
 
 
 class RemoteFiles:
@@ -67,7 +118,7 @@ class RemoteFiles:
         self._tier.files.make_folder()
 
     def read(self, name: str) -> bytes | None:
-        with self._request("read", name) as (system, path), suppress(*MISSING):
+        with self._request("read", name) as (system, path), _unless_missing():
             options = {} if name.startswith("objects/") else _in_one_request(type(system))
             return bytes(system.cat_file(path, **options))
         return None
@@ -94,7 +145,7 @@ class RemoteFiles:
             system.mv(temporary, path)
 
     def size(self, name: str) -> int | None:
-        with self._request("read", name) as (system, path), suppress(*MISSING):
+        with self._request("read", name) as (system, path), _unless_missing():
             return int(system.info(path)["size"])
         return None
 
@@ -128,13 +179,13 @@ class RemoteFiles:
         return self._tier.files.path(name)
 
     def list(self, folder: str) -> builtins.list[Info]:
-        with self._request("list", folder) as (system, path), suppress(*MISSING):
+        with self._request("list", folder) as (system, path), _unless_missing():
             details = [one for one in system.ls(path, detail=True) if one["type"] == "file"]
             return [Info(one["name"].rpartition("/")[2], one["size"], _time(one)) for one in details]
         return []
 
     def _find(self, folder: str) -> builtins.list[Info]:
-        with self._request("list", folder) as (system, path), suppress(*MISSING):
+        with self._request("list", folder) as (system, path), _unless_missing():
             details, start = system.find(path, detail=True).items(), len(path.lstrip("/")) + 1
             return [Info(folder + name.lstrip("/")[start:], one["size"], _time(one)) for name, one in details]
         return []
@@ -155,7 +206,7 @@ class RemoteFiles:
         return {info.name for info in infos if marks.get(f"used/{info.name}", 0) > info.modified}
 
     def delete(self, name: str) -> None:
-        with self._request("delete", name) as (system, path), suppress(*MISSING):
+        with self._request("delete", name) as (system, path), _unless_missing():
             system.rm_file(path)
         if name.endswith(".arrow"):
             self._tier.drop(name)
@@ -167,6 +218,15 @@ class RemoteFiles:
                 self._report([*self._lost(), name])
             if fault == "damaged":
                 self.delete(name)
+
+
+@contextmanager
+def _unless_missing() -> Iterator[None]:
+    try:
+        yield
+    except MISSING as error:
+        # fsspec's frames refer back to the error. That cycle would keep our callers' frames, and so their holds.
+        error.__traceback__ = None
 
 
 def _in_one_request(kind: type) -> dict[str, int]:

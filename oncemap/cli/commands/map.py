@@ -86,7 +86,7 @@ def map(
 
 def _stop_writes() -> dict[str, bool]:
     """Make the cache read-only, for the target's own code too. Give the options that stand for the mode it had."""
-    from oncemap.engine.modes import stop_writes
+    from oncemap.engine.step import stop_writes
 
     return {} if (before := stop_writes()).reuses or before.access == "none" else {"refresh": True}
 

@@ -2,5 +2,5 @@
 
 job         all that is needed to make it
 caller      makes it; ``loop`` awaits an async one, and ``interrupts`` holds Ctrl-C back while work is saved
-convert     turns what it returns into ``outputs``, or else ``failures``
+convert     turns what it returns into ``outputs`` or failures
 """

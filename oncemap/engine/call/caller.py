@@ -15,10 +15,9 @@ import numpy as np
 from oncemap._errors import InputError
 from oncemap.cache.store.store import SHARD_BYTES
 from oncemap.engine.call.convert import Given, RowResults, of_batch
-from oncemap.engine.call.failures import Failed
 from oncemap.engine.call.interrupts import Interrupts
 from oncemap.engine.call.job import Job
-from oncemap.engine.call.outputs import Output, Stored
+from oncemap.engine.call.outputs import Failed, Output, Stored
 from oncemap.engine.drift import Drift
 from oncemap.table.arrays import Positions
 from oncemap.table.formats import to_rows

@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap.cache.ingest import storable
-from oncemap.engine.call.failures import Failed
 from oncemap.engine.call.job import Job
-from oncemap.engine.call.outputs import IN_PLACE, LENGTH, Output, flag
+from oncemap.engine.call.outputs import IN_PLACE, LENGTH, Failed, Output, flag
 from oncemap.table.arrays import Positions, as_arrow
 from oncemap.table.digests import column_digest
 from oncemap.table.formats import to_batch

@@ -12,11 +12,10 @@ from oncemap.cache.manifest import Column, Manifest
 from oncemap.cache.rows import Rows, put_positions
 from oncemap.engine.call import outputs
 from oncemap.engine.call.convert import KEEP
-from oncemap.engine.call.failures import misfit, rows_in_words
 from oncemap.engine.call.job import Job
-from oncemap.engine.call.outputs import ABSENT, MIXED, SAME, STORED
-from oncemap.engine.map.columns import NewColumns, leftover_error
+from oncemap.engine.call.outputs import ABSENT, MIXED, SAME, STORED, misfit, rows_in_words
 from oncemap.engine.map.index import Found
+from oncemap.engine.map.results import NewColumns, leftover_error
 from oncemap.table.arrays import Positions, expand, groups
 from oncemap.table.types import Mismatch, common_type, conform
 from oncemap.table.widening import Widening

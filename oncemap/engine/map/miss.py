@@ -1,24 +1,27 @@
-"""A map without a whole result: find the stored calls, make the others, and put the result together."""
+"""A map without a whole result: which calls it must make and why, and the result that comes of them."""
+
+from collections.abc import Callable
 
 import numpy as np
 
+from oncemap._errors import TransformError
+from oncemap._wording import counted
 from oncemap.cache import segments
 from oncemap.cache.history import History, Reason
 from oncemap.cache.manifest import Manifest
-from oncemap.engine.call.failures import as_error
+from oncemap.cache.rows import get_positions
 from oncemap.engine.call.job import Job
-from oncemap.engine.map import index, plan, results, verify
+from oncemap.engine.call.outputs import as_error
+from oncemap.engine.map import index, results, verify
 from oncemap.engine.map.assemble import Assembly
 from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.collector import Collector
-from oncemap.engine.map.columns import NewColumns, merge
-from oncemap.engine.map.compact import compact
 from oncemap.engine.map.compute import compute
 from oncemap.engine.map.files import Digests
-from oncemap.engine.map.results import Result
-from oncemap.engine.modes import Mode
-from oncemap.engine.report import Report
-from oncemap.engine.run import Failure
+from oncemap.engine.map.index import Found, compact
+from oncemap.engine.map.results import NewColumns, Result, merge
+from oncemap.engine.report import Failure, Report
+from oncemap.engine.step import Mode
 from oncemap.table.types import Mismatch
 
 
@@ -30,7 +33,7 @@ class Miss:
         self._result: Result | None = None
 
     def plan(self, history: History) -> Reason | None:
-        self.found, reason = plan.make_plan(self._job, self._original, self.calls, self._mode, history)
+        self.found, reason = make_plan(self._job, self._original, self.calls, self._mode, history)
         publishes = self._mode.keeps and self._job.unit != "dataset"
         self.collector = Collector(self._job, self.calls, self.found, self._report, publishes)
         self._makes_calls = reason is not None
@@ -51,7 +54,7 @@ class Miss:
         return not self._makes_calls or not self.collector.state.files_changed()
 
     def compare(self) -> None:
-        verify.compare(self._job, self._original, plan.stored_calls(self._job, self.calls), self.found)
+        verify.compare(self._job, self._original, stored_calls(self._job, self.calls), self.found)
 
     def publish(self) -> bool:
         """Publish the calls that hold only together, and say whether the result holds for any kind of worker."""
@@ -82,3 +85,66 @@ class Miss:
             error = as_error(self._job, failed) if isinstance(failed.error, Mismatch) else failed.error
             errors += [Failure(row, error) for row in self._job.rows_of(failed.calls).tolist()]
         return sorted(errors, key=lambda failure: failure.row)
+
+
+def stored_calls(job: Job, calls: Calls) -> Found:
+    """Calls that hold only together are of use only if all of them are there."""
+    for scope in (calls.joint_scope, calls.overlapped_scope) if job.overlaps else (calls.joint_scope,):
+        found = index.look_up(job.store, scope, calls)
+        if not len(found.missing()):
+            return found
+    return Found(job.calls) if job.unit == "dataset" else index.look_up(job.store, calls.scope, calls)
+
+
+def make_plan(job: Job, original: Manifest, calls: Calls, mode: Mode, history: History) -> tuple[Found, Reason | None]:
+    """The stored calls that will be reused, and why there are others, if there are."""
+    if not job.calls:
+        return Found(0), None
+    if not mode.reuses:
+        found = Found(job.calls)
+        found.newest = max((segment.time for segment in segments.listed(job.store, calls.scope)), default=0)
+        return found, Reason(mode.reason, is_news=False)
+    found = stored_calls(job, calls)
+    if callable(test := job.options["refresh"]) and (chosen := _refresh(job, original, calls, found, test)):
+        return found, Reason(f"the refresh test chose {counted(chosen, 'row')}", is_news=False)
+    return found, _reason(job, calls, history, found) if len(found.missing()) else None
+
+
+def _refresh(job: Job, original: Manifest, calls: Calls, found: Found, test: Callable[..., object]) -> int:
+    """Forget the calls with an output row that passes the test, and count those rows."""
+    if not found.shards:
+        return 0
+    assembly = Assembly(job, original, found)
+    new = assembly.new_columns()
+    chosen = []
+    for number, row in enumerate(merge(job, original, new).python_rows()):
+        try:
+            if test(row):
+                chosen.append(number)
+        except Exception as error:
+            raise TransformError(f"{job.name}: the refresh test raised {error!r} on stored row {number}.") from error
+    if chosen and found.scope != calls.scope:  # they depend on each other
+        found.forget(np.s_[:])
+    elif job.kind == "filter" and new.input_rows:
+        found.forget(get_positions(job.store, new.input_rows)[chosen] // job.rows_per_call)
+    else:
+        found.forget(assembly.call_of_row[chosen])
+    return len(chosen)
+
+
+def _reason(job: Job, calls: Calls, history: History, found: Found) -> Reason:
+    known = history.known
+    if (known is None and not found.shards) or (known and known.get("whole") == calls.joint_scope):
+        return history.reason()
+    if known and known.get("columns") != calls.columns and not found.shards:
+        before, now = known.get("columns", {}), calls.columns
+        changes = [
+            f"input column {name!r} changed: {before.get(name, 'absent')} -> {now.get(name, 'absent')}"
+            for name in before | now
+            if before.get(name) != now.get(name)
+        ]
+        return Reason("; ".join(changes))
+    rows = counted(job.count_rows(found.missing()), "row")
+    files = " or the files that they name" if calls.files is not None else ""
+    where = {"row": rows, "batch": f"the batches of {rows}", "dataset": "some rows"}[job.unit]
+    return Reason(f"input columns {list(calls.columns)}{files} are new or changed in {where}", is_news=False)

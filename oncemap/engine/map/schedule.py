@@ -16,8 +16,8 @@ import numpy as np
 
 from oncemap._errors import TransformError
 from oncemap.engine.call.caller import Outcome
-from oncemap.engine.call.failures import rows_in_words
 from oncemap.engine.call.interrupts import Interrupts
+from oncemap.engine.call.outputs import rows_in_words
 from oncemap.engine.map.collector import KEY_SHARE, Collector
 from oncemap.engine.workers.lane import Lane
 from oncemap.table.arrays import Positions

@@ -14,8 +14,7 @@ from oncemap.engine.map import results
 from oncemap.engine.map.files import file_digests
 from oncemap.engine.map.results import Result
 from oncemap.engine.options import MapOptions, updated
-from oncemap.engine.report import Report
-from oncemap.engine.run import Run
+from oncemap.engine.report import Report, Run
 from oncemap.engine.step import Step
 from oncemap.engine.wrapper import configuration, name_of
 

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from oncemap._errors import CacheError
 from oncemap.cache.manifest import Manifest
-from oncemap.engine.call.failures import rows_in_words
 from oncemap.engine.call.job import Job
+from oncemap.engine.call.outputs import rows_in_words
 from oncemap.engine.map.assemble import Assembly
-from oncemap.engine.map.columns import merge
 from oncemap.engine.map.index import Found
+from oncemap.engine.map.results import merge
 from oncemap.engine.step import stale_error
 from oncemap.table.digests import row_digests
 from oncemap.table.types import Mismatch, common_type, conform

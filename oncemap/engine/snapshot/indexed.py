@@ -23,10 +23,9 @@ from oncemap.engine.map import results
 from oncemap.engine.map.step import Map
 from oncemap.engine.options import MapOptions
 from oncemap.engine.packing.packer import VERSION, Packer
-from oncemap.engine.run import Run
-from oncemap.engine.snapshot.recording import ITEM, Recording, pack
+from oncemap.engine.report import Run
 from oncemap.engine.snapshot.replay import packed_items
-from oncemap.engine.snapshot.sources import ItemSource, Packed, watched
+from oncemap.engine.snapshot.sources import ITEM, ItemSource, Packed, Recording, pack, watched
 from oncemap.engine.watched import WatchedStep
 from oncemap.engine.wrapper import Wrapper
 from oncemap.fingerprint import Recipe

@@ -12,9 +12,8 @@ from oncemap.cache.manifest import Manifest
 from oncemap.cache.store.store import Record
 from oncemap.engine.packing.packer import Unpacker
 from oncemap.engine.snapshot import replay
-from oncemap.engine.snapshot.recording import Recording
-from oncemap.engine.snapshot.settings import Settings
-from oncemap.engine.snapshot.sources import ItemSource, Packed
+from oncemap.engine.snapshot.replay import Settings
+from oncemap.engine.snapshot.sources import ItemSource, Packed, Recording
 from oncemap.engine.step import Busy, is_off, stale_error
 from oncemap.engine.watched import WatchedStep, require_same
 from oncemap.fingerprint import Recipe

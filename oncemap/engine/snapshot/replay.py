@@ -1,27 +1,47 @@
-"""Reading a stored snapshot: its items in order, or shard by shard."""
+"""Reading a stored snapshot: its items in order, shard by shard, or as the rows of a table."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from oncemap._digests import digest_of
-from oncemap._errors import CacheError, TransformError, UnhashableError
+from oncemap._errors import CacheError, InputError, TransformError, UnhashableError
 from oncemap.cache import entries
 from oncemap.cache.home import Home
 from oncemap.cache.manifest import Manifest
 from oncemap.cache.rows import get_positions
 from oncemap.cache.store.store import SHARD_BYTES, Ref
+from oncemap.engine.conversion import Conversion
 from oncemap.engine.packing.packer import Unpacker
-from oncemap.engine.snapshot.settings import Settings
 from oncemap.engine.step import Step
 from oncemap.fingerprint import key
 from oncemap.table.arrays import Positions, as_arrow, groups
+from oncemap.table.columns import from_rows
 
+# Arrow files have two codecs. TensorFlow's names stand for the nearest: the small one and the quick one.
+_CODECS = {"zstd": "zstd", "lz4": "lz4", "gzip": "zstd", "snappy": "lz4", "none": None}
 _STEP = 1024
+
+
+class Settings(NamedTuple):
+    """How a snapshot is stored and read back. None of this is in its key."""
+
+    home: Home
+    shard_func: Callable[..., Any] | None
+    reader_func: Callable[[Any], Iterable[Any]] | None
+
+    @classmethod
+    def checked(cls, home: Home, shard_func: Any, reader_func: Any, compression: str | None) -> "Settings":
+        if (codec := str(compression).lower()) not in (*_CODECS, "auto"):
+            raise InputError(f"compression is {compression!r}, but must be one of: auto, {', '.join(_CODECS)}.")
+        for name, function in (("shard_func", shard_func), ("reader_func", reader_func)):
+            if function is not None and not callable(function):
+                raise InputError(f"{name} is {function!r}, but must be a function.")
+        return cls(home._replace(compression=_CODECS.get(codec, home.compression)), shard_func, reader_func)
 
 
 def packed_items(manifest: Manifest) -> Iterator[bytes]:
@@ -109,3 +129,24 @@ def _numbers(manifest: Manifest, name: str, shard_func: Callable[[Any], Any]) ->
                 f"shard_func gave {number!r} for item {place} of {name}, but must give a 64-bit whole number."
             ) from None
     return numbers
+
+
+def as_table(home: Home, name: str, packed: Manifest) -> Manifest:
+    step = Conversion(home, f"{name} (rows)", lambda: digest_of("rows", packed.digest), "snapshot")
+    return step.run(_tables(name, packed.held()))
+
+
+def _tables(name: str, packed: Manifest) -> Iterator[pa.Table]:
+    loads, start = Unpacker().loads, 0
+    for table in packed.tables():
+        try:
+            yield from_rows([_row(loads(data)) for data in table.column(0).to_pylist()])
+        except InputError as error:
+            raise InputError(f"{name} does not make a table, counting from item {start}: {error}") from None
+        start += len(table)
+
+
+def _row(item: Any) -> Any:
+    if isinstance(item, tuple):
+        return dict(zip(getattr(item, "_fields", map(str, range(len(item)))), item, strict=True))
+    return item if isinstance(item, dict) else {"item": item}

@@ -14,10 +14,9 @@ import numpy as np
 
 from oncemap._errors import OncemapError, TransformError
 from oncemap.engine.call.caller import Caller, Outcome
-from oncemap.engine.call.failures import Failed
 from oncemap.engine.call.interrupts import Interrupts
 from oncemap.engine.call.job import Job
-from oncemap.engine.call.outputs import store_outputs
+from oncemap.engine.call.outputs import Failed, store_outputs
 from oncemap.engine.wrapper import is_async, recipe
 from oncemap.fingerprint import recipe_key
 from oncemap.inputs import stamps

@@ -1,6 +1,6 @@
 """TensorFlow and Keras values in keys."""
 
-from ..fingerprint.laws import suite
+from ...fingerprint.laws import suite
 
 observed, test_case = suite(
     r"""
