@@ -1,7 +1,5 @@
 """A file that appears whole or not at all."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile

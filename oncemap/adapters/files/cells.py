@@ -3,8 +3,6 @@
 A column starts with every reading open, and each cell rules out those that it does not fit. Text is what is left.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """Parquet and Arrow files, which carry their own types."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Iterator

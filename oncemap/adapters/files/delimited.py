@@ -1,7 +1,5 @@
 """CSV and TSV. A first pass over all the files decides the types, and a second converts the cells."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, count

@@ -4,8 +4,6 @@ pyarrow parses the cells, but it accepts a quote that is never closed and drops 
 patterns here check the quoting first, and find the ends of rows so that a fault can be given its line.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

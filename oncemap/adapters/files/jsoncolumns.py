@@ -1,7 +1,5 @@
 """Turn parsed JSON objects into columns, within the limits on nesting and keys."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ Python's parser is the reference. pyarrow's retypes dates and large integers whe
 with a schema that earlier rows have shown, and any block that it cannot take exactly goes to Python's.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Find the delimiter and the header of a CSV or TSV file from its first rows."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The options of a read: their names, the formats that take them, and their checks."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What every reader yields, and the limits that they share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Text files: one column, `text`, with a row for each line, paragraph or file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import pyarrow as pa

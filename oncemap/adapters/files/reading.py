@@ -1,7 +1,5 @@
 """Read each file with its reader, and apply the options that every format shares."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

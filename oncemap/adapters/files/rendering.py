@@ -1,7 +1,5 @@
 """Spell Arrow values as JSON and as delimited text."""
 
-from __future__ import annotations
-
 import base64
 import json
 from itertools import islice

@@ -1,7 +1,5 @@
 """Walk a JSON document one value at a time, so that a large array never has to fit in memory."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter

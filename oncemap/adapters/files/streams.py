@@ -1,7 +1,5 @@
 """A file's bytes: decompressed, then as UTF-8, then in blocks of whole lines."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Iterator
@@ -39,7 +37,7 @@ class Block(NamedTuple):
     def line_at(self, offset: int) -> int:
         return self.line + count_lines(self.data[:offset])
 
-    def after(self, offset: int) -> Block:
+    def after(self, offset: int) -> "Block":
         return Block(self.data[offset:], self.line_at(offset))
 
 

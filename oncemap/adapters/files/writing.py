@@ -1,7 +1,5 @@
 """Stream tables into one file."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import tempfile

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from datasets.formatting import get_formatter
 
 from oncemap.engine.options import MapOptions
 from oncemap.engine.wrapper import Configured, is_async, name_of
@@ -40,8 +41,6 @@ class _Formatted:
 
     def __oncemap_key__(self) -> Recipe:
         """Features are not here: those that change what the function sees are in the key of each call."""
-        from datasets.formatting import get_formatter
-
         return Recipe(self.function, {"format": (get_formatter, self.kind, self.settings, self.spread)})
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -54,8 +53,6 @@ class _Formatted:
         return table, [*([data[name] for name in self.names] if self.spread else [data]), *args[len(self.names) :]]
 
     def _format(self, table: pa.Table, kind: str | None, settings: dict[str, Any]) -> Any:
-        from datasets.formatting import get_formatter
-
         return get_formatter(kind, features=self.features, **settings)(table, self.query)
 
     def _restored(self, table: pa.Table, result: Any) -> Any:

@@ -20,6 +20,7 @@ from oncemap.cache.rows import Piece, Rows
 from oncemap.cache.store.store import Store
 from oncemap.engine.conversion import Conversion, copy_in
 from oncemap.engine.step import open_store
+from oncemap.fingerprint import key
 from oncemap.inputs.local import stat_stamp
 from oncemap.table import features
 from oncemap.table.arrays import Positions
@@ -93,8 +94,6 @@ def _extend(pieces: list[Piece], piece: Piece) -> None:
 
 def _stamp(data: Any) -> str | None:
     """What a table is known by without reading it: its files' stat and the steps since. None if any is in memory."""
-    from oncemap.fingerprint import key
-
     blocks = blocks_of(data.data)
     if not all(hasattr(block, "path") for row in blocks for block in row):
         return None

@@ -4,8 +4,6 @@ A worker is a fresh interpreter that has GPUs hidden in its environment from its
 ``__main__``. So whatever starts TensorFlow in it, such as unpickling a Keras layer, finds no device to claim or hide.
 """
 
-from __future__ import annotations
-
 import pickle
 import signal
 import threading
