@@ -3,7 +3,11 @@
 from oncemap._errors import InputError
 from oncemap.inputs.names import is_url, public
 
-FORMATS = ("parquet", "arrow", "csv", "tsv", "json", "jsonl", "text")
+COLUMNAR = ("parquet", "arrow")
+DELIMITED = ("csv", "tsv")
+JSON = ("json", "jsonl")
+TEXT = ("text",)
+FORMATS = COLUMNAR + DELIMITED + JSON + TEXT
 
 _BY_EXTENSION = {name: name for name in FORMATS} | {
     "pq": "parquet",
@@ -18,6 +22,10 @@ _BY_EXTENSION = {name: name for name in FORMATS} | {
     "txt": "text",
 }
 _COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd"}
+
+
+def usual_delimiter(format: str) -> str:
+    return "\t" if format == "tsv" else ","
 
 
 def from_name(name: str) -> tuple[str | None, str | None]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from oncemap._errors import InputError
 from oncemap.adapters.files.dialect import Dialect
+from oncemap.adapters.files.formats import usual_delimiter
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import excerpt
 from oncemap.adapters.files.sources import Source
@@ -64,7 +65,7 @@ def detect(source: Source, block: Block, options: Options) -> Layout:
     hint = re.match(rb'"?sep=([ -~\t])"?[\r\n]+', block.data, re.IGNORECASE)  # Excel's own convention.
     start = hint.end() if hint else 0
     given = options.delimiter or (hint[1].decode() if hint else None)
-    if (given or _usual(source)) in (options.quotechar, options.escapechar):
+    if (given or usual_delimiter(source.format)) in (options.quotechar, options.escapechar):
         raise InputError(f"{source.name}: quotechar and escapechar must differ from its delimiter. Pass delimiter=.")
     sample = _sample(block, start, given, options) if given else _best_sample(source, block, options)
     dialect, rows = sample.dialect, sample.rows
@@ -127,13 +128,9 @@ def _is_spaced(dialect: Dialect, data: bytes, start: int) -> bool:
     return spaced_rows > 1
 
 
-def _usual(source: Source) -> str:
-    return "\t" if source.format == "tsv" else ","
-
-
 def _best_sample(source: Source, block: Block, options: Options) -> _Sample:
     """The reading under the delimiter that fits best."""
-    usual, head = _usual(source), block.data[: 4 * _SAMPLE_BYTES]
+    usual, head = usual_delimiter(source.format), block.data[: 4 * _SAMPLE_BYTES]
     free = (mark for mark in DELIMITERS if mark not in (options.quotechar, options.escapechar))
     marks = [mark for mark in free if mark == usual or mark.encode() in head]
     samples = {mark: _sample(block, 0, mark, options) for mark in marks}

@@ -1,54 +1,81 @@
-"""The options of a read: their names, the formats that take them, and their checks."""
+"""The options of a read and of a write. Each is declared once: its type, its formats, its rule and its default."""
 
 import codecs
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, get_args
 
 import pyarrow as pa
 
 from oncemap._errors import InputError
+from oncemap.adapters.files.formats import COLUMNAR, DELIMITED, FORMATS, JSON, TEXT
 
-_COMMON = ("columns", "dtype", "schema")
-_CSV = (
-    *("column_names", "decimal", "delimiter", "encoding", "escapechar", "header", "na_values", "on_bad_lines"),
-    *("quotechar", "quoting", "skip_blank_lines", "skipinitialspace", "skiprows", "thousands"),
-)
-_BY_FORMAT = {
-    "csv": _CSV,
-    "tsv": _CSV,
-    "json": ("encoding", "field", "orient"),
-    "jsonl": ("encoding", "field", "orient"),
-    "text": ("encoding", "keep_linebreaks", "sample_by", "skiprows"),
-}
 _ALIASES = {"sep": "delimiter", "names": "column_names", "usecols": "columns", "column_types": "dtype"}
 _TYPE_NAMES = {"int": "int64", "float": "float64", "date": "date32", "timestamp": "timestamp[us]", "object": "string"}
 
 
+def _is_encoding(value: Any) -> bool:
+    try:
+        return isinstance("".encode(codecs.lookup(value).name), bytes)
+    except (LookupError, TypeError, ValueError):
+        return False
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+
+
+_Rule = tuple[str, Callable[[Any], bool]]  # What an error says was expected, and the test of a value.
+
+
+def _one_of(*choices: Any) -> _Rule:
+    return f"one of {', '.join(map(repr, choices))}", lambda value: value in choices
+
+
+_CHECKED_LATER: _Rule = ("", lambda value: True)
+_ENCODING: _Rule = ('the name of an encoding, such as "cp1252"', _is_encoding)
+_FLAG: _Rule = ("True or False", lambda value: isinstance(value, bool))
+_KEY: _Rule = ("the name of a key", lambda value: isinstance(value, str))
+_LINE_COUNT: _Rule = ("a number of lines", _is_count)
+_MARK: _Rule = (
+    "one ASCII character other than a line end",
+    lambda value: isinstance(value, str) and len(value) == 1 and value.isascii() and value not in "\r\n\0",
+)
+_NAMES: _Rule = ("a list of distinct names", lambda value: _is_texts(value) and 0 < len(set(value)) == len(value))
+_ROW_NUMBER: _Rule = ("a row number from 0, or None", lambda value: value in (None, "infer") or _is_count(value))
+_SCHEMA: _Rule = ("a pyarrow.Schema", lambda value: isinstance(value, pa.Schema))
+_STRINGS: _Rule = ("a list of strings", lambda value: isinstance(value, str) or _is_texts(value))
+
+
 @dataclass(frozen=True)
 class Options:
-    """Checked options. Where None is the default, it means "find out from the file"."""
+    """The checked options of a read. Where None is the default, it means "find out from the file"."""
 
-    columns: Sequence[str] | None = None
-    dtype: Mapping[str, pa.DataType] | pa.DataType | None = None
-    encoding: str | None = None
-    skiprows: int | None = None
-    delimiter: str | None = None
-    header: int | str | None = "infer"
-    column_names: Sequence[str] | None = None
-    quotechar: str = '"'
-    quoting: int = 0
-    escapechar: str | None = None
-    skipinitialspace: bool | None = None
-    skip_blank_lines: bool = True
-    on_bad_lines: str = "error"
-    na_values: Sequence[str] = ()
-    decimal: str | None = None
-    thousands: str | None = None
-    field: str | None = None
-    orient: str | None = None
-    sample_by: str = "line"
-    keep_linebreaks: bool = False
+    columns: Annotated[Sequence[str] | None, FORMATS, _NAMES] = None
+    dtype: Annotated[Mapping[str, pa.DataType] | pa.DataType | None, FORMATS, _CHECKED_LATER] = None
+    schema: Annotated[pa.Schema | None, FORMATS, _SCHEMA] = None  # `parse` turns it into the two above.
+    encoding: Annotated[str | None, DELIMITED + JSON + TEXT, _ENCODING] = None
+    skiprows: Annotated[int | None, DELIMITED + TEXT, _LINE_COUNT] = None
+    delimiter: Annotated[str | None, DELIMITED, _MARK] = None
+    header: Annotated[int | str | None, DELIMITED, _ROW_NUMBER] = "infer"
+    column_names: Annotated[Sequence[str] | None, DELIMITED, _NAMES] = None
+    quotechar: Annotated[str, DELIMITED, _MARK] = '"'
+    quoting: Annotated[int, DELIMITED, _one_of(0, 1, 2, 3)] = 0
+    escapechar: Annotated[str | None, DELIMITED, _MARK] = None
+    skipinitialspace: Annotated[bool | None, DELIMITED, _FLAG] = None
+    skip_blank_lines: Annotated[bool, DELIMITED, _FLAG] = True
+    on_bad_lines: Annotated[str, DELIMITED, _one_of("error", "skip", "pad")] = "error"
+    na_values: Annotated[Sequence[str], DELIMITED, _STRINGS] = ()
+    decimal: Annotated[str | None, DELIMITED, _one_of(".", ",")] = None
+    thousands: Annotated[str | None, DELIMITED, _one_of(",", ".", " ", "'", "_")] = None
+    field: Annotated[str | None, JSON, _KEY] = None
+    orient: Annotated[str | None, JSON, _one_of("records", "columns", "index")] = None
+    sample_by: Annotated[str, TEXT, _one_of("line", "paragraph", "document")] = "line"
+    keep_linebreaks: Annotated[bool, TEXT, _FLAG] = False
 
     def type_of(self, column: str) -> pa.DataType | None:
         """The type that was asked for."""
@@ -58,10 +85,20 @@ class Options:
         return self.columns is None or column in self.columns
 
 
+@dataclass(frozen=True)
+class WriteOptions:
+    """The checked options of a write. Where None is the default, the format chooses."""
+
+    compression: Annotated[str | None, COLUMNAR, _one_of("none", "snappy", "gzip", "brotli", "lz4", "zstd")] = None
+    delimiter: Annotated[str | None, DELIMITED, _MARK] = None
+    encoding: Annotated[str, DELIMITED, _ENCODING] = "utf-8"
+    escape_formulas: Annotated[bool, DELIMITED, _FLAG] = False
+    header: Annotated[bool, DELIMITED, _CHECKED_LATER] = True
+    nonfinite: Annotated[str, JSON, _one_of("keep", "null")] = "keep"
+
+
 def parse(given: Mapping[str, Any], formats: Iterable[str]) -> Options:
-    formats = sorted(set(formats))
-    known = {*_COMMON, *(name for format in formats for name in _BY_FORMAT.get(format, ()))}
-    values = check(given, known, f"reading {' and '.join(formats)}")
+    values = check(given, Options, "reading", set(formats))
     if (schema := values.pop("schema", None)) is not None:
         values = {"columns": schema.names, "dtype": schema} | values
     if isinstance(values.get("na_values"), str):
@@ -77,21 +114,27 @@ def parse(given: Mapping[str, Any], formats: Iterable[str]) -> Options:
     return options
 
 
-def check(given: Mapping[str, Any], known: Iterable[str], task: str) -> dict[str, Any]:
+def check(given: Mapping[str, Any], declared: type, verb: str, formats: set[str]) -> dict[str, Any]:
     """The options under their main names, each known and of the right kind. None leaves the default."""
+    rules: dict[str, _Rule] = {}
+    for name, annotation in declared.__annotations__.items():
+        _, taken_by, rule = get_args(annotation)
+        if formats.intersection(taken_by):
+            rules[name] = rule
     values: dict[str, Any] = {}
     for spelling, value in given.items():
         name = _ALIASES.get(spelling, spelling)
-        if name not in known:
-            raise InputError(f"{spelling}= is not an option for {task}. Known: {', '.join(sorted(known)) or 'none'}.")
+        if name not in rules:
+            task = f"{verb} {' and '.join(sorted(formats))}"
+            raise InputError(f"{spelling}= is not an option for {task}. Known: {', '.join(sorted(rules))}.")
         if name in values:
             raise InputError(f"{name}= is given twice, under two names.")
         if value is None and name != "header":
             continue
         if name == "delimiter" and value == r"\t":  # As it arrives from a shell.
             value = "\t"
-        expected, test = _RULES.get(name, ("", None))
-        if test and not test(value):
+        expected, test = rules[name]
+        if not test(value):
             raise InputError(f"{spelling}={value!r}: expected {expected}.")
         values[name] = value
     return values
@@ -111,58 +154,3 @@ def _type(type: Any) -> pa.DataType:
         return pa.type_for_alias(_TYPE_NAMES.get(name, name))
     except ValueError:
         raise InputError(f'dtype: {type!r} is not a pyarrow type or a name such as "string" or "int64".') from None
-
-
-def _is_encoding(value: Any) -> bool:
-    try:
-        return isinstance("".encode(codecs.lookup(value).name), bytes)
-    except (LookupError, TypeError, ValueError):
-        return False
-
-
-def _is_count(value: Any) -> bool:
-    return type(value) is int and value >= 0
-
-
-def _is_texts(value: Any) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
-
-
-_Rule = tuple[str, Callable[[Any], bool]]
-
-
-def _one_of(*choices: Any) -> _Rule:
-    return f"one of {', '.join(map(repr, choices))}", lambda value: value in choices
-
-
-_FLAG: _Rule = ("True or False", lambda value: isinstance(value, bool))
-_MARK: _Rule = (
-    "one ASCII character other than a line end",
-    lambda value: isinstance(value, str) and len(value) == 1 and value.isascii() and value not in "\r\n\0",
-)
-_NAMES: _Rule = ("a list of distinct names", lambda value: _is_texts(value) and 0 < len(set(value)) == len(value))
-_RULES: dict[str, _Rule] = {
-    "column_names": _NAMES,
-    "columns": _NAMES,
-    "compression": _one_of("none", "snappy", "gzip", "brotli", "lz4", "zstd"),
-    "decimal": _one_of(".", ","),
-    "delimiter": _MARK,
-    "encoding": ('the name of an encoding, such as "cp1252"', _is_encoding),
-    "escape_formulas": _FLAG,
-    "escapechar": _MARK,
-    "field": ("the name of a key", lambda value: isinstance(value, str)),
-    "header": ("a row number from 0, or None", lambda value: value in (None, "infer") or _is_count(value)),
-    "keep_linebreaks": _FLAG,
-    "na_values": ("a list of strings", lambda value: isinstance(value, str) or _is_texts(value)),
-    "nonfinite": _one_of("keep", "null"),
-    "on_bad_lines": _one_of("error", "skip", "pad"),
-    "orient": _one_of("records", "columns", "index"),
-    "quotechar": _MARK,
-    "quoting": _one_of(0, 1, 2, 3),
-    "sample_by": _one_of("line", "paragraph", "document"),
-    "schema": ("a pyarrow.Schema", lambda value: isinstance(value, pa.Schema)),
-    "skip_blank_lines": _FLAG,
-    "skipinitialspace": _FLAG,
-    "skiprows": ("a number of lines", _is_count),
-    "thousands": _one_of(",", ".", " ", "'", "_"),
-}

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from oncemap._errors import InputError
 from oncemap.adapters.files import cells, columnar, delimited, jsoncolumns, jsonrows, parts, plaintext
+from oncemap.adapters.files.formats import COLUMNAR, DELIMITED, JSON
 from oncemap.adapters.files.options import Options, parse
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
@@ -41,7 +42,7 @@ def _conflict(sources: Sequence[Source], options: Options, error: Mismatch) -> I
             earlier = common_type(earlier, storable(column.type))
         except Mismatch:
             where = source.name
-            if len(column) and source.format not in ("parquet", "arrow"):
+            if len(column) and source.format not in COLUMNAR:
                 where = place(_first_of_another_type(column, earlier))
             return jsoncolumns.conflict(
                 where, name, f"{error} in {'earlier rows' if origin is source else origin.name}"
@@ -62,7 +63,7 @@ def _first_of_another_type(column: pa.ChunkedArray, earlier: pa.DataType) -> int
 
 def read_parts(sources: Sequence[Source], options: Options) -> Iterator[tuple[Source, Part]]:
     """The rows of all sources in order, as at least one part."""
-    read_delimited = delimited.reader([source for source in sources if source.format in ("csv", "tsv")], options)
+    read_delimited = delimited.reader([source for source in sources if source.format in DELIMITED], options)
     readers = {"csv": read_delimited, "tsv": read_delimited, "json": jsonrows.read, "jsonl": jsonrows.read}
     readers |= {"parquet": columnar.read, "arrow": columnar.read, "text": plaintext.read}
     partitions = _partitions(sources, options)
@@ -83,7 +84,7 @@ def read_parts(sources: Sequence[Source], options: Options) -> Iterator[tuple[So
             part = _as_asked(Part(table, place), options)
             if depth(pa.struct(part.table.schema)) > parts.MAX_DEPTH + 1:
                 raise InputError(f"{source.name}: its types are nested deeper than the limit of {parts.MAX_DEPTH}.")
-            if source.format in ("json", "jsonl"):
+            if source.format in JSON:
                 json_keys.update(jsoncolumns.keys_in(pa.struct(part.table.schema)))
                 if len(json_keys) > parts.MAX_KEYS:
                     raise jsoncolumns.past_limit(place(0), jsoncolumns.TOO_MANY_KEYS)

@@ -4,26 +4,17 @@ import codecs
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from oncemap._errors import InputError
 from oncemap.adapters.files import atomic, formats, parts, rendering
-from oncemap.adapters.files.options import check
+from oncemap.adapters.files.options import WriteOptions, check
 from oncemap.inputs.names import as_name, public, reason
 
 _ROW_GROUP_BYTES = 64 << 20
-_DELIMITED = ("delimiter", "encoding", "escape_formulas", "header")
-_OPTIONS = {
-    "parquet": ("compression",),
-    "arrow": ("compression",),
-    "csv": _DELIMITED,
-    "tsv": _DELIMITED,
-    "json": ("nonfinite",),
-    "jsonl": ("nonfinite",),
-}
+_WRITABLE = formats.COLUMNAR + formats.DELIMITED + formats.JSON
 
 
 def write_tables(
@@ -39,13 +30,12 @@ def write_tables(
     path = as_name(path)
     name = public(path)
     format, compression = formats.resolve(path, format)
-    if format not in _OPTIONS:
-        raise InputError(f"{name}: {format} cannot be written. Pass format= one of {', '.join(map(repr, _OPTIONS))}.")
-    if compression and "compression" in _OPTIONS[format]:
+    if format not in _WRITABLE:
+        raise InputError(f"{name}: {format} cannot be written. Pass format= one of {', '.join(map(repr, _WRITABLE))}.")
+    if compression and format in formats.COLUMNAR:
         raise InputError(f'{name}: {format} is compressed inside. Drop the last extension and pass compression="zstd".')
-    header = given.get("header", True)
-    options = check({**given, "header": 0} if "header" in given else given, _OPTIONS[format], f"writing {format}")
-    if options.get("delimiter") == '"' or not isinstance(header, bool):
+    options = WriteOptions(**check(given, WriteOptions, "writing", {format}))
+    if options.delimiter == '"' or not isinstance(options.header, bool):
         raise InputError(f"{name}: header= must be True or False, and delimiter= cannot be a quote.")
     if not len(schema) and format in ("parquet", "csv", "tsv"):
         tables = _no_rows(tables, f"{name}: {format} cannot hold rows that have no columns.")
@@ -55,18 +45,16 @@ def write_tables(
             pa.output_stream(pa.OSFile(os.fsencode(local), "wb"), compression, 1 << 20) as sink,
         ):
             if format == "parquet":
-                _parquet(sink, tables, schema, **options)
+                _parquet(sink, tables, schema, options.compression or "snappy")
             elif format == "arrow":
-                _arrow(sink, tables, schema, name.lower().endswith(".arrows"), **options)
-            elif format in ("json", "jsonl"):
-                _json(sink, tables, format == "json", **options)
+                _arrow(sink, tables, schema, name.lower().endswith(".arrows"), options.compression or "none")
+            elif format in formats.JSON:
+                _json(sink, tables, format == "json", options.nonfinite)
             else:
-                _delimited(sink, tables, schema, **{"delimiter": ",\t"[format == "tsv"], **options, "header": header})
+                _delimited(sink, tables, schema, options.delimiter or formats.usual_delimiter(format), options)
     except UnicodeEncodeError as error:
         text = error.object[error.start : error.end][:20]
-        raise InputError(
-            f'{name}: {options.get("encoding", "utf-8")} cannot hold {text!r}. Pass encoding="utf-8".'
-        ) from None
+        raise InputError(f'{name}: {options.encoding} cannot hold {text!r}. Pass encoding="utf-8".') from None
     except OSError as error:
         raise InputError(f"{name}: cannot be written: {reason(error)}.") from None
     except pa.ArrowException as error:
@@ -82,7 +70,7 @@ def _no_rows(tables: Iterable[pa.Table], message: str) -> Iterator[pa.Table]:
     yield from ()
 
 
-def _parquet(sink: pa.NativeFile, tables: Iterable[pa.Table], schema: pa.Schema, compression: str = "snappy") -> None:
+def _parquet(sink: pa.NativeFile, tables: Iterable[pa.Table], schema: pa.Schema, compression: str) -> None:
     import pyarrow.parquet as pq
 
     with pq.ParquetWriter(sink, schema, compression=compression, write_page_checksum=True) as writer:
@@ -98,7 +86,7 @@ def _parquet(sink: pa.NativeFile, tables: Iterable[pa.Table], schema: pa.Schema,
 
 
 def _arrow(
-    sink: pa.NativeFile, tables: Iterable[pa.Table], schema: pa.Schema, as_stream: bool, compression: str = "none"
+    sink: pa.NativeFile, tables: Iterable[pa.Table], schema: pa.Schema, as_stream: bool, compression: str
 ) -> None:
     if compression not in ("none", "lz4", "zstd"):
         raise InputError(f"compression={compression!r}: expected one of 'none', 'lz4', 'zstd'.")
@@ -117,7 +105,7 @@ def _with_one_dictionary(writer: Any, tables: Iterable[pa.Table], schema: pa.Sch
     """An Arrow file has one dictionary a column, so all rows must be at hand at once. They wait on disk."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         with pa.OSFile(f"{folder}/rows", "wb") as spool:
-            _arrow(spool, tables, schema, as_stream=True)
+            _arrow(spool, tables, schema, as_stream=True, compression="none")
         with pa.memory_map(f"{folder}/rows") as mapped:
             writer.write_table(pa.ipc.open_stream(mapped).read_all())
 
@@ -129,26 +117,25 @@ def _batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
         yield from filter(len, table.to_batches(size))
 
 
-def _json(sink: pa.NativeFile, tables: Iterable[pa.Table], as_array: bool, nonfinite: str = "keep") -> None:
+def _json(sink: pa.NativeFile, tables: Iterable[pa.Table], as_array: bool, nonfinite: str) -> None:
     opening, between, closing = ("[\n", ",\n", "\n]\n") if as_array else ("", "\n", "\n")
     started = False
     for batch in _batches(tables):
         sink.write(((between if started else opening) + between.join(rendering.json_rows(batch, nonfinite))).encode())
         started = True
-    sink.write((closing if started else "[]\n" * as_array).encode())
+    if started:
+        sink.write(closing.encode())
+    elif as_array:
+        sink.write(b"[]\n")
 
 
 def _delimited(
-    sink: pa.NativeFile,
-    tables: Iterable[pa.Table],
-    schema: pa.Schema,
-    delimiter: str,
-    header: bool,
-    encoding: str = "utf-8",
-    escape_formulas: bool = False,
+    sink: pa.NativeFile, tables: Iterable[pa.Table], schema: pa.Schema, delimiter: str, options: WriteOptions
 ) -> None:
-    encoder = codecs.getincrementalencoder(encoding)()
-    first = [[rendering.delimited_header(schema.names, delimiter, escape_formulas)]] if header else []
-    for lines in chain(first, (rendering.delimited_rows(b, delimiter, escape_formulas) for b in _batches(tables))):
+    encoder = codecs.getincrementalencoder(options.encoding)()
+    if options.header:
+        sink.write(encoder.encode(rendering.delimited_header(schema.names, delimiter, options.escape_formulas) + "\n"))
+    for batch in _batches(tables):
+        lines = rendering.delimited_rows(batch, delimiter, options.escape_formulas)
         sink.write(encoder.encode("\n".join(lines) + "\n"))
     sink.write(encoder.encode("", final=True))
