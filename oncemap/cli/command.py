@@ -3,12 +3,14 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 
 import oncemap
 from oncemap.cli.output import Output
+
+Cache: TypeAlias = "oncemap.Cache"  # for annotations: the class itself loads pyarrow, which help must not wait for
 
 
 class Command(click.Command):

@@ -1,17 +1,12 @@
 """Tables that fit a terminal, and numbers as people read them."""
 
-from __future__ import annotations
-
 import time
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from oncemap._wording import escaped
+from oncemap.cache.upkeep.reports import Entry
 from oncemap.cli.output import Heading
-
-if TYPE_CHECKING:
-    from oncemap.cache.upkeep.survey import Entry
 
 ID_DIGITS = 12
 _GAP = "  "
@@ -57,10 +52,10 @@ def _padded(text: str, width: int, right: bool = False) -> str:
     return padding + text if right else text + padding
 
 
-def fields(pairs: Mapping[str, str], indent: str = "") -> list[str]:
+def fields(pairs: Mapping[str, str]) -> list[str]:
     """A name and its value on each line."""
     width = max((span(escaped(name)) for name in pairs), default=0)
-    return [f"{indent}{_padded(escaped(name), width)}{_GAP}{value}".rstrip() for name, value in pairs.items()]
+    return [f"{_padded(escaped(name), width)}{_GAP}{value}".rstrip() for name, value in pairs.items()]
 
 
 def table(
@@ -96,7 +91,7 @@ def entry_table(entries: Sequence[Entry], width: int | None) -> list[str]:
         "USED": [ago(entry.used) for entry in entries],
     }
     if any(entry.pinned for entry in entries):
-        columns["PIN"] = ["yes" * entry.pinned for entry in entries]
+        columns["PIN"] = ["yes" if entry.pinned else "" for entry in entries]
     for spare in ("KIND", "ROWS", "USED", None):
         lines = table(columns, width, right=("ROWS", "SIZE"), whole=columns.keys() - {"NAME"})
         if spare is None or fits(lines, width):

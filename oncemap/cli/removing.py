@@ -1,19 +1,15 @@
 """Asking before anything is removed, and saying what went."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import click
 
 from oncemap._wording import counted
+from oncemap.cache.upkeep.reports import Removal
 from oncemap.cli import layout
 from oncemap.cli.failures import COULD_NOT_RUN
 from oncemap.cli.output import Output, is_terminal, say
-
-if TYPE_CHECKING:
-    from oncemap.cache.upkeep.survey import Removal
 
 
 class Remover(Protocol):

@@ -24,11 +24,6 @@ def is_target(text: str) -> bool:
     return _TARGET.fullmatch(text) is not None
 
 
-def require_target(text: str) -> None:
-    if not is_target(text):
-        raise click.UsageError(f"{text!r} is not FILE.py:FUNCTION or module:function.")
-
-
 def load(target: str) -> Callable[..., Any]:
     """Run a target's module and give its function. A process can do this once."""
     place, _, name = target.rpartition(":")

@@ -1,15 +1,14 @@
 """oncemap diff"""
 
-from __future__ import annotations
-
 import json
+import subprocess
 import sys
 
 import click
 
-import oncemap
+from oncemap import Key, TransformError
 from oncemap.cli import completion, targets
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.failures import COULD_NOT_RUN, FOUND
 from oncemap.cli.output import Output, say
 
@@ -17,7 +16,7 @@ from oncemap.cli.output import Output, say
 @command("diff clean clean.py:clean", "diff old/clean.py:clean new/clean.py:clean", "diff 3f2a 9c41")
 @click.argument("a", shell_complete=completion.keys)
 @click.argument("b", shell_complete=completion.keys)
-def diff(cache: oncemap.Cache, out: Output, a: str, b: str) -> int:
+def diff(cache: Cache, out: Output, a: str, b: str) -> int:
     """List what differs between two keys.
 
     Each is FILE.py:FUNCTION, module:function, a name (its last run), an ID or the start of a key. The exit code is 1
@@ -34,14 +33,12 @@ def diff(cache: oncemap.Cache, out: Output, a: str, b: str) -> int:
     return FOUND if changes else 0
 
 
-def _key_of(target: str) -> oncemap.Key:
+def _key_of(target: str) -> Key:
     """Each is loaded in a process of its own: two versions of a file import neighbours that have the same names."""
-    import subprocess
-
     arguments = [sys.executable, "-m", "oncemap", "key", "--json", "--for-diff", "--", target]
     done = subprocess.run(arguments, stdout=subprocess.PIPE)
     if done.returncode == COULD_NOT_RUN:  # it has said why
         raise click.exceptions.Exit(COULD_NOT_RUN)
     if done.returncode or not done.stdout:
-        raise oncemap.TransformError(f"loading {target} ended its process with code {done.returncode}. Run it alone.")
-    return oncemap.Key.from_json(json.loads(done.stdout))
+        raise TransformError(f"loading {target} ended its process with code {done.returncode}. Run it alone.")
+    return Key.from_json(json.loads(done.stdout))

@@ -1,14 +1,11 @@
 """oncemap dir"""
 
-from __future__ import annotations
-
-import oncemap
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say
 
 
 @command("dir", "dir --json")
-def dir(cache: oncemap.Cache, out: Output) -> None:
+def dir(cache: Cache, out: Output) -> None:
     """Print where the cache is, and what chose it.
 
     --cache comes first, then $ONCEMAP_CACHE, then the platform's folder for a user's caches.

@@ -1,15 +1,12 @@
 """oncemap export"""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click
 
-import oncemap
 from oncemap._wording import counted
 from oncemap.cli import completion, flags, layout
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say
 
 
@@ -17,9 +14,7 @@ from oncemap.cli.output import Output, say
 @click.argument("ref", metavar="ID", shell_complete=completion.entries)
 @click.argument("file", type=click.Path(readable=False), callback=flags.not_stdout)
 @flags.writing
-def export(
-    cache: oncemap.Cache, out: Output, ref: str, file: str, write: dict[str, Any], escape_formulas: bool
-) -> None:
+def export(cache: Cache, out: Output, ref: str, file: str, write: dict[str, Any], escape_formulas: bool) -> None:
     """Write an entry's rows to a file.
 
     The extension chooses Parquet, Arrow, CSV, TSV, JSON or JSON Lines. The file appears whole or not at all.

@@ -1,32 +1,27 @@
 """oncemap gc"""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import partial
 
 import click
 
-import oncemap
+from oncemap import InputError
+from oncemap.cache.units import to_bytes, to_seconds
 from oncemap.cli import flags, layout, removing
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say
 
 
 def _size(text: str) -> int | None:
-    from oncemap.cache.units import to_bytes
-
     try:
         return to_bytes(text, "it")
-    except oncemap.InputError:
+    except InputError:
         raise click.BadParameter(f"{text!r} is not a size such as 500MB or 10GiB.") from None
 
 
 def _age(text: str) -> float | None:
     """A bare number is refused: whoever means 30 days must not lose all that is older than 30 seconds."""
-    from oncemap.cache.units import to_seconds
-
-    with suppress(oncemap.InputError):
+    with suppress(InputError):
         if (seconds := to_seconds(text, "it")) == 0 or text.strip()[-1].isalpha():
             return seconds
     raise click.BadParameter(f"{text!r} is not an age such as 45s, 90m, 12h, 30d or 2w.")
@@ -37,9 +32,7 @@ def _age(text: str) -> float | None:
 @click.option("--older-than", type=_age, metavar="AGE", help="Remove entries unused for this long.")
 @flags.dry_run
 @flags.yes
-def gc(
-    cache: oncemap.Cache, out: Output, max_size: int | None, older_than: float | None, dry_run: bool, yes: bool
-) -> None:
+def gc(cache: Cache, out: Output, max_size: int | None, older_than: float | None, dry_run: bool, yes: bool) -> None:
     """Free space, by age or down to a size.
 
     It clears what no entry needs, and keeps to $ONCEMAP_MAX_SIZE unless --max-size is given. What is pinned or in use

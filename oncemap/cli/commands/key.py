@@ -1,14 +1,11 @@
 """oncemap key"""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click
 
-import oncemap
 from oncemap.cli import completion, flags, targets
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output
 
 
@@ -17,7 +14,7 @@ from oncemap.cli.output import Output
 @click.option("--tree", is_flag=True, help="Also print what is in the key.")
 @flags.keyed
 @click.option("--for-diff", is_flag=True, hidden=True)
-def key(cache: oncemap.Cache, out: Output, target: str, tree: bool, for_diff: bool, **options: Any) -> None:
+def key(cache: Cache, out: Output, target: str, tree: bool, for_diff: bool, **options: Any) -> None:
     """Print a function's key and what is in it.
 
     TARGET is FILE.py:FUNCTION or module:function, and its key is the one that a map with the same flags stores. It

@@ -1,18 +1,15 @@
 """oncemap ls"""
 
-from __future__ import annotations
-
 import click
 
-import oncemap
 from oncemap.cli import completion, layout
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say
 
 
 @command("ls", "ls clean --json")
 @click.argument("name", required=False, shell_complete=completion.entries)
-def ls(cache: oncemap.Cache, out: Output, name: str | None) -> None:
+def ls(cache: Cache, out: Output, name: str | None) -> None:
     """List entries, last used first.
 
     With NAME, only the entries of that name. Entries share data, so their sizes may add up to more than the cache's.

@@ -1,7 +1,5 @@
 """oncemap map"""
 
-from __future__ import annotations
-
 import os
 from typing import Any, get_args
 
@@ -10,7 +8,7 @@ import click
 import oncemap
 from oncemap._wording import counted, escaped
 from oncemap.cli import completion, flags, targets
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say
 from oncemap.engine.options import OnError
 from oncemap.inputs.names import is_url
@@ -38,7 +36,7 @@ _FAILURES_SHOWN = 5
 @flags.pairs("--read", "read", "An option of the reader, such as delimiter=';'.")
 @flags.writing
 def map(
-    cache: oncemap.Cache,
+    cache: Cache,
     out: Output,
     target: str,
     inputs: tuple[str, ...],
@@ -56,7 +54,8 @@ def map(
     """
     from oncemap._api import inspecting
 
-    targets.require_target(target)
+    if not targets.is_target(target):
+        raise click.UsageError(f"{target!r} is not FILE.py:FUNCTION or module:function.")
     options, write = flags.given(options), flags.writer_options(write, escape_formulas)
     if output is not None:
         with flags.options_from("--write"):
@@ -88,10 +87,11 @@ def _stop_writes() -> dict[str, bool]:
     """Make the cache read-only, for the target's own code too. Give the options that stand for the mode it had."""
     from oncemap.engine.step import stop_writes
 
-    return {} if (before := stop_writes()).reuses or before.access == "none" else {"refresh": True}
+    before = stop_writes()
+    return {} if before.reuses or before.access == "none" else {"refresh": True}
 
 
-def _summary(result: oncemap.Dataset) -> dict[str, Any]:
+def _summary(result: "oncemap.Dataset") -> dict[str, Any]:
     """The run as JSON. The first rows that failed are also told on stderr."""
     run = result.run
     assert run is not None

@@ -1,14 +1,11 @@
 """oncemap pin, and unpin"""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import click
 
-import oncemap
 from oncemap.cli import completion, layout
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output
 
 _refs = click.argument("refs", metavar="ID...", nargs=-1, required=True, shell_complete=completion.entries)
@@ -16,7 +13,7 @@ _refs = click.argument("refs", metavar="ID...", nargs=-1, required=True, shell_c
 
 @command("pin clean", "pin 3f2a 9c41")
 @_refs
-def pin(cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
+def pin(cache: Cache, out: Output, refs: tuple[str, ...]) -> None:
     """Keep entries, whatever their age.
 
     Neither gc nor rm removes a pinned entry. A name means its last used entry.
@@ -26,7 +23,7 @@ def pin(cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
 
 @command("unpin clean")
 @_refs
-def unpin(cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
+def unpin(cache: Cache, out: Output, refs: tuple[str, ...]) -> None:
     """Let pinned entries be removed again.
 
     A name means its last used entry that is pinned.
@@ -34,7 +31,7 @@ def unpin(cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
     _change(cache.unpin, cache, out, refs)
 
 
-def _change(action: Callable[[str], None], cache: oncemap.Cache, out: Output, refs: tuple[str, ...]) -> None:
+def _change(action: Callable[[str], None], cache: Cache, out: Output, refs: tuple[str, ...]) -> None:
     ids = [cache.find(ref).id for ref in refs]  # all of them first, so that one bad ID changes nothing
     pinned = {entry.id for entry in cache.entries() if entry.pinned}
     for ref in refs:

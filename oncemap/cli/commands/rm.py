@@ -1,15 +1,12 @@
 """oncemap rm"""
 
-from __future__ import annotations
-
 from functools import partial
 
 import click
 
-import oncemap
 from oncemap._wording import counted, escaped
 from oncemap.cli import completion, flags, removing
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say
 
 
@@ -17,7 +14,7 @@ from oncemap.cli.output import Output, say
 @click.argument("refs", metavar="ID...", nargs=-1, required=True, shell_complete=completion.entries)
 @flags.dry_run
 @flags.yes
-def rm(cache: oncemap.Cache, out: Output, refs: tuple[str, ...], dry_run: bool, yes: bool) -> None:
+def rm(cache: Cache, out: Output, refs: tuple[str, ...], dry_run: bool, yes: bool) -> None:
     """Remove entries.
 
     Their calls and data go too, unless another entry has them. A name means its last used entry.

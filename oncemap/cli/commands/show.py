@@ -1,15 +1,12 @@
 """oncemap show"""
 
-from __future__ import annotations
-
 import json
 from typing import TYPE_CHECKING, Any
 
 import click
 
-import oncemap
 from oncemap.cli import completion, layout
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Heading, Output
 
 if TYPE_CHECKING:
@@ -23,7 +20,7 @@ _TREE_LINES = 25
 @command("show clean", "show 3f2a --rows 20")
 @click.argument("ref", metavar="ID", shell_complete=completion.entries)
 @click.option("--rows", type=click.IntRange(min=0), default=5, metavar="N", help="Rows to print. Default: 5.")
-def show(cache: oncemap.Cache, out: Output, ref: str, rows: int) -> None:
+def show(cache: Cache, out: Output, ref: str, rows: int) -> None:
     """Print an entry's schema, lineage, key and rows.
 
     ID is an entry's id or digest, the start of either, or a name, which means its last used entry.
@@ -59,12 +56,12 @@ def show(cache: oncemap.Cache, out: Output, ref: str, rows: int) -> None:
     out.result(entry._asdict() | details, [line for part in parts for line in part][1:])
 
 
-def _link_json(link: Link) -> dict[str, Any]:
+def _link_json(link: "Link") -> dict[str, Any]:
     about = {name: getattr(link.entry, name, None) for name in ("id", "kind", "name")}
     return about | {"digest": link.digest, "reads": link.reads, "files": link.files}
 
 
-def _link_text(link: Link) -> str:
+def _link_text(link: "Link") -> str:
     if link.entry is None:
         return f"{(link.digest or '')[: layout.ID_DIGITS]}  a view of other rows, or an entry since removed"
     more = f" and {len(link.files) - _FILES_SHOWN:,} more" if len(link.files) > _FILES_SHOWN else ""

@@ -1,16 +1,13 @@
 """oncemap stats"""
 
-from __future__ import annotations
-
-import oncemap
 from oncemap._wording import counted
 from oncemap.cli import layout
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output
 
 
 @command("stats", "stats --json")
-def stats(cache: oncemap.Cache, out: Output) -> None:
+def stats(cache: Cache, out: Output) -> None:
     """Print the size, hit rate and time saved.
 
     A hit is a run that computed nothing. Time saved is what the reused calls took when they were made.

@@ -1,13 +1,10 @@
 """oncemap verify"""
 
-from __future__ import annotations
-
 import click
 
-import oncemap
 from oncemap._wording import counted, escaped
 from oncemap.cli import flags, removing
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.failures import FOUND
 from oncemap.cli.output import Output, say
 
@@ -15,7 +12,7 @@ from oncemap.cli.output import Output, say
 @command("verify", "verify --repair --yes")
 @click.option("--repair", is_flag=True, help="Remove what is damaged, so that the next run makes it again.")
 @flags.yes
-def verify(cache: oncemap.Cache, out: Output, repair: bool, yes: bool) -> int:
+def verify(cache: Cache, out: Output, repair: bool, yes: bool) -> int:
     """Check every file against its digest.
 
     The exit code is 1 if there was damage, even when it has been repaired.

@@ -1,15 +1,12 @@
 """oncemap why"""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click
 
-import oncemap
 from oncemap._wording import counted
 from oncemap.cli import completion, layout, targets
-from oncemap.cli.command import command
+from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Heading, Output
 
 _FIELDS = (
@@ -28,7 +25,7 @@ _FIELDS = (
 
 @command("why", "why clean")
 @click.argument("name", required=False, shell_complete=completion.entries)
-def why(cache: oncemap.Cache, out: Output, name: str | None) -> None:
+def why(cache: Cache, out: Output, name: str | None) -> None:
     """Say why the last run computed anything.
 
     With NAME, that transform's last run. If the run computed nothing, the last one that did is explained too.
