@@ -2,7 +2,7 @@
 
 commands/    a file for each command
 command      what they share: --cache, --json and examples
-flags        the flags that more than one takes
+flags        the flags and arguments that more than one takes
 targets      FILE.py:FUNCTION and module:function
 output       data to stdout, narration to stderr; layout makes the tables and units
 failures     errors as messages and exit codes

@@ -1,4 +1,4 @@
-"""The flags that several commands share, and the kinds of value that flags take."""
+"""The flags and arguments that several commands share, and the kinds of value that flags take."""
 
 import ast
 import warnings
@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from oncemap._errors import InputError
+from oncemap.cli import completion
 from oncemap.engine.options import BatchFormat, Reuse
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -86,12 +87,7 @@ keyed = _together(
         metavar="FORMAT",
         help="python, numpy, arrow or pandas.",
     ),
-    click.option(
-        "--reuse",
-        type=click.Choice(get_args(Reuse)),
-        metavar="UNIT",
-        help="Reuse by row, batch or dataset.",
-    ),
+    click.option("--reuse", type=click.Choice(get_args(Reuse)), metavar="UNIT", help="Reuse by row, batch or dataset."),
     pairs("--arg", "fn_kwargs", "A keyword argument for the function."),
     click.option("--ignore", multiple=True, metavar="NAME", help="Leave a value out of the key."),
     click.option("--depends-on", multiple=True, type=click.Path(), help="Add a file's content to the key."),
@@ -100,5 +96,8 @@ writing = _together(
     pairs("--write", "write", "An option of the writer, such as compression=zstd."),
     click.option("--escape-formulas", is_flag=True, help="In CSV, keep text such as =1+1 from becoming a formula."),
 )
+one_id = click.argument("ref", metavar="ID", shell_complete=completion.entries)
+some_ids = click.argument("refs", metavar="ID...", nargs=-1, required=True, shell_complete=completion.entries)
+optional_name = click.argument("name", required=False, shell_complete=completion.entries)
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask. Needed without a terminal.")
 dry_run = click.option("-n", "--dry-run", is_flag=True, help="Say what would be done, and change nothing.")

@@ -12,4 +12,5 @@ def dir(cache: Cache, out: Output) -> None:
     """
     setting = "--cache" if cache.chosen_by == "argument" else cache.chosen_by
     out.result({"url": cache.url, "chosen_by": setting}, [cache.url])
-    say(f"chosen by {setting}" + "; --cache or $ONCEMAP_CACHE chooses another" * (setting == "default"))
+    hint = "; --cache or $ONCEMAP_CACHE chooses another" if setting == "default" else ""
+    say(f"chosen by {setting}{hint}")

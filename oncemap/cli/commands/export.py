@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 from oncemap._wording import counted
-from oncemap.cli import completion, flags, layout
+from oncemap.cli import flags, layout
 from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say
 
 
 @command("export clean out.parquet", "export 3f2a out.csv --escape-formulas")
-@click.argument("ref", metavar="ID", shell_complete=completion.entries)
+@flags.one_id
 @click.argument("file", type=click.Path(readable=False), callback=flags.not_stdout)
 @flags.writing
 def export(cache: Cache, out: Output, ref: str, file: str, write: dict[str, Any], escape_formulas: bool) -> None:

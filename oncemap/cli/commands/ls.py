@@ -1,14 +1,12 @@
 """oncemap ls"""
 
-import click
-
-from oncemap.cli import completion, layout
+from oncemap.cli import flags, layout
 from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say
 
 
 @command("ls", "ls clean --json")
-@click.argument("name", required=False, shell_complete=completion.entries)
+@flags.optional_name
 def ls(cache: Cache, out: Output, name: str | None) -> None:
     """List entries, last used first.
 

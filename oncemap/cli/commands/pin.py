@@ -2,17 +2,13 @@
 
 from collections.abc import Callable
 
-import click
-
-from oncemap.cli import completion, layout
+from oncemap.cli import flags, layout
 from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output
 
-_refs = click.argument("refs", metavar="ID...", nargs=-1, required=True, shell_complete=completion.entries)
-
 
 @command("pin clean", "pin 3f2a 9c41")
-@_refs
+@flags.some_ids
 def pin(cache: Cache, out: Output, refs: tuple[str, ...]) -> None:
     """Keep entries, whatever their age.
 
@@ -22,7 +18,7 @@ def pin(cache: Cache, out: Output, refs: tuple[str, ...]) -> None:
 
 
 @command("unpin clean")
-@_refs
+@flags.some_ids
 def unpin(cache: Cache, out: Output, refs: tuple[str, ...]) -> None:
     """Let pinned entries be removed again.
 

@@ -2,16 +2,14 @@
 
 from functools import partial
 
-import click
-
 from oncemap._wording import counted, escaped
-from oncemap.cli import completion, flags, removing
+from oncemap.cli import flags, removing
 from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say
 
 
 @command("rm 3f2a 9c41", "rm clean --yes")
-@click.argument("refs", metavar="ID...", nargs=-1, required=True, shell_complete=completion.entries)
+@flags.some_ids
 @flags.dry_run
 @flags.yes
 def rm(cache: Cache, out: Output, refs: tuple[str, ...], dry_run: bool, yes: bool) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from oncemap.cli import completion, layout
+from oncemap.cli import flags, layout
 from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Heading, Output
 
@@ -18,7 +18,7 @@ _TREE_LINES = 25
 
 
 @command("show clean", "show 3f2a --rows 20")
-@click.argument("ref", metavar="ID", shell_complete=completion.entries)
+@flags.one_id
 @click.option("--rows", type=click.IntRange(min=0), default=5, metavar="N", help="Rows to print. Default: 5.")
 def show(cache: Cache, out: Output, ref: str, rows: int) -> None:
     """Print an entry's schema, lineage, key and rows.

@@ -21,9 +21,8 @@ def stats(cache: Cache, out: Output) -> None:
         "calls saved": f"{totals.calls_saved:,}",
         "time saved": layout.duration(totals.seconds_saved),
     }
-    out.result(
-        totals._asdict() | {"hit_rate": totals.hits / totals.runs if totals.runs else None}, layout.fields(about)
-    )
+    hit_rate = totals.hits / totals.runs if totals.runs else None
+    out.result(totals._asdict() | {"hit_rate": hit_rate}, layout.fields(about))
 
 
 def _share(part: int, whole: int, unit: str) -> str:

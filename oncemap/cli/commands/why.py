@@ -2,29 +2,17 @@
 
 from typing import Any
 
-import click
-
 from oncemap._wording import counted
-from oncemap.cli import completion, layout, targets
+from oncemap.cli import flags, layout, targets
 from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Heading, Output
 
-_FIELDS = (
-    "time",
-    "key",
-    "finished",
-    "reason",
-    "rows",
-    "rows_computed",
-    "rows_reused",
-    "rows_failed",
-    "calls",
-    "seconds",
-)
+_COUNTS = ("rows", "rows_computed", "rows_reused", "rows_failed", "calls")
+_FIELDS = ("time", "key", "finished", "reason", *_COUNTS, "seconds")
 
 
 @command("why", "why clean")
-@click.argument("name", required=False, shell_complete=completion.entries)
+@flags.optional_name
 def why(cache: Cache, out: Output, name: str | None) -> None:
     """Say why the last run computed anything.
 
