@@ -53,8 +53,8 @@ def to_pandas(manifest: Manifest, *, lists: bool = False) -> Any:
         for field in table.schema
         if decoder(field) or _is_array(field.type) or (lists and field.type.num_fields)
     }
-    frame = formats.to_pandas(table.drop_columns(list(apart))) if len(apart) < table.num_columns else None
-    frame = pandas.DataFrame(index=range(len(table))) if frame is None else frame
+    together = [name for name in table.column_names if name not in apart]
+    frame = formats.to_pandas(table.select(together))
     for place, field in enumerate(table.schema):
         if field.name in apart:
             cells = formats.to_numpy(table[field.name]) if _is_array(field.type) else manifest.python_column(field.name)

@@ -5,7 +5,7 @@ A column starts with every reading open, and each cell rules out those that it d
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -85,9 +85,10 @@ class Reading(NamedTuple):
 
     def fits(self, cells: pa.ChunkedArray) -> bool:
         """Whether every cell has this spelling, and loses nothing by it."""
-        if not all(
-            _all_match(some, self.pattern()) for some in ([cells[:20], cells] if len(cells) > 2000 else [cells])
-        ):
+        pattern = self.pattern()
+        if len(cells) > 2000 and not _all_match(cells[:20], pattern):  # Most readings fail on the first few.
+            return False
+        if not _all_match(cells, pattern):
             return False
         if self.type == pa.bool_() or (self.type == pa.int64() and pc.max(pc.binary_length(cells)).as_py() < 19):
             return True
@@ -145,7 +146,7 @@ class Column:
         self.filled = True
         # A plain float is spelled the same with any thousands separator, so one test serves them all.
         plain = _FLOAT in self.open and _FLOAT.fits(filled)
-        self.open = [r for r in self.open if (plain and r[:2] == _FLOAT[:2]) or r.fits(filled)]
+        self.open = [one for one in self.open if (plain and one._replace(thousands="") == _FLOAT) or one.fits(filled)]
         if not self.open:
             return
         self.has_digits = self.has_digits or not _all_match(filled, r"^\D*$")
@@ -183,8 +184,7 @@ class Column:
         )
 
 
-def decide(columns: Iterable[Column]) -> dict[str, Reading]:
-    columns = list(columns)
+def decide(columns: Collection[Column]) -> dict[str, Reading]:
     marks = [{reading.decimal for reading in column.open} for column in columns if column.example]
     proven = {mark for possible in marks if len(possible) == 1 for mark in possible}
     return {column.name: column.decide(proven) for column in columns}

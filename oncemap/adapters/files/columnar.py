@@ -27,7 +27,7 @@ def read(source: Source, options: Options) -> Iterator[Part]:
                 table.validate(full=True)
                 step = _rows_per_part(table.num_rows, table.nbytes)
                 for start in range(0, max(1, table.num_rows), step):
-                    yield _part(source, table.slice(start, step), done + start)
+                    yield parts.numbered(table.slice(start, step), source.name, done + start)
                 done += table.num_rows
     except InputError:
         raise
@@ -36,10 +36,6 @@ def read(source: Source, options: Options) -> Iterator[Part]:
             f"{source.name}{f', after row {done}' if done else ''}: is cut short, damaged or not "
             f"{source.format.title()}: {source.reason(error)}. If it is another format, pass format=."
         ) from None
-
-
-def _part(source: Source, table: pa.Table, before: int) -> Part:
-    return Part(table, lambda row: f"{source.name}, row {before + row}")
 
 
 def _rows_per_part(rows: int, size: int) -> int:
@@ -60,8 +56,8 @@ def _parquet(file: IO[bytes], options: Options) -> Iterator[pa.Table]:
 
     reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
     # With none of the wanted columns here, the others still say how many rows there are.
-    columns = [name for name in reader.schema_arrow.names if options.wants(name)] if options.columns else None
-    columns = columns or None
+    wanted = [name for name in reader.schema_arrow.names if options.wants(name)]
+    columns = wanted if options.columns and wanted else None
     yield pa.Table.from_batches([], reader.schema_arrow)
     groups = [reader.metadata.row_group(index) for index in range(reader.num_row_groups)]
     steps = [_rows_per_part(group.num_rows, group.total_byte_size) for group in groups if group.num_rows]

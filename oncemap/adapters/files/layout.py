@@ -86,9 +86,9 @@ def detect(source: Source, block: Block, options: Options) -> Layout:
 
 def needs_quotes(name: str, columns: int) -> bool:
     """Whether a column's name, left bare, could be split, trimmed, or taken for a value or a title."""
-    return bool(re.search(r'^$|^[\s\ufeff]|\s$|[\t\r\n",;|]', name) or FIGURE.fullmatch(name)) or (
-        columns == 1 and " " in name
-    )
+    if columns == 1 and " " in name:
+        return True
+    return bool(re.search(r'^$|^[\s\ufeff]|\s$|[\t\r\n",;|]', name) or FIGURE.fullmatch(name))
 
 
 def _quotes_all(dialect: Dialect, rows: list[_Row]) -> bool:
@@ -176,9 +176,9 @@ def _titles(sample: _Sample) -> int:
         return index if lone or apart or short else 0
     worded = lone and (titles[0].texts[0].startswith("#") or (reach > 2 and " " in titles[0].texts[0]))
     figures = any(map(FIGURE.fullmatch, header.texts))
-    return (
-        index if (apart and (lone or not figures)) or (worded and (len(titles[0].cells) < width or not figures)) else 0
-    )
+    if apart and (lone or not figures):
+        return index
+    return index if worded and (len(titles[0].cells) < width or not figures) else 0
 
 
 def _is_above_a_table(rows: list[_Row]) -> bool:
@@ -230,13 +230,8 @@ def _rival(rows: list[_Row], index: int) -> int | None:
         starts = [i for i, row in enumerate(below) if row.after_blank]
         if title.startswith("# "):
             starts = [i for i, row in enumerate(below) if not row.texts[0].startswith("#")][:1]
-        if (
-            " " in title
-            and title == header.texts[0]
-            and len(starts) == 1
-            and starts[0] < 5
-            and below[starts[0]].texts[0].isidentifier()
-        ):
+        is_phrase = " " in title and title == header.texts[0]
+        if is_phrase and len(starts) == 1 and starts[0] < 5 and below[starts[0]].texts[0].isidentifier():
             return index + 1 + starts[0]
     elif _is_above_a_table(rows[index:]):
         return index + 1

@@ -20,6 +20,11 @@ class Part(NamedTuple):
     place: Callable[[int], str]
 
 
+def numbered(table: pa.Table, file: str, before: int) -> Part:
+    """A part whose rows are known by their number in the file, where `before` rows come ahead of them."""
+    return Part(table, lambda row: f"{file}, row {before + row}")
+
+
 def table_of(columns: Mapping[str, pa.Array], rows: int) -> pa.Table:
     """A table that keeps its number of rows even with no columns."""
     return pa.table(columns) if columns else no_columns(rows)

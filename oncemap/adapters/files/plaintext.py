@@ -12,8 +12,15 @@ from oncemap.adapters.files.sources import Source
 
 
 def read(source: Source, options: Options) -> Iterator[Part]:
+    done = 0
+    for rows in _rows(source, options):
+        yield parts.numbered(pa.table({"text": pa.array(rows, pa.string())}), source.name, done)
+        done += len(rows)
+
+
+def _rows(source: Source, options: Options) -> Iterator[list[bytes]]:
     held: list[bytes] = []  # The paragraph or document so far.
-    size = count = 0
+    size = 0
     for block in streams.lines(source, options.encoding, options.skiprows or 0):
         if (offset := block.data.find(b"\0")) >= 0:
             raise InputError(
@@ -34,11 +41,8 @@ def read(source: Source, options: Options) -> Iterator[Part]:
                     held, size = [], 0
         if size > parts.MAX_ROW_BYTES:
             raise streams.too_long(source, block.line_at(len(block.data)) - len(held))
-        yield _part(source, rows, count)
-        count += len(rows)
-    rest = b"".join(held)
-    yield _part(source, [rest] if options.sample_by == "document" else [rest.removesuffix(b"\n")] * bool(held), count)
-
-
-def _part(source: Source, rows: list[bytes], before: int) -> Part:
-    return Part(pa.table({"text": pa.array(rows, pa.string())}), lambda row: f"{source.name}, row {before + row}")
+        yield rows
+    if options.sample_by == "document":
+        yield [b"".join(held)]
+    else:
+        yield [b"".join(held).removesuffix(b"\n")] if held else []

@@ -44,9 +44,8 @@ def _conflict(sources: Sequence[Source], options: Options, error: Mismatch) -> I
             where = source.name
             if len(column) and source.format not in COLUMNAR:
                 where = place(_first_of_another_type(column, earlier))
-            return jsoncolumns.conflict(
-                where, name, f"{error} in {'earlier rows' if origin is source else origin.name}"
-            )
+            other = "earlier rows" if origin is source else origin.name
+            return jsoncolumns.conflict(where, name, f"{error} in {other}")
         if 0 <= row < len(table):
             value = excerpt(column[row].as_py())
             return jsoncolumns.conflict(place(row), name, f"other rows give it a type that cannot hold {value}")
@@ -72,9 +71,8 @@ def read_parts(sources: Sequence[Source], options: Options) -> Iterator[tuple[So
     rows = 0
     for index, source in enumerate(sources):
         for table, place in readers[source.format](source, options):
-            if twice := [
-                name for name, count in Counter(table.column_names).items() if count > 1 and options.wants(name)
-            ]:
+            counts = Counter(table.column_names)
+            if twice := [name for name, count in counts.items() if count > 1 and options.wants(name)]:
                 raise InputError(f"{source.name}: has two columns named {twice[0]!r}. Leave them out with columns=.")
             for name in source.partitions if table.num_columns or table.num_rows else ():
                 if name not in table.column_names:
@@ -127,15 +125,12 @@ def _as_asked(part: Part, options: Options) -> Part:
         column = found[name] if name in found else pa.nulls(table.num_rows)
         type = options.type_of(name)
         columns[name] = column if type is None or column.type == type else _cast(column, name, type, part)
-    fields = {field.name: field for field in table.schema}
-    schema = pa.schema(
-        [
-            fields[name] if name in fields and fields[name].type == column.type else (name, column.type)
-            for name, column in columns.items()
-        ],
-        table.schema.metadata,
-    )
-    return Part(pa.Table.from_arrays(list(columns.values()), schema=schema), place)
+    before = {field.name: field for field in table.schema}
+    fields = [
+        before[name] if name in before and before[name].type == column.type else (name, column.type)
+        for name, column in columns.items()
+    ]
+    return Part(pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields, table.schema.metadata)), place)
 
 
 def _cast(column: pa.ChunkedArray, name: str, type: pa.DataType, part: Part) -> pa.ChunkedArray:

@@ -96,10 +96,10 @@ def _cells(array: pa.Array, delimiter: str, escape_formulas: bool, alone: bool) 
     # Quoting the other delimiters too keeps a reader from mistaking which one is in use.
     marks = delimiter + (DELIMITERS if alone or delimiter != "\t" else "")
     special = "".join(f"\\x{ord(mark):02x}" for mark in marks)
-    needs_quotes = pc.match_substring_regex(text, f'["\r\n{special}]|^$|^[\\s\\x0b\ufeff]|\\s$')
-    if not pc.any(needs_quotes).as_py():
+    to_quote = pc.match_substring_regex(text, f'["\r\n{special}]|^$|^[\\s\\x0b\ufeff]|\\s$')
+    if not pc.any(to_quote).as_py():
         return text
-    return pc.if_else(needs_quotes, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
+    return pc.if_else(to_quote, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
 
 
 def _joined(*pieces: pa.Array | str) -> pa.Array:

@@ -77,9 +77,11 @@ def _chunks(items: Iterable[Arrays]) -> Iterator[list[Arrays]]:
                 yield chunk
                 chunk, most, size, started = [], min(2 * most, _CHUNK_ELEMENTS), 0, time.monotonic()
     except Exception:
-        yield from [chunk] if chunk else []  # what came before an error is the consumer's
+        if chunk:
+            yield chunk  # what came before an error is the consumer's
         raise
-    yield from [chunk] if chunk else []
+    if chunk:
+        yield chunk
 
 
 def _size(array: Any) -> int:
