@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import oncemap
 from oncemap._errors import CacheError, InputError
-from oncemap.cache import entries
-from oncemap.cache.home import Home
+from oncemap._wording import Age, Size, to_bytes, to_seconds
+from oncemap.cache import Home, Store, entries
 from oncemap.cache.store import root
-from oncemap.cache.store.store import Store
-from oncemap.cache.units import Age, Size, to_bytes, to_seconds
 from oncemap.engine.step import current_mode, open_store
 from oncemap.inputs.names import as_name, is_url, public
 
 if TYPE_CHECKING:
     from oncemap._api.dataset import Dataset
-    from oncemap.cache.upkeep.survey import Damage, Entry, Removal, Stats, Survey
+    from oncemap.cache.upkeep.reports import Damage, Entry, Removal, Stats
+    from oncemap.cache.upkeep.survey import Survey
 
 
 class Cache:

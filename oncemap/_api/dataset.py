@@ -12,12 +12,11 @@ import pyarrow as pa
 
 from oncemap._api.cache import Cache
 from oncemap._errors import CacheError, InputError
-from oncemap.cache import entries, reshape
-from oncemap.cache.manifest import Manifest
+from oncemap.cache import Manifest, entries, reshape
 from oncemap.engine.map.step import Map
 from oncemap.engine.options import DEFAULTS, BatchFormat, Columns, MapOptions, as_names, updated
 from oncemap.engine.report import Run
-from oncemap.table.formats import to_batch, to_lists
+from oncemap.table import to_batch, to_lists
 
 
 class Dataset:

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 from oncemap._api.cache import Cache
 from oncemap._api.dataset import Dataset
 from oncemap._errors import CacheError, InputError
-from oncemap.adapters.files import formats
-from oncemap.cache import entries, history
-from oncemap.cache.store.store import Record, Store
-from oncemap.cache.upkeep.survey import Entry
+from oncemap.cache import Record, Store, entries, history
+from oncemap.cache.upkeep.reports import Entry
 from oncemap.engine.map.step import Forecast, Map
 from oncemap.engine.options import updated
 from oncemap.engine.step import current_mode
@@ -42,11 +40,6 @@ def map_key(function: Callable[..., Any], options: dict[str, Any]) -> Key:
 
 def forecast(data: Dataset, function: Callable[..., Any], options: Any) -> Forecast:
     return Map(data._cache._home, data._manifest, "map", function, options).forecast()
-
-
-def check_format(path: str, format: str | None) -> None:
-    """Raise if neither the extension nor ``format`` says how to write a file."""
-    formats.resolve(path, format)
 
 
 def _store(cache: Cache) -> Store:

@@ -12,11 +12,8 @@ from numpy.typing import NDArray
 
 from oncemap._errors import InputError
 from oncemap.adapters.sampling import Sampler
-from oncemap.cache.manifest import Manifest
-from oncemap.table import formats, images
-from oncemap.table.arrays import Positions
-from oncemap.table.media import decoder
-from oncemap.table.types import family
+from oncemap.cache import Manifest
+from oncemap.table import Positions, decoder, family, formats, images
 
 
 class Reader:

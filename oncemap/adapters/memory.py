@@ -9,9 +9,9 @@ from oncemap._errors import InputError
 from oncemap._extras import library_of
 from oncemap.adapters import pandas, polars
 from oncemap.adapters.untouched import untouched
-from oncemap.cache.manifest import Manifest
+from oncemap.cache import Manifest
 from oncemap.engine.report import Failure
-from oncemap.table.columns import from_columns, from_rows
+from oncemap.table import from_columns, from_rows
 
 
 def tables(data: Any) -> Iterator[pa.Table]:

@@ -8,8 +8,7 @@ import numpy as np
 from oncemap._errors import InputError
 from oncemap._extras import require
 from oncemap.adapters import arrays
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.reshape import positions_in
+from oncemap.cache import Manifest, positions_in
 
 
 def to_mindspore(share: Manifest, shuffle: bool, workers: int, processes: bool, exact_dtypes: bool) -> Any:

@@ -8,11 +8,8 @@ import pyarrow as pa
 from oncemap._errors import InputError
 from oncemap._extras import require
 from oncemap.adapters.untouched import Untouched
-from oncemap.cache.manifest import Manifest
-from oncemap.table import formats
-from oncemap.table.arrays import no_columns
-from oncemap.table.columns import from_columns
-from oncemap.table.media import decoder
+from oncemap.cache import Manifest
+from oncemap.table import decoder, formats, from_columns, no_columns
 
 
 def without_index(frame: Any) -> Any:

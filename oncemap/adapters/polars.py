@@ -5,7 +5,7 @@ from typing import Any
 from oncemap._errors import InputError
 from oncemap._extras import require
 from oncemap.adapters.untouched import Untouched
-from oncemap.cache.manifest import Manifest
+from oncemap.cache import Manifest
 
 
 def collected(data: Any) -> Any:

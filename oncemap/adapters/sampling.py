@@ -8,9 +8,8 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.rows import Rows
-from oncemap.table.arrays import Positions
+from oncemap.cache import Manifest, Rows
+from oncemap.table import Positions
 
 _MAX_OPEN = 16_384  # a process gets about 65,000 memory maps
 _MAX_UNPACKED = 2**30  # bytes of compressed objects

@@ -8,10 +8,8 @@ import numpy as np
 
 from oncemap._extras import require
 from oncemap.adapters import arrays
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.reshape import positions_in
-from oncemap.table import images
-from oncemap.table.formats import to_rows
+from oncemap.cache import Manifest, positions_in
+from oncemap.table import images, to_rows
 
 torch = require("torch", "to_torch")
 

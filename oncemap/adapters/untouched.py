@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oncemap.cache.manifest import Manifest
+from oncemap.cache import Manifest
 from oncemap.engine.report import Failure
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions
 
 
 class Untouched(NamedTuple):

@@ -5,3 +5,12 @@ manifest   a table as ``rows`` of objects; ``ingest`` stores one, and ``reshape`
 entries    the records of finished work; ``segments`` list stored calls, and ``history`` recent runs
 claims     who is doing some work now
 """
+
+from oncemap.cache.claims import Claim, claim_on
+from oncemap.cache.history import History, Reason
+from oncemap.cache.home import Access, Home
+from oncemap.cache.ingest import ShardWriter, combine, storable, store_tables
+from oncemap.cache.manifest import Column, Manifest, schema_from_text, schema_to_text
+from oncemap.cache.reshape import positions_in
+from oncemap.cache.rows import Piece, Rows, get_positions, put_positions
+from oncemap.cache.store.store import SHARD_BYTES, Record, Ref, Store

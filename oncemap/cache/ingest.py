@@ -11,8 +11,7 @@ from oncemap._errors import InputError
 from oncemap.cache.manifest import Manifest
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import SHARD_BYTES, Ref, Store
-from oncemap.table.types import Mismatch, common_schema, conform_table, family
-from oncemap.table.widening import Widening
+from oncemap.table import Mismatch, Widening, common_schema, conform_table, family
 
 
 def storable(kind: pa.DataType) -> pa.DataType:

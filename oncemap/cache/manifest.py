@@ -11,10 +11,7 @@ from oncemap._digests import digest_of
 from oncemap._errors import InputError
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import Record, Ref, Store
-from oncemap.table.arrays import Positions, is_run, no_columns
-from oncemap.table.features import dictionary_digests, signature
-from oncemap.table.formats import to_lists, to_rows
-from oncemap.table.media import decoder
+from oncemap.table import Positions, decoder, dictionary_digests, is_run, no_columns, signature, to_lists, to_rows
 
 _BLOCK_BYTES = 16 * 2**20
 _BLOCK_ROWS = 2**16

@@ -9,8 +9,7 @@ from oncemap._errors import InputError
 from oncemap.cache.ingest import store_tables
 from oncemap.cache.manifest import Column, Manifest
 from oncemap.cache.rows import Rows
-from oncemap.table.arrays import Positions
-from oncemap.table.types import Mismatch, common_schema, conform_table
+from oncemap.table import Mismatch, Positions, common_schema, conform_table
 
 
 def positions_in(manifest: Manifest, indices: Iterable[int]) -> Positions:

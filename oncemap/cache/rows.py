@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap.cache.store.store import Ref, Store
-from oncemap.table.arrays import Positions, as_arrow, is_run
-from oncemap.table.types import conform_table
+from oncemap.table import Positions, as_arrow, conform_table, is_run
 
 _INLINE_PIECES = 128  # more runs than this, beyond one an object, are stored as positions
 

@@ -3,10 +3,13 @@
 import time
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from oncemap._wording import escaped
-from oncemap.cache.upkeep.reports import Entry
 from oncemap.cli.output import Heading
+
+if TYPE_CHECKING:  # the cache's package would slow --help
+    from oncemap.cache.upkeep.reports import Entry
 
 ID_DIGITS = 12
 _GAP = "  "
@@ -78,7 +81,7 @@ def fits(lines: Sequence[str], width: int | None) -> bool:
     return width is None or all(span(line) <= width for line in lines)
 
 
-def entry_table(entries: Sequence[Entry], width: int | None) -> list[str]:
+def entry_table(entries: Sequence["Entry"], width: int | None) -> list[str]:
     """A narrow terminal loses the columns that matter least."""
     if not entries:
         return []

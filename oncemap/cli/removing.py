@@ -1,19 +1,18 @@
 """Asking before anything is removed, and saying what went."""
 
 import sys
-from typing import Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import click
 
 from oncemap._wording import counted
-from oncemap.cache.upkeep.reports import Removal
 from oncemap.cli import layout
 from oncemap.cli.failures import COULD_NOT_RUN
 from oncemap.cli.output import Output, is_terminal, say
 
-
-class Remover(Protocol):
-    def __call__(self, *, dry_run: bool) -> Removal: ...
+if TYPE_CHECKING:  # the cache's package would slow --help
+    from oncemap.cache.upkeep.reports import Removal
 
 
 def require_terminal() -> None:
@@ -29,7 +28,7 @@ def confirm(lines: list[str], question: str) -> None:
         raise click.exceptions.Exit(COULD_NOT_RUN)
 
 
-def carry_out(remove: Remover, out: Output, *, dry_run: bool, yes: bool) -> None:
+def carry_out(remove: Callable[..., "Removal"], out: Output, *, dry_run: bool, yes: bool) -> None:
     asking = not dry_run and not yes
     if asking:
         require_terminal()
@@ -42,5 +41,5 @@ def carry_out(remove: Remover, out: Output, *, dry_run: bool, yes: bool) -> None
     say(f"{'would remove' if dry_run else 'removed'} {_summary(removal)}")
 
 
-def _summary(removal: Removal) -> str:
+def _summary(removal: "Removal") -> str:
     return f"{counted(len(removal.entries), 'entry', 'entries')}, {layout.size(removal.size)}"

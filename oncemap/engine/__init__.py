@@ -5,5 +5,6 @@ memoize     one call of a function, and ``snapshot/`` one pass over a source. Bo
             ``packing/``; ``arguments`` may name files
 conversion  a table that follows from a digest, such as the rows of some files
 
-The cycle looks for ``drift`` and makes a ``report``. A ``wrapper`` attaches ``options`` to a function.
+The cycle looks for ``drift`` and makes a ``report``. A ``wrapper`` attaches ``options`` to a function, and
+``interrupts`` holds Ctrl-C back while work is saved.
 """

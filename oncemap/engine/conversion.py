@@ -6,10 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.cache import entries
-from oncemap.cache.home import Home
+from oncemap.cache import Home, Manifest, entries
 from oncemap.cache.ingest import ingest
-from oncemap.cache.manifest import Manifest
 from oncemap.engine.step import Mode, Step
 
 

@@ -7,9 +7,7 @@ from contextvars import ContextVar
 from typing import Any, cast
 
 from oncemap._errors import CacheError, warn
-from oncemap.cache.home import Home
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.store.store import Record, Ref
+from oncemap.cache import Home, Manifest, Record, Ref
 from oncemap.engine import arguments
 from oncemap.engine.packing.packer import Packer, Unpacker, as_buffer
 from oncemap.engine.packing.plain import Unstorable
@@ -74,8 +72,7 @@ class MemoizedCall(WatchedStep):
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
-        with spies.reporting_to(()):
-            given, folders = arguments.given_files(self._recipe)
+        given, folders = arguments.given_files(self._recipe)
         started, token = time.monotonic(), _running.set(_running.get() | {self.entry})
         try:
             with spies.opened(self.watch), self.watching():

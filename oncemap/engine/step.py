@@ -12,12 +12,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from oncemap._errors import CacheError, InputError
-from oncemap.cache import entries
-from oncemap.cache.claims import Claim, claim_on
-from oncemap.cache.history import History, Reason
-from oncemap.cache.home import Access, Home
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.store.store import Record, Ref, Store
+from oncemap.cache import Access, Claim, History, Home, Manifest, Reason, Record, Ref, Store, claim_on, entries
 from oncemap.engine.report import Report
 from oncemap.fingerprint import Key
 from oncemap.inputs import stamps

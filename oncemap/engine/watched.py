@@ -14,11 +14,7 @@ import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError, OncemapError, warn
-from oncemap.cache import entries
-from oncemap.cache.history import Reason
-from oncemap.cache.home import Home
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.store.store import Record, Ref
+from oncemap.cache import Home, Manifest, Reason, Record, Ref, entries
 from oncemap.engine.drift import Drift, drift_since
 from oncemap.engine.packing.packer import VERSION, as_buffer, as_table
 from oncemap.engine.packing.plain import Unstorable

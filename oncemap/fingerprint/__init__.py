@@ -15,14 +15,3 @@ from oncemap.fingerprint.keying import key, module_values, recipe_key
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import register_reducer
 from oncemap.fingerprint.tree import Change, Key
-
-__all__ = [
-    "Change",
-    "Key",
-    "Recipe",
-    "columns_read",
-    "key",
-    "module_values",
-    "recipe_key",
-    "register_reducer",
-]

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from oncemap.fingerprint.graph import Node, digest_of
 from oncemap.fingerprint.scope import parse
@@ -22,41 +22,27 @@ _Step = tuple[str, str]  # a label, and the text of the node that it leads to
 _Kind = Literal["added", "removed", "changed"]
 
 
-class Change:
-    """One difference between two keys. `values` are the old and the new, where a tree shows them."""
+class Change(NamedTuple):
+    """One difference between two keys."""
 
-    __slots__ = ("_steps", "kind", "values")
-
-    def __init__(self, kind: _Kind, steps: list[_Step], values: tuple[str, ...] = ()) -> None:
-        self.kind, self._steps, self.values = kind, steps, values
-
-    @property
-    def path(self) -> str:
-        return path_text(self._steps)
+    kind: _Kind
+    path: str
+    variable: str  # what `ignore` calls the variable or attribute, rather than an item or a part within it
+    values: tuple[str, ...] = ()  # the old and the new, where a tree shows them
 
     @property
     def what(self) -> str:
         return f"{self.kind}: {' -> '.join(self.values)}" if self.values else self.kind
 
-    @property
-    def variable(self) -> str:
-        """What `ignore` calls the variable or attribute that changed, rather than an item or a part within it."""
-        labels = [label for label, _ in self._steps if label]
-        start = max(place for place, label in enumerate(labels) if not label.startswith((".", "[")))
-        attributes = takewhile(lambda label: not label.startswith(("[", ".(")), labels[start + 1 :])
-        return ".".join(parse(labels[start] + "".join(attributes)))
-
     def __str__(self) -> str:
         return f"{self.path} {self.what}"
 
-    def __repr__(self) -> str:
-        return f"<Change: {self}>"
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Change) and str(self) == str(other)
-
-    def __hash__(self) -> int:
-        return hash(str(self))
+def _change(kind: _Kind, steps: list[_Step], values: tuple[str, ...] = ()) -> Change:
+    labels = [label for label, _ in steps if label]
+    start = max((place for place, label in enumerate(labels) if not label.startswith((".", "["))), default=0)
+    attributes = takewhile(lambda label: not label.startswith(("[", ".(")), labels[start + 1 :])
+    return Change(kind, path_text(steps), ".".join(parse("".join([*labels[start : start + 1], *attributes]))), values)
 
 
 class Key:
@@ -119,7 +105,7 @@ class Key:
         """What changed from this key to the `other`, later one, nearest the root first. Each has a `path`."""
         if self == other:
             return []
-        return list(dict.fromkeys(self._changes(other))) or [Change("changed", [(other._name, "")])]
+        return list(dict.fromkeys(self._changes(other))) or [_change("changed", [(other._name, "")])]
 
     def _changes(self, other: "Key") -> Iterator[Change]:
         pending = deque([([(other._name, "")], 0, 0)])
@@ -128,7 +114,7 @@ class Key:
             path, one, two = pending.popleft()
             (_, own, text, before), (_, new_own, new_text, after) = self._rows[one], other._rows[two]
             if text != new_text and (text.split()[:1] != new_text.split()[:1] or text.startswith(_VALUES)):
-                yield Change("changed", path, (text.removeprefix(_VALUES), new_text.removeprefix(_VALUES)))
+                yield _change("changed", path, (text.removeprefix(_VALUES), new_text.removeprefix(_VALUES)))
                 continue
             differing = [
                 label
@@ -144,9 +130,9 @@ class Key:
             if not before or not after:  # one of the trees may have been cut short here
                 moved = moved if own != new_own else []
             if "code" not in differing:  # new code names new things, and they are no news
-                yield from (Change(kind, [*path, (label, "")]) for label, kind in moved)
+                yield from (_change(kind, [*path, (label, "")]) for label, kind in moved)
             if not differing and not moved and (own != new_own or not after or not before):
-                yield Change("changed", path)
+                yield _change("changed", path)
 
 
 def _is_machinery(label: str, text: str) -> bool:

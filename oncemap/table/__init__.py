@@ -6,3 +6,21 @@ digests    of a column or of each row, by logical value
 media      images, sounds and labels, which ``features`` describes
 arrays     row numbers, and NumPy's memory as Arrow's
 """
+
+from oncemap.table.arrays import Positions, as_arrow, expand, groups, is_run, no_columns
+from oncemap.table.columns import from_columns, from_rows
+from oncemap.table.features import FILES, declared_schema, dictionary_digests, signature
+from oncemap.table.formats import to_batch, to_lists, to_rows
+from oncemap.table.media import decoder
+from oncemap.table.types import (
+    Mismatch,
+    common_schema,
+    common_type,
+    conform,
+    conform_table,
+    depth,
+    family,
+    first_failure,
+)
+from oncemap.table.values import to_array
+from oncemap.table.widening import Widening

@@ -7,7 +7,7 @@
               jsonrows.py               JSON, JSON Lines: scanner.py walks a document, jsoncolumns.py makes columns
               plaintext.py              text
               streams.py                under all of them: decompression, encodings, lines
-    write -> writing.py, rendering.py, atomic.py
+    write -> writing.py, rendering.py
 
 A hit needs only `find`, so the readers are imported on use.
 """
@@ -16,8 +16,7 @@ from typing import Any
 
 from oncemap._digests import digest_of
 from oncemap.adapters.files.sources import find
-from oncemap.cache.home import Home
-from oncemap.cache.manifest import Manifest
+from oncemap.cache import Home, Manifest
 from oncemap.engine.conversion import Conversion
 from oncemap.fingerprint import key
 

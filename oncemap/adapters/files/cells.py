@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 from oncemap._errors import InputError
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import excerpt
-from oncemap.table.types import Mismatch, conform, first_failure
-from oncemap.table.values import to_array
+from oncemap.table import Mismatch, conform, first_failure, to_array
 
 _EXACT_INTEGERS = 2**53
 

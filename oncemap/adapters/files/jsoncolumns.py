@@ -13,8 +13,7 @@ from oncemap.adapters.files import cells, parts
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
-from oncemap.table.types import Mismatch, first_failure
-from oncemap.table.values import to_array
+from oncemap.table import Mismatch, first_failure, to_array
 
 MAX_CELLS = 8_000_000  # In one table. With many keys that most rows lack, cells far outnumber bytes.
 TOO_MANY_KEYS = f"the objects have more than the limit of {parts.MAX_KEYS:,} different keys"

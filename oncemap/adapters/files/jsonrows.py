@@ -19,7 +19,7 @@ from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.scanner import Scanner
 from oncemap.adapters.files.sources import Source
 from oncemap.adapters.files.streams import Block
-from oncemap.table.types import Mismatch, common_schema
+from oncemap.table import Mismatch, common_schema
 
 _SAMPLE_BYTES = 1 << 16
 

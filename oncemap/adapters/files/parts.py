@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from oncemap.table.arrays import no_columns
+from oncemap.table import no_columns
 
 BLOCK_BYTES = 8 << 20
 MAX_ROW_BYTES = 256 << 20

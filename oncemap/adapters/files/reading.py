@@ -14,11 +14,8 @@ from oncemap.adapters.files.formats import COLUMNAR, DELIMITED, JSON
 from oncemap.adapters.files.options import Options, parse
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
-from oncemap.cache.ingest import storable, store_tables
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.store.store import Store
-from oncemap.table.types import Mismatch, common_type, conform, depth, family, first_failure
-from oncemap.table.values import to_array
+from oncemap.cache import Manifest, Store, storable, store_tables
+from oncemap.table import Mismatch, common_type, conform, depth, family, first_failure, to_array
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 

@@ -1,17 +1,20 @@
-"""Stream tables into one file."""
+"""Stream tables into one file, which appears whole or not at all."""
 
 import codecs
 import os
+import shutil
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import atomic, formats, parts, rendering
+from oncemap.adapters.files import formats, parts, rendering
 from oncemap.adapters.files.options import WriteOptions, check
-from oncemap.inputs.names import as_name, public, reason
+from oncemap.inputs.names import as_name, is_url, public, reason
 
 _ROW_GROUP_BYTES = 64 << 20
 _WRITABLE = formats.COLUMNAR + formats.DELIMITED + formats.JSON
@@ -41,7 +44,7 @@ def write_tables(
         tables = _no_rows(tables, f"{name}: {format} cannot hold rows that have no columns.")
     try:
         with (
-            atomic.staged(path, storage_options) as local,
+            staged(path, storage_options) as local,
             pa.output_stream(pa.OSFile(os.fsencode(local), "wb"), compression, 1 << 20) as sink,
         ):
             if format == "parquet":
@@ -139,3 +142,62 @@ def _delimited(
         lines = rendering.delimited_rows(batch, delimiter, options.escape_formulas)
         sink.write(encoder.encode("\n".join(lines) + "\n"))
     sink.write(encoder.encode("", final=True))
+
+
+def staged(path: str, storage_options: Mapping[str, Any] | None) -> AbstractContextManager[str]:
+    """A local path to write to. It becomes `path` if the block ends without an error."""
+    return _remote(path, storage_options) if is_url(path) else _local(path)
+
+
+def _temporary_name() -> str:
+    return f".{uuid.uuid4().hex}.tmp"  # Hidden, so that one left by a kill is never read as data.
+
+
+@contextmanager
+def _local(path: str) -> Iterator[str]:
+    target = os.path.realpath(path)  # Write through a link, as open() would.
+    if not os.path.basename(path) or (os.path.exists(target) and not os.path.isfile(target)):
+        raise InputError(f"{path}: is a folder or a device. Give the name of a file.")
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    temporary = os.path.join(os.path.dirname(target), _temporary_name())
+    try:
+        with open(temporary, "xb"), suppress(OSError):
+            shutil.copymode(target, temporary)  # A private file stays private.
+        yield temporary
+        with open(temporary, "rb+") as file:
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        with suppress(OSError):
+            os.remove(temporary)
+
+
+@contextmanager
+def _remote(url: str, storage_options: Mapping[str, Any] | None) -> Iterator[str]:
+    """fsspec publishes a file even when its writer raised, so nothing is sent until all is written."""
+    from oncemap.inputs.remote import Remote
+
+    with tempfile.TemporaryDirectory() as folder:
+        yield (local := os.path.join(folder, "data"))
+        with Remote(url, storage_options).request() as (system, key):
+            _upload(system, local, key)
+
+
+def _upload(system: Any, local: str, key: str) -> None:
+    from fsspec import AbstractFileSystem
+
+    renames = type(system).mv is not AbstractFileSystem.mv
+    copies = type(system).cp_file is not AbstractFileSystem.cp_file
+    if system.async_impl or not (renames or copies):  # An object store shows an upload only once it is complete.
+        system.put_file(local, key)
+        return
+    folder, slash, _ = key.rpartition("/")
+    if folder:
+        system.makedirs(folder, exist_ok=True)
+    temporary = folder + slash + _temporary_name()
+    try:
+        system.put_file(local, temporary)
+        (system.mv if renames else system.cp_file)(temporary, key)
+    finally:
+        with suppress(OSError):
+            system.rm_file(temporary)

@@ -12,9 +12,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from oncemap._digests import digest_of
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.rows import Piece
-from oncemap.cache.store.store import Ref
+from oncemap.cache import Manifest, Piece, Ref
 
 
 class _Chosen(list[str]):

@@ -5,7 +5,7 @@ from typing import Any
 
 from oncemap.adapters.hf.reading import from_hf
 from oncemap.adapters.hf.view import to_hf
-from oncemap.cache.home import Home
+from oncemap.cache import Home
 from oncemap.engine.map.step import Map
 from oncemap.engine.options import MapOptions, updated
 from oncemap.engine.wrapper import configuration

@@ -13,17 +13,12 @@ from xxhash import xxh3_128_hexdigest
 from oncemap._digests import digest_of
 from oncemap._errors import InputError, UnhashableError
 from oncemap.adapters.hf.blocks import blocks_of, from_block
-from oncemap.cache.home import Home
-from oncemap.cache.ingest import storable
-from oncemap.cache.manifest import Column, Manifest
-from oncemap.cache.rows import Piece, Rows
-from oncemap.cache.store.store import Store
+from oncemap.cache import Column, Home, Manifest, Piece, Rows, Store, storable
 from oncemap.engine.conversion import Conversion, copy_in
 from oncemap.engine.step import open_store
 from oncemap.fingerprint import key
 from oncemap.inputs.local import stat_stamp
-from oncemap.table import features
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions, features
 
 
 def from_hf(data: Any, home: Home) -> Manifest:

@@ -11,13 +11,9 @@ from oncemap._digests import digest_of
 from oncemap._errors import InputError
 from oncemap._extras import require
 from oncemap.adapters.hf.blocks import to_block
-from oncemap.cache.home import Home
-from oncemap.cache.manifest import Column, Manifest
-from oncemap.cache.rows import get_positions
-from oncemap.cache.store.store import Store
+from oncemap.cache import Column, Home, Manifest, Store, get_positions
 from oncemap.engine.conversion import Conversion
-from oncemap.table import features
-from oncemap.table.types import conform_table
+from oncemap.table import conform_table, features
 
 
 def to_hf(manifest: Manifest, home: Home, info: Any = None, split: Any = None) -> Any:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from oncemap._errors import TransformError
 from oncemap.adapters import arrays
-from oncemap.table.arrays import Positions
-from oncemap.table.formats import to_rows
+from oncemap.table import Positions, to_rows
 
 Element = dict[str, NDArray[Any]]
 

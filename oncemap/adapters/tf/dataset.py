@@ -15,9 +15,8 @@ from oncemap._extras import require
 from oncemap.adapters.arrays import Reader
 from oncemap.adapters.tf.batches import Batcher, Element
 from oncemap.adapters.tf.workers import Collators
-from oncemap.cache.manifest import Manifest
-from oncemap.table.arrays import Positions
-from oncemap.table.types import family
+from oncemap.cache import Manifest
+from oncemap.table import Positions, family
 
 tf = require("tensorflow", "to_tf")
 

@@ -20,7 +20,7 @@ from oncemap.adapters.tf.batches import Batcher, Element
 from oncemap.engine.options import Workers
 from oncemap.engine.workers.pickling import send
 from oncemap.engine.workers.processes import environment, launch, starting
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions
 
 _NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 _AHEAD = 3  # tasks in flight for each worker

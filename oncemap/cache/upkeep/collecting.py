@@ -11,7 +11,8 @@ from oncemap.cache import claims
 from oncemap.cache.store import holds
 from oncemap.cache.store.files import failing
 from oncemap.cache.store.objects import open_tables
-from oncemap.cache.upkeep.survey import Entry, Item, Removal, Survey, digest_in, scope_of
+from oncemap.cache.upkeep.reports import Entry, Removal
+from oncemap.cache.upkeep.survey import Item, Survey, digest_in, scope_of
 
 # How long a file that nothing points at is spared. Holds take over within moments, but no other machine sees them.
 _LOCAL_GRACE = 300.0

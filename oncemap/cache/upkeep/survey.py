@@ -12,6 +12,7 @@ from oncemap.cache.store import root
 from oncemap.cache.store.files import LocalFiles
 from oncemap.cache.store.remote import RemoteFiles
 from oncemap.cache.store.store import Record, Records, Store, checked, object_name
+from oncemap.cache.upkeep.reports import Entry, Stats
 
 _HEX = "[0-9a-f]{32}"
 _OURS = re.compile(
@@ -21,42 +22,6 @@ _OURS = re.compile(
 _REQUESTS_AT_ONCE = 8
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, CacheError)
 _Result = TypeVar("_Result")
-
-
-class Entry(NamedTuple):
-    """Something that can be pinned or removed."""
-
-    id: str
-    kind: str  # source, map, filter, memo or snapshot; a view that only its digest names; calls that no result has
-    name: str
-    digest: str | None  # what oncemap.load takes
-    key: str | None
-    rows: int | None
-    size: int  # of all the files that it needs, some of which other entries may share
-    created: float
-    used: float
-    pinned: bool
-
-
-class Stats(NamedTuple):
-    entries: int
-    size: int
-    runs: int
-    hits: int
-    rows_computed: int
-    rows_reused: int
-    calls_saved: int
-    seconds_saved: float
-
-
-class Damage(NamedTuple):
-    file: str
-    problem: str
-
-
-class Removal(NamedTuple):
-    entries: list[Entry]
-    size: int  # what was freed
 
 
 class Item(NamedTuple):

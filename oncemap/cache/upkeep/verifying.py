@@ -4,7 +4,8 @@ from xxhash import xxh3_128_hexdigest
 
 from oncemap.cache.store import root
 from oncemap.cache.store.store import object_name, unsealed
-from oncemap.cache.upkeep.survey import MALFORMED, Damage, Survey, digest_in, objects_of
+from oncemap.cache.upkeep.reports import Damage
+from oncemap.cache.upkeep.survey import MALFORMED, Survey, digest_in, objects_of
 
 _UNRECORDED = ("view", "calls")
 

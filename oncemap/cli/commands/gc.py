@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from oncemap import InputError
-from oncemap.cache.units import to_bytes, to_seconds
+from oncemap._wording import to_bytes, to_seconds
 from oncemap.cli import flags, layout, removing
 from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Output, say

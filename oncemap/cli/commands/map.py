@@ -53,13 +53,14 @@ def map(
     cache lacks are made. It prints the result's digest, which other commands take as an ID.
     """
     from oncemap._api import inspecting
+    from oncemap.adapters.files import formats
 
     if not targets.is_target(target):
         raise click.UsageError(f"{target!r} is not FILE.py:FUNCTION or module:function.")
     options, write = flags.given(options), flags.writer_options(write, escape_formulas)
     if output is not None:
         with flags.options_from("--write"):
-            inspecting.check_format(output, write.get("format"))
+            formats.resolve(output, write.get("format"))
         output = output if is_url(output) else os.path.abspath(os.path.expanduser(output))  # the target may chdir
     elif write:
         raise click.UsageError("--write and --escape-formulas need a file to write. Add --output.")

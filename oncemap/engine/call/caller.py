@@ -13,15 +13,13 @@ from typing import Any
 import numpy as np
 
 from oncemap._errors import InputError
-from oncemap.cache.store.store import SHARD_BYTES
+from oncemap.cache import SHARD_BYTES
 from oncemap.engine.call.convert import Given, RowResults, of_batch
-from oncemap.engine.call.interrupts import Interrupts
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored
 from oncemap.engine.drift import Drift
-from oncemap.table.arrays import Positions
-from oncemap.table.formats import to_rows
-from oncemap.table.types import Mismatch
+from oncemap.engine.interrupts import Interrupts
+from oncemap.table import Mismatch, Positions, to_rows
 
 _STEP_ROWS, _STEP_BYTES = 4096, 4 * 2**20  # only this much is held as Python objects at a time
 _UNREADABLE = (InputError, OverflowError, ValueError)  # a damaged image, or a date that Python cannot hold

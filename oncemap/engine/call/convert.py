@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from oncemap.cache.ingest import storable
+from oncemap.cache import storable
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import IN_PLACE, LENGTH, Failed, Output, flag
 from oncemap.table.arrays import Positions, as_arrow

@@ -7,14 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import TransformError, warn
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.store.store import Store
+from oncemap.cache import Manifest, Store
 from oncemap.engine.drift import Drift, drift_since
 from oncemap.engine.options import MapOptions, Reuse, Workers, unit_of
 from oncemap.engine.wrapper import is_async, recipe
 from oncemap.fingerprint import Key, columns_read, recipe_key
-from oncemap.table.arrays import Positions
-from oncemap.table.features import FILES, declared_schema
+from oncemap.table import FILES, Positions, declared_schema
 
 _ASYNC_CALLS = 16  # how many calls of an async function overlap, unless `workers` says
 

@@ -13,11 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import TransformError
-from oncemap.cache.ingest import combine
-from oncemap.cache.store.store import Ref, Store
+from oncemap.cache import Ref, Store, combine
 from oncemap.engine.call.job import Job
-from oncemap.table.arrays import Positions, as_arrow
-from oncemap.table.types import Mismatch, common_schema
+from oncemap.table import Mismatch, Positions, as_arrow, common_schema
 
 ABSENT, STORED, SAME, MIXED = range(4)
 LENGTH = "__oncemap__"  # always there, so that outputs without columns still have a length

@@ -7,18 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oncemap.cache.ingest import store_tables
-from oncemap.cache.manifest import Column, Manifest
-from oncemap.cache.rows import Rows, put_positions
+from oncemap.cache import Column, Manifest, Rows, put_positions, store_tables
 from oncemap.engine.call import outputs
 from oncemap.engine.call.convert import KEEP
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import ABSENT, MIXED, SAME, STORED, misfit, rows_in_words
 from oncemap.engine.map.index import Found
 from oncemap.engine.map.results import NewColumns, leftover_error
-from oncemap.table.arrays import Positions, expand, groups
-from oncemap.table.types import Mismatch, common_type, conform
-from oncemap.table.widening import Widening
+from oncemap.table import Mismatch, Positions, Widening, common_type, conform, expand, groups
 
 _Mask = np.ndarray[Any, np.dtype[np.bool_]]
 

@@ -10,9 +10,8 @@ from xxhash import xxh3_128, xxh3_128_digest
 from oncemap._digests import digest_of
 from oncemap.engine.call.job import Job
 from oncemap.engine.map.files import Digests
-from oncemap.table.arrays import Positions, as_arrow
+from oncemap.table import Positions, as_arrow, dictionary_digests, signature
 from oncemap.table.digests import column_digest, row_digests
-from oncemap.table.features import dictionary_digests, signature
 
 _THREADS = 2
 _BLOCK_ROWS = 2**14  # digests are made in blocks that stay in the processor's cache

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import TransformError
-from oncemap.cache.store.store import SHARD_BYTES
+from oncemap.cache import SHARD_BYTES
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored, as_error, store_outputs
@@ -20,9 +20,7 @@ from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.files import file_digests
 from oncemap.engine.map.index import Found
 from oncemap.engine.report import Report
-from oncemap.table.arrays import Positions
-from oncemap.table.types import Mismatch, common_schema
-from oncemap.table.widening import Widening
+from oncemap.table import Mismatch, Positions, Widening, common_schema
 
 _FLUSH_SECONDS = 3.0
 _FLUSH_BYTES = SHARD_BYTES * 5 // 8  # up to three times this is in memory: being filled, being joined, and joined

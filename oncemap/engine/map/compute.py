@@ -5,12 +5,12 @@ import time
 import numpy as np
 
 from oncemap._errors import TransformError
-from oncemap.engine.call.interrupts import Interrupts
+from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.map.collector import Collector
 from oncemap.engine.map.schedule import Scheduler
 from oncemap.engine.report import Report
 from oncemap.engine.workers.lanes import open_lanes
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions
 
 _FREE_SECONDS, _LOOKING_SHARE = 0.01, 0.01  # looking at the state after every call may cost this much
 _GAP_SECONDS = 0.25  # and looking before stored calls, this much

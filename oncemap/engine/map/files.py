@@ -14,9 +14,7 @@ from oncemap.engine.call.job import Job
 from oncemap.inputs.finding import place_of
 from oncemap.inputs.names import public, reason
 from oncemap.inputs.place import MISSING
-from oncemap.table.arrays import Positions
-from oncemap.table.formats import to_rows
-from oncemap.table.types import family
+from oncemap.table import Positions, family, to_rows
 
 Digests = np.ndarray[Any, np.dtype[np.uint64]]
 _NO_FILE = "missing"  # the function decides what that means, and is called again once the file is there

@@ -6,13 +6,10 @@ import time
 import numpy as np
 import pyarrow as pa
 
-from oncemap.cache import segments
-from oncemap.cache.manifest import schema_from_text, schema_to_text
-from oncemap.cache.store.store import SHARD_BYTES, Ref, Store
+from oncemap.cache import SHARD_BYTES, Ref, Store, schema_from_text, schema_to_text, segments
 from oncemap.engine.call.outputs import Shard, join
 from oncemap.engine.map.calls import Calls, stable_order
-from oncemap.table.arrays import Positions, as_arrow, expand, groups
-from oncemap.table.types import Mismatch
+from oncemap.table import Mismatch, Positions, as_arrow, expand, groups
 
 _COLUMNS = {"high": "<u8", "low": "<u8", "row": "<u4", "count": "<u4"}
 _SMALL = SHARD_BYTES // 8

@@ -6,10 +6,7 @@ import numpy as np
 
 from oncemap._errors import TransformError
 from oncemap._wording import counted
-from oncemap.cache import segments
-from oncemap.cache.history import History, Reason
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.rows import get_positions
+from oncemap.cache import History, Manifest, Reason, get_positions, segments
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import as_error
 from oncemap.engine.map import index, results, verify
@@ -22,7 +19,7 @@ from oncemap.engine.map.index import Found, compact
 from oncemap.engine.map.results import NewColumns, Result, merge
 from oncemap.engine.report import Failure, Report
 from oncemap.engine.step import Mode
-from oncemap.table.types import Mismatch
+from oncemap.table import Mismatch
 
 
 class Miss:

@@ -7,14 +7,11 @@ from xxhash import xxh3_128_hexdigest
 
 from oncemap._digests import digest_of
 from oncemap._errors import TransformError
-from oncemap.cache import entries, reshape
-from oncemap.cache.manifest import Column, Manifest
-from oncemap.cache.rows import get_positions
-from oncemap.cache.store.store import Record, Ref, Store
+from oncemap.cache import Column, Manifest, Record, Ref, Store, entries, get_positions, reshape
 from oncemap.engine.call.job import Job
 from oncemap.engine.map.files import Digests
 from oncemap.engine.report import Failure
-from oncemap.table.types import Mismatch
+from oncemap.table import Mismatch
 
 _FIELDS = ("frame", "returned", "partial", "in_place", "kept", "resized")  # as an entry spells them
 _KEY_DIGITS = 8

@@ -16,11 +16,11 @@ import numpy as np
 
 from oncemap._errors import TransformError
 from oncemap.engine.call.caller import Outcome
-from oncemap.engine.call.interrupts import Interrupts
 from oncemap.engine.call.outputs import rows_in_words
+from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.map.collector import KEY_SHARE, Collector
 from oncemap.engine.workers.lane import Lane
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions
 
 _POLL = 0.05
 _GRACE = 1.0  # how long a stopped run waits for the calls that its workers have finished

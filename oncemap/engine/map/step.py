@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from oncemap.cache.history import History, Reason
-from oncemap.cache.home import Home
-from oncemap.cache.manifest import Manifest
+from oncemap.cache import History, Home, Manifest, Reason
 from oncemap.engine.call.job import make_job
 from oncemap.engine.map import results
 from oncemap.engine.map.files import file_digests

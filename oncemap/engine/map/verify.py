@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import CacheError
-from oncemap.cache.manifest import Manifest
+from oncemap.cache import Manifest
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import rows_in_words
 from oncemap.engine.map.assemble import Assembly
 from oncemap.engine.map.index import Found
 from oncemap.engine.map.results import merge
 from oncemap.engine.step import stale_error
+from oncemap.table import Mismatch, common_type, conform
 from oncemap.table.digests import row_digests
-from oncemap.table.types import Mismatch, common_type, conform
 
 
 def compare(job: Job, original: Manifest, stored: Found, fresh: Found) -> None:

@@ -14,8 +14,7 @@ import pyarrow as pa
 
 from oncemap._errors import OncemapError
 from oncemap._wording import type_name
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.store.store import Ref, Store
+from oncemap.cache import Manifest, Ref, Store
 from oncemap.engine.packing.plain import SCALARS, Kind, Unstorable
 
 VERSION = 1  # part of the name of every entry: raise it when stored bytes would be read differently

@@ -15,9 +15,7 @@ import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError, OncemapError
-from oncemap.cache import segments
-from oncemap.cache.ingest import store_tables
-from oncemap.cache.manifest import Manifest
+from oncemap.cache import Manifest, segments, store_tables
 from oncemap.engine.drift import drift_since
 from oncemap.engine.map import results
 from oncemap.engine.map.step import Map

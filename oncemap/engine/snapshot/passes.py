@@ -7,9 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from oncemap._errors import CacheError, TransformError
-from oncemap.cache import entries
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.store.store import Record
+from oncemap.cache import Manifest, Record, entries
 from oncemap.engine.packing.packer import Unpacker
 from oncemap.engine.snapshot import replay
 from oncemap.engine.snapshot.replay import Settings

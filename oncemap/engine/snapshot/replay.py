@@ -10,17 +10,12 @@ import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError, InputError, TransformError, UnhashableError
-from oncemap.cache import entries
-from oncemap.cache.home import Home
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.rows import get_positions
-from oncemap.cache.store.store import SHARD_BYTES, Ref
+from oncemap.cache import SHARD_BYTES, Home, Manifest, Ref, entries, get_positions
 from oncemap.engine.conversion import Conversion
 from oncemap.engine.packing.packer import Unpacker
 from oncemap.engine.step import Step
 from oncemap.fingerprint import key
-from oncemap.table.arrays import Positions, as_arrow, groups
-from oncemap.table.columns import from_rows
+from oncemap.table import Positions, as_arrow, from_rows, groups
 
 # Arrow files have two codecs. TensorFlow's names stand for the nearest: the small one and the quick one.
 _CODECS = {"zstd": "zstd", "lz4": "lz4", "gzip": "zstd", "snappy": "lz4", "none": None}

@@ -9,10 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from oncemap._errors import InputError, TransformError
-from oncemap.cache import reshape
-from oncemap.cache.ingest import ShardWriter
-from oncemap.cache.manifest import Manifest
-from oncemap.cache.store.store import Store
+from oncemap.cache import Manifest, ShardWriter, Store, reshape
 from oncemap.engine import arguments
 from oncemap.engine.options import MapOptions
 from oncemap.engine.packing.packer import Packer

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oncemap.engine.call.interrupts import Interrupts
+from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.workers.shipping import Package, unpack
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from oncemap._errors import CacheError
 from oncemap.engine.call.caller import Outcome
-from oncemap.engine.call.interrupts import Interrupts
 from oncemap.engine.call.job import Job
+from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.workers import shipping, worker
 from oncemap.engine.workers.lane import DistantLane, Lane, submit_to
 from oncemap.engine.workers.shipping import Package
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions
 
 _KEPT_JOBS = 2
 _jobs: dict[str, Job] = {}  # in a worker: the latest jobs, by token

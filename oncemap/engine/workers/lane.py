@@ -6,9 +6,9 @@ from concurrent.futures import Executor, Future
 from typing import Any
 
 from oncemap._errors import TransformError
-from oncemap.cache.store.store import SHARD_BYTES
+from oncemap.cache import SHARD_BYTES
 from oncemap.engine.call.caller import Outcome
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions
 
 
 def submit_to(executor: Executor, name: str, function: Callable[..., Any], *args: Any) -> Future[Any]:

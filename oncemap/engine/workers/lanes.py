@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from oncemap.engine.call.interrupts import Interrupts
 from oncemap.engine.call.job import Job
+from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.options import Workers
 from oncemap.engine.workers.lane import Lane
 from oncemap.engine.workers.local import InlineLane, ThreadLane

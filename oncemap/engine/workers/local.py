@@ -10,13 +10,13 @@ from functools import partial
 from typing import Any
 
 from oncemap.engine.call.caller import Caller, Outcome
-from oncemap.engine.call.interrupts import Interrupts
 from oncemap.engine.call.job import Job
+from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.options import Workers
 from oncemap.engine.workers.lane import Lane, submit_to
 from oncemap.engine.workers.worker import plain_function, start_failure
 from oncemap.engine.wrapper import is_async
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions
 
 
 class InlineLane(Lane):

@@ -21,7 +21,7 @@ from oncemap.engine.call.job import Job
 from oncemap.engine.options import Workers
 from oncemap.engine.workers import boot, shipping
 from oncemap.engine.workers.lane import DistantLane, Lane
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA", "RAYON")
 _THREAD_COUNTS = (

@@ -14,13 +14,13 @@ import numpy as np
 
 from oncemap._errors import OncemapError, TransformError
 from oncemap.engine.call.caller import Caller, Outcome
-from oncemap.engine.call.interrupts import Interrupts
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, store_outputs
+from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.wrapper import is_async, recipe
 from oncemap.fingerprint import recipe_key
 from oncemap.inputs import stamps
-from oncemap.table.arrays import Positions
+from oncemap.table import Positions
 
 
 def plain_function(job: Job) -> Callable[..., Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Parts:
@@ -14,22 +14,16 @@ class Parts:
         self.members, self.hidden, self.typed = members, hidden or {}, typed
 
 
-class Content:
+class Content(NamedTuple):
     """Bulk data, which is read only if its digest is needed and is not kept."""
 
-    __slots__ = ("read",)
-
-    def __init__(self, read: Callable[[], Any]) -> None:
-        self.read = read
+    read: Callable[[], Any]
 
 
-class FileContent:
+class FileContent(NamedTuple):
     """The bytes of a local file."""
 
-    __slots__ = ("path",)
-
-    def __init__(self, path: str) -> None:
-        self.path = path
+    path: str
 
 
 class Live(Exception):
