@@ -15,7 +15,7 @@ from oncemap.engine.step import POLL_SECONDS, Busy
 from oncemap.engine.watched import WatchedStep, require_same
 from oncemap.engine.wrapper import R, name_of
 from oncemap.fingerprint import Recipe
-from oncemap.inputs import spies
+from oncemap.inputs import listeners, spies
 
 _running: ContextVar[frozenset[str]] = ContextVar("oncemap_running", default=frozenset())
 
@@ -80,10 +80,10 @@ class MemoizedCall(WatchedStep):
         finally:
             self.seconds = time.monotonic() - started
             _running.reset(token)
-            with spies.reporting_to(()):
+            with listeners.reporting_to(()):
                 for watch in self.watches:
                     watch.add_given(given, folders)
-        with spies.reporting_to(()):
+        with listeners.reporting_to(()):
             self.watch.add_returned(arguments.paths_in(self.value, set()))
 
     def compare(self) -> None:

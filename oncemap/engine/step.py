@@ -90,7 +90,7 @@ class Step(ABC):
             hit = self.mode.reuses and self.recall()
         self.stamps.save()
         if not hit:
-            self.claim = claim_on(self.store, self.work_name())
+            self.claim = claim_on(self.store, self.prepare())
             try:
                 self.take_claim()
                 # Another process may have finished the work in the meantime.
@@ -141,8 +141,8 @@ class Step(ABC):
     def recall(self) -> bool:
         """Take the stored result, if there is one and its inputs are unchanged. If not, ``reason`` may say why."""
 
-    def work_name(self) -> str:
-        """The digest that steps share if one does the work of the other."""
+    def prepare(self) -> str:
+        """Get ready for a miss, and name the work. Steps with one name do each other's."""
         return self.entry
 
     def take_claim(self) -> None:

@@ -20,7 +20,7 @@ from oncemap.engine.packing.packer import VERSION, as_buffer, as_table
 from oncemap.engine.packing.plain import Unstorable
 from oncemap.engine.step import Step, stale_error
 from oncemap.fingerprint import Key, Recipe, key, recipe_key
-from oncemap.inputs import spies, stamps
+from oncemap.inputs import listeners, stamps
 from oncemap.inputs.input import Input, first_change
 from oncemap.inputs.watch import Watch
 
@@ -35,7 +35,7 @@ class WatchedStep(Step):
 
     def __init__(self, home: Home, name: str) -> None:
         super().__init__(home, name)
-        self._outer = spies.enclosing()
+        self._outer = listeners.enclosing()
 
     @abstractmethod
     def recipe(self) -> Recipe: ...
@@ -59,13 +59,13 @@ class WatchedStep(Step):
         for name, record in self._candidates():
             try:
                 inputs = self._stored_inputs(record)
-                with spies.reporting_to(()):
+                with listeners.reporting_to(()):
                     change = first_change(inputs)
                 if change is None:
                     self.load(record)
                     self.seconds = record["seconds"]
                     self.store.entries.touch(name)
-                    spies.pass_on(inputs)
+                    listeners.pass_on(inputs)
                     return True
             except (CacheError, Unstorable):
                 change = "its stored result was removed or damaged"
@@ -87,11 +87,11 @@ class WatchedStep(Step):
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Take the block for this step's work. The watch must be open."""
-        with spies.running(self.watch, self._outer), stamps.kept_by(self.stamps):
+        with listeners.running(self.watch, self._outer), stamps.kept_by(self.stamps):
             yield
 
     def check_drift(self) -> bool:
-        with spies.reporting_to(()):
+        with listeners.reporting_to(()):
             self._inputs = self.watch.finish()
             try:
                 drift = drift_since(self.key, self.recipe())

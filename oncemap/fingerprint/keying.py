@@ -8,7 +8,7 @@ from oncemap.fingerprint.graph import Node, seal
 from oncemap.fingerprint.recipe import Names, Paths, Recipe
 from oncemap.fingerprint.tree import Key, key_of
 from oncemap.fingerprint.walk import Walk
-from oncemap.inputs import spies
+from oncemap.inputs import listeners
 from oncemap.inputs.input import Input
 
 
@@ -23,7 +23,7 @@ def recipe_key(recipe: Recipe, *, warn: bool = True, assumed: Iterable[Input] = 
     seal(walk.run(functions.recipe, recipe, "root"))
     if warn:
         _warn_of_unmatched(walk)
-    spies.pass_on(seen for seen in walk.inputs.values() if seen.aspect != "kind")
+    listeners.pass_on(seen for seen in walk.inputs.values() if seen.aspect != "kind")
     return key_of(walk.root, walk.root.label, list(walk.inputs.values()))
 
 

@@ -5,5 +5,5 @@ place      a file or folder: ``local`` or ``remote``; ``databases`` have a log a
 finding    the place for a name, and the data files there
 stamps     digests that are known without reading, in this process and the next
 input      what a step can learn of a place, then and now
-watch      the inputs of a running step; ``spies`` see its uses of files, and ``origins`` says which are its own
+watch      the inputs of a running step; ``spies`` see uses of files, and ``listeners`` and ``origins`` say whose
 """

@@ -4,7 +4,6 @@ import errno
 import glob
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, BinaryIO
 
 from fsspec import AbstractFileSystem
@@ -21,16 +20,13 @@ class Remote(Place):
     def __init__(self, url: str, storage_options: Mapping[str, Any] | None = None) -> None:
         self.path, self.storage_options = url, storage_options
         self._listed: dict[str, Any] | None = None  # what the server last said of it, until a stamp is taken
-
-    @cached_property
-    def _connection(self) -> tuple[Any, str]:
-        system, key = url_to_fs(self.path, **(self.storage_options or {}))
-        return system, key
+        self._connection: Any = None  # the file system, and the path in it
 
     @contextmanager
     def request(self) -> Iterator[tuple[Any, str]]:
         """The file system and the path in it. Each backend has errors of its own, which may quote a secret."""
         try:
+            self._connection = self._connection or url_to_fs(self.path, **(self.storage_options or {}))
             self._connection[0].invalidate_cache()
             yield self._connection
         except Exception as error:

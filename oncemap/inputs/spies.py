@@ -10,95 +10,48 @@ import os
 import re
 import sys
 import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from oncemap.inputs.input import Aspect, Input
+from oncemap.inputs import listeners
+from oncemap.inputs.input import Aspect
+from oncemap.inputs.listeners import Watches, enclosing, of_a_read, open_watches, reporting_to, started_threads
 from oncemap.inputs.names import is_url, public
 from oncemap.inputs.origins import Origin, can_be_input, origin
 from oncemap.inputs.watch import Watch
 
-_Watches = tuple[Watch, ...]
-_USERS_OF_OS = (
-    "genericpath",
-    os.path.__name__,
-    "pathlib",
-    "pathlib._local",
-    "fsspec.implementations.local",
-    "oncemap.inputs.local",
-)
+_PATH_MODULES = ("genericpath", os.path.__name__, "pathlib", "pathlib._local")
+_USERS_OF_OS = (*_PATH_MODULES, "fsspec.implementations.local", "oncemap.inputs.local")
 _TESTS = ("exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "glob", "iglob", "rglob")
 _MEASURES = ("stat", "lstat", "getsize", "getmtime", "getctime")
 _WRITER = re.compile(r"(^|\.)(write|sink)_|Writer\.")
 
-_context: ContextVar[_Watches | None] = ContextVar("oncemap_watches", default=None)
-_open: list[Watch] = []
-_running: dict[Watch, int] = {}  # with the thread of each
-_started: weakref.WeakKeyDictionary[object, _Watches] = weakref.WeakKeyDictionary()  # threads that steps started
 _replaced: list[tuple[Any, str, Any, Any]] = []
 _lock = threading.RLock()
-
-
-def enclosing() -> _Watches:
-    """The watches of the steps that this code runs on behalf of."""
-    found = _context.get()
-    if found is None and _open:
-        found = _started.get(threading.current_thread())
-    return tuple(watch for watch in found or () if watch in _open)
-
-
-@contextmanager
-def reporting_to(watches: _Watches) -> Iterator[None]:
-    token = _context.set(watches)
-    try:
-        yield
-    finally:
-        _context.reset(token)
 
 
 @contextmanager
 def opened(watch: Watch) -> Iterator[None]:
     with _lock:
-        if not _open:
+        if not open_watches:
             _install()
-        _open.append(watch)
+        open_watches.append(watch)
     try:
         yield
     finally:
         with _lock:
             with suppress(ValueError):  # a forked child starts with none
-                _open.remove(watch)
-            if not _open:
+                open_watches.remove(watch)
+            if not open_watches:
                 _uninstall()
 
 
-@contextmanager
-def running(watch: Watch, outer: _Watches) -> Iterator[None]:
-    """Take the block for the work of an open watch's step."""
-    token = _context.set((*outer, watch))
-    _running[watch] = threading.get_ident()
-    try:
-        yield
-    finally:
-        _running.pop(watch, None)
-        _context.reset(token)
-
-
-def _listeners(reading: bool) -> _Watches:
-    """A thread that no step is known to own may be serving any of them. What it reads counts for them all."""
-    if _context.get() is not None or not reading:
-        return enclosing()
-    here = threading.get_ident()
-    return tuple({*enclosing(), *(watch for watch, thread in list(_running.items()) if thread != here)})
-
-
 def _report(path: object, reading: bool, tell: Callable[[Watch, str, Origin], None]) -> None:
-    if not isinstance(path, str | bytes | os.PathLike) or not (watches := _listeners(reading)):
+    watches = of_a_read() if reading else enclosing()
+    if not watches or not isinstance(path, str | bytes | os.PathLike):
         return
     if not can_be_input(name := os.fsdecode(path)) or (user := origin()) is None:
         return
@@ -108,19 +61,6 @@ def _report(path: object, reading: bool, tell: Callable[[Watch, str, Origin], No
                 tell(watch, name, user)
             except Exception as error:  # the step's own operation must go ahead
                 watch.problem = f"its use of {public(name)} could not be followed ({type(error).__name__})"
-
-
-def pass_on(inputs: Iterable[Input]) -> None:
-    """Count what was learnt for the enclosing steps' sake as theirs: the inputs of an inner step, or of a key."""
-    if watches := _listeners(reading=True):
-        known = [seen for seen in inputs if can_be_input(seen.path)]
-        with reporting_to(()):
-            for watch in watches:
-                watch.add_known(known)
-
-
-def read_url(url: str, has_options: bool) -> None:
-    _report(url, True, lambda watch, name, origin: watch.saw_url(name, has_options))
 
 
 def _read(path: object, aspect: Aspect) -> None:
@@ -169,7 +109,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if _open and event in _EVENTS:
+    if open_watches and event in _EVENTS:
         _EVENTS[event](*args)
 
 
@@ -206,7 +146,7 @@ def _fspath(path: Any) -> Any:
 
 
 def _start(original: Callable[..., None], thread: threading.Thread) -> None:
-    _started[thread] = enclosing()
+    started_threads[thread] = enclosing()
     original(thread)
 
 
@@ -217,7 +157,7 @@ def _submit(original: Callable[..., Any], pool: Any, function: Any, /, *args: An
     return original(pool, function, *args, **kwargs)
 
 
-def _on_behalf(watches: _Watches, task: Callable[[], Any]) -> Any:
+def _on_behalf(watches: Watches, task: Callable[[], Any]) -> Any:
     with reporting_to(watches):
         return task()
 
@@ -264,6 +204,6 @@ def _uninstall() -> None:
 def _forget() -> None:
     global _lock
     _lock = threading.RLock()
-    _open.clear()
-    _running.clear()
+    open_watches.clear()
+    listeners.threads_at_work.clear()
     _uninstall()

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+NumpyArray = np.ndarray[Any, np.dtype[Any]]  # `numpy.typing` would slow a hit
 Positions = np.ndarray[Any, np.dtype[np.signedinteger[Any]]]
 
 
@@ -37,7 +37,7 @@ def groups(labels: Positions) -> list[Positions]:
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
 
 
-def copied(array: NDArray[Any]) -> NDArray[Any]:
+def copied(array: NumpyArray) -> NumpyArray:
     """A writable copy. A large one is in Arrow's memory, which reuses pages where NumPy's would fault in new ones."""
     if array.nbytes < 2**16 or type(array) is not np.ndarray or array.dtype.kind not in "biuf":
         return array.copy()

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from oncemap._extras import require
-from oncemap.table.arrays import copied
+from oncemap.table.arrays import NumpyArray, copied
 from oncemap.table.media import decoder
 from oncemap.table.types import family
 
@@ -55,7 +54,7 @@ def to_pandas(table: pa.Table) -> Any:
     return frame
 
 
-def _decoded(field: pa.Field, column: pa.ChunkedArray) -> NDArray[Any]:
+def _decoded(field: pa.Field, column: pa.ChunkedArray) -> NumpyArray:
     decode = decoder(field)
     if not decode:
         return to_numpy(column)
@@ -65,7 +64,7 @@ def _decoded(field: pa.Field, column: pa.ChunkedArray) -> NDArray[Any]:
     return _stacked(cells)
 
 
-def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+def to_numpy(array: pa.Array | pa.ChunkedArray) -> NumpyArray:
     """A writable array whose first axis is the row. Lists of one shape are further axes, and others are objects.
 
     ``result[i]`` is the same whatever the other rows hold: a null among integers makes objects of them, not floats.
@@ -95,7 +94,7 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     return _objects(array.to_pylist())
 
 
-def _from_lists(array: pa.Array) -> NDArray[Any]:
+def _from_lists(array: pa.Array) -> NumpyArray:
     from oncemap.table.digests import list_parts
 
     flat, lengths = list_parts(array)
@@ -110,10 +109,10 @@ def _from_lists(array: pa.Array) -> NDArray[Any]:
     return _objects(cells)
 
 
-def _stacked(cells: list[Any]) -> NDArray[Any]:
+def _stacked(cells: list[Any]) -> NumpyArray:
     shapes = {(cell.shape, cell.dtype) if isinstance(cell, np.ndarray) else None for cell in cells}
     return np.stack(cells) if len(shapes) == 1 and None not in shapes else _objects(cells)
 
 
-def _objects(cells: list[Any]) -> NDArray[Any]:
+def _objects(cells: list[Any]) -> NumpyArray:
     return np.fromiter(cells, object, len(cells))

@@ -18,9 +18,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from oncemap.table.arrays import as_arrow, copied
+from oncemap.table.arrays import NumpyArray, as_arrow, copied
 from oncemap.table.types import Mismatch, common_type, conform, depth, family, first_misfit, lists, structs
 
 _Converter = Callable[[Sequence[Any]], pa.Array]
@@ -215,7 +214,7 @@ def _tensors(values: Sequence[Any]) -> pa.Array:
     return _in_groups(arrays, lambda array: (array.dtype, array.ndim, array.__class__), _like_arrays)
 
 
-def _like_arrays(arrays: Sequence[NDArray[Any]]) -> pa.Array:
+def _like_arrays(arrays: Sequence[NumpyArray]) -> pa.Array:
     shapes = {array.shape for array in arrays}
     library: Any = np.ma if isinstance(arrays[0], np.ma.MaskedArray) else np
     if len(shapes) == 1:
@@ -227,7 +226,7 @@ def _like_arrays(arrays: Sequence[NDArray[Any]]) -> pa.Array:
     return lists(values, list(map(len, arrays)))
 
 
-def _from_numpy(array: NDArray[Any]) -> pa.Array:
+def _from_numpy(array: NumpyArray) -> pa.Array:
     if array.ndim > 1:
         rows, size, *rest = array.shape
         values = _from_numpy(array.reshape(rows * size, *rest))

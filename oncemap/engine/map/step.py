@@ -1,8 +1,7 @@
 """One map or filter. All that only a miss needs is imported then, since a hit should start quickly."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +14,6 @@ from oncemap.engine.options import MapOptions, updated
 from oncemap.engine.report import Report, Run
 from oncemap.engine.step import Step
 from oncemap.engine.wrapper import configuration, name_of
-
-if TYPE_CHECKING:
-    from oncemap.engine.map.miss import Miss
 
 
 class Forecast(NamedTuple):
@@ -67,6 +63,7 @@ class Map(Step):
         about = self.name, str(self.key), self.original.length
         if self.mode.reuses and self.recall():
             return Forecast(*about, 0, 0, None)
+        self.prepare()
         reason = self._miss.plan(History(self.store, self.name, self.job.key))
         todo = self._miss.found.missing()
         return Forecast(*about, self.job.count_rows(todo), self.job.count_invocations(todo), reason and reason.text)
@@ -83,13 +80,10 @@ class Map(Step):
             self._stored = results.recall(self.job, self.original, self.entry)
         return self._stored is not None
 
-    @cached_property
-    def _miss(self) -> "Miss":
+    def prepare(self) -> str:
         from oncemap.engine.map.miss import Miss
 
-        return Miss(self.job, self.original, self.files, self.mode, self.report)
-
-    def work_name(self) -> str:
+        self._miss = Miss(self.job, self.original, self.files, self.mode, self.report)
         return self._miss.calls.joint_scope
 
     def plan(self, history: History) -> Reason | None:

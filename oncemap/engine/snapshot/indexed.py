@@ -27,7 +27,7 @@ from oncemap.engine.snapshot.sources import ITEM, ItemSource, Packed, Recording,
 from oncemap.engine.watched import WatchedStep
 from oncemap.engine.wrapper import Wrapper
 from oncemap.fingerprint import Recipe
-from oncemap.inputs import spies
+from oncemap.inputs import listeners, spies
 from oncemap.inputs.input import UNKNOWN, Input, look
 from oncemap.inputs.watch import Watch
 
@@ -49,9 +49,9 @@ class Fetch(Wrapper[Any, Any, tuple[str, str]]):
     def __call__(self, index: int, salt: str) -> dict[str, Any]:
         name, folder = self._settings
         watch = Watch(folder)
-        with spies.opened(watch), spies.running(watch, spies.enclosing()):
+        with spies.opened(watch), listeners.running(watch, listeners.enclosing()):
             item = pack(Packer(exact=False), name, index, self._function(index))
-        with spies.reporting_to(()):
+        with listeners.reporting_to(()):
             inputs = watch.finish()
         return {"item": item, "inputs": json.dumps([*inputs, _UNFOLLOWED] if watch.problem else inputs)}
 
@@ -116,7 +116,7 @@ class _Ranges:
                 text for table in manifest.only(["inputs"]).tables() for text in table["inputs"].unique().to_pylist()
             }
             inputs = [Input(*seen[:3]) for text in sorted(listed) for seen in json.loads(text)]
-            with spies.reporting_to(()):
+            with listeners.reporting_to(()):
                 changed = sorted({now[:3] for seen in inputs if seen.change(now := look(seen.aspect, seen.path))})
             if not changed or not run.rows_reused:
                 self._resize(time.monotonic() - started, run)
