@@ -22,28 +22,9 @@ if _TYPE_CHECKING:
     from oncemap.fingerprint import Key, register_reducer
 
 __version__ = "0.1.0"
-__all__ = [
-    "Cache",
-    "CacheError",
-    "Dataset",
-    "InputError",
-    "Key",
-    "OncemapError",
-    "Run",
-    "Snapshot",
-    "TransformError",
-    "UnhashableError",
-    "Workers",
-    "dataset",
-    "key",
-    "load",
-    "map",
-    "memoize",
-    "read",
-    "register_reducer",
-    "snapshot",
-    "transform",
-]
+__all__ = ["Cache", "Dataset", "Key", "Run", "Snapshot", "Workers"]
+__all__ += ["dataset", "key", "load", "map", "memoize", "read", "register_reducer", "snapshot", "transform"]
+__all__ += ["CacheError", "InputError", "OncemapError", "TransformError", "UnhashableError"]
 
 # Names load on first use, so that `import oncemap` costs nothing.
 _HOMES = {

@@ -248,11 +248,9 @@ class Dataset:
         from oncemap.adapters.tf.dataset import Epochs, Outputs, to_tf
 
         collate = partial(collate_fn, **collate_fn_args) if collate_fn and collate_fn_args else collate_fn
-        outputs = Outputs(
-            as_names("columns", columns or ()), as_names("label_cols", label_cols or ()), output_signature
-        )
+        inputs, labels = as_names("columns", columns or ()), as_names("label_cols", label_cols or ())
         epochs = Epochs(batch_size, shuffle, seed, drop_remainder, num_workers, prefetch)
-        return to_tf(self._manifest, collate, exact_dtypes, outputs, epochs)
+        return to_tf(self._manifest, collate, exact_dtypes, Outputs(inputs, labels, output_signature), epochs)
 
     def to_mindspore(
         self,

@@ -74,9 +74,8 @@ class ShardWriter:
             with _counting_from(self._rows_stored):
                 self._widening.check(table.schema, table.column)
             self._rows_stored += len(table)
-        table = (
-            combine(self._pending, schema) if schema.names else pa.table({"": pa.nulls(self._rows_stored - first_row)})
-        )
+        rows = self._rows_stored - first_row
+        table = combine(self._pending, schema) if schema.names else pa.table({"": pa.nulls(rows)})
         self._shards.append((ref := self._store.put(table), schema))
         self._store.hold(self, [ref])
         self._pending, self._pending_bytes = [], 0

@@ -68,8 +68,5 @@ def concat(first: Manifest, second: Manifest) -> Manifest:
 
 def _aligned(manifest: Manifest, field: pa.Field) -> Column:
     column = manifest.columns.get(field.name)
-    return (
-        column
-        if column and column.stored == field.name and column.field.type == field.type
-        else rewrite(manifest, field)
-    )
+    fits = column and column.stored == field.name and column.field.type == field.type
+    return column if column and fits else rewrite(manifest, field)

@@ -100,9 +100,8 @@ class Rows:
     def concat(self, store: Store, other: "Rows") -> "Rows":
         if not self.positions and not other.positions:
             return Rows(self.pieces + other.pieces)
-        (objects, rows), (more_objects, more_rows) = (
-            side.locate(store, np.arange(len(side))) for side in (self, other)
-        )
+        objects, rows = self.locate(store, np.arange(len(self)))
+        more_objects, more_rows = other.locate(store, np.arange(len(other)))
         objects = np.concatenate([objects, more_objects + len(self.refs)])
         return Rows.of(store, self.refs + other.refs, objects, np.concatenate([rows, more_rows]))
 

@@ -69,10 +69,10 @@ class Output:
             text = json.dumps(value, indent=2, allow_nan=False) + "\n"
         else:
             bold = Heading if _has_colour(self._stream) else ()
-            text = "".join(
-                (click.style(escaped(line), bold=True) if isinstance(line, bold) else escaped(line)) + "\n"
-                for line in lines
+            styled = (
+                click.style(escaped(line), bold=True) if isinstance(line, bold) else escaped(line) for line in lines
             )
+            text = "".join(f"{line}\n" for line in styled)
         encoding = self._stream.encoding or "utf-8"
         try:
             click.echo(text.encode(encoding, "backslashreplace").decode(encoding), self._stream, nl=False)

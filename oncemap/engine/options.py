@@ -161,11 +161,8 @@ def updated(options: MapOptions, given: Mapping[str, Any]) -> MapOptions:
         changes[name] = default if value is None and default in (None, ()) else check(name, value)
     options = cast(MapOptions, options | changes)
     workers = options["workers"]
-    if (
-        options["reuse"] == "dataset"
-        and isinstance(workers, Workers)
-        and (workers.init or workers.env or workers.timeout)
-    ):
+    sets_up_workers = isinstance(workers, Workers) and (workers.init or workers.env or workers.timeout)
+    if options["reuse"] == "dataset" and sets_up_workers:
         raise InputError('reuse="dataset" runs in this process, so init, env and timeout cannot apply. Drop them.')
     return options
 

@@ -109,11 +109,8 @@ def _plain(instruction: dis.Instruction, code: CodeType) -> Iterator[Op]:
         yield Op("RETURN_VALUE", None, -1, offset)
     elif name == "LOAD_COMMON_CONSTANT":
         constant = dis._common_constants[instruction.arg]  # type: ignore[attr-defined]
-        yield (
-            Op("LOAD_BUILTIN", constant.__name__, 1, offset)
-            if callable(constant)
-            else Op("LOAD_CONST", constant, 1, offset)
-        )
+        kind, value = ("LOAD_BUILTIN", constant.__name__) if callable(constant) else ("LOAD_CONST", constant)
+        yield Op(kind, value, 1, offset)
     elif name == "CALL":  # Python 3.11 shares this effect with PRECALL
         yield Op(name, arg, -1 - arg, offset)
     elif name == "KW_NAMES":

@@ -81,10 +81,10 @@ def _class(walk: Walk, node: Node, cls: type) -> None:
 def _member(walk: Walk, node: Node, member: Any) -> None:
     kind = type(member)
     if kind is FunctionType:
-        made = member.__name__.startswith("_") and (
-            function_package(member) or member.__code__.co_filename == "<string>"
+        is_foreign = function_package(member) or member.__code__.co_filename == "<string>"
+        node.text = (
+            GENERATED if is_foreign and member.__name__.startswith("_") and member.__name__ != "__call__" else ""
         )
-        node.text = GENERATED if made and member.__name__ != "__call__" else ""
         functions.link_call(walk, node, "", member, "keywords")
         values.link_members(walk, node, {name: value for name, value in vars(member).items() if name != "__wrapped__"})
     elif kind in (staticmethod, classmethod, functools.cached_property):

@@ -35,9 +35,8 @@ def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style, outer: _Given |
         walk.entries |= entries
         node.scope = node.scope._replace(entries=node.scope.entries.union(entries))
     node.scope = node.scope.through(title(recipe.function))
-    given = {
-        name: (option, value) for option in _ARGUMENTS for name, value in (recipe.options.get(option) or {}).items()
-    }
+    arguments = {option: recipe.options.get(option) or {} for option in _ARGUMENTS}
+    given = {name: (option, value) for option, named in arguments.items() for name, value in named.items()}
     link_call(walk, node, "", recipe.function, style, given | (outer or {}))
     for option in sorted(recipe.options.keys() - _ARGUMENTS):
         node.facts.append(option)

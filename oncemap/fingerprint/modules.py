@@ -46,9 +46,8 @@ def namespace(walk: Walk, node: Node, names: dict[str, Any], module: ModuleType 
     notebook = "get_ipython" in names
     members = {}
     for name in sorted(names):
-        special = (
-            name.startswith("__") and name.endswith("__") and name not in ("__getattr__", "__all__", "__version__")
-        )
+        is_dunder = name.startswith("__") and name.endswith("__")
+        special = is_dunder and name not in ("__getattr__", "__all__", "__version__")
         history = notebook and (name in _NOTEBOOK or (name[0] == "_" and not name.strip("_i0123456789")))
         if not special and not history and name.isidentifier():
             members[name] = names[name]

@@ -184,9 +184,8 @@ def _sights(path: Any, symbol: Symbol, bindings: Bindings, seen: set[Any], depth
         if not is_path(path) or method in _NAMING:
             yield "name", name
             for call in member.calls() if method == "format" else ():
-                yield from (
-                    _sights(made, call, bindings, seen, depth) if type(made := bindings.value(call)) is str else ()
-                )
+                if type(made := bindings.value(call)) is str:
+                    yield from _sights(made, call, bindings, seen, depth)
         elif method == "parent":
             yield from _sights(path.parent, member, bindings, seen, depth)
         elif method in (*PATH_METHODS, "parents") and not member.attrs and member.hows() <= {"call"}:

@@ -116,11 +116,8 @@ class Key:
             if text != new_text and (text.split()[:1] != new_text.split()[:1] or text.startswith(_VALUES)):
                 yield _change("changed", path, (text.removeprefix(_VALUES), new_text.removeprefix(_VALUES)))
                 continue
-            differing = [
-                label
-                for label in after
-                if label in before and self._rows[before[label]][0] != other._rows[after[label]][0]
-            ]
+            shared = [label for label in after if label in before]
+            differing = [label for label in shared if self._rows[before[label]][0] != other._rows[after[label]][0]]
             for label in differing:
                 if (before[label], after[label]) not in seen:
                     seen.add((before[label], after[label]))

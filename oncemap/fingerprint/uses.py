@@ -157,9 +157,8 @@ class _Run:
             taken = max(len(self.stack), -op.effect)
         for symbol in self._pop(taken):
             if symbol is not _NULL:
-                symbol.uses.append(
-                    ("compare" if op.name.startswith(("COMPARE", "POP_JUMP", "TO_")) else "escape", symbol)
-                )
+                is_tested = op.name.startswith(("COMPARE", "POP_JUMP", "TO_"))
+                symbol.uses.append(("compare" if is_tested else "escape", symbol))
         self.stack += [Symbol("unknown") for _ in range(taken + op.effect)]
         return op.arg
 

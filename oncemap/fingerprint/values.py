@@ -154,9 +154,8 @@ def _dict(walk: Walk, node: Node, mapping: dict[Any, Any]) -> None:
     node.say("dict", text=f"dict of {len(mapping)}")
     mapping = mapping.copy()
     if node.scope.begun:
-        mapping = {
-            key: item for key, item in mapping.items() if type(key) is not str or walk.enter(node, "[entry]", key)
-        }
+        ignored = {key for key in mapping if type(key) is str and not walk.enter(node, "[entry]", key)}
+        mapping = {key: item for key, item in mapping.items() if key not in ignored}
     _elements(walk, node, list(mapping), "[key {}]")
     _elements(walk, node, list(mapping.values()), "[value {}]", mapping if node.scope.begun else ())
     link_if_opened(walk, node, mapping.values())

@@ -96,11 +96,8 @@ class Watch:
             if not any(os.path.join(path, "").startswith(inside) for path in (*used, self._cwd, self.cache_folder)):
                 self._seen["tree", folder] = look("tree", folder)
             for each in seen:  # a library tests for a file before its native code reads it
-                if (
-                    each.aspect == "kind"
-                    and each.state == "file"
-                    and written.isdisjoint(_lineage(self._full(each.path)))
-                ):
+                is_unwritten = written.isdisjoint(_lineage(self._full(each.path)))
+                if (each.aspect, each.state) == ("kind", "file") and is_unwritten:
                     self.saw("content", each.path)
 
     def add_returned(self, paths: Iterable[str]) -> None:

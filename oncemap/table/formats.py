@@ -58,9 +58,8 @@ def _decoded(field: pa.Field, column: pa.ChunkedArray) -> NumpyArray:
     decode = decoder(field)
     if not decode:
         return to_numpy(column)
-    cells = [
-        np.array(cell) if hasattr(cell, "__array_interface__") else cell for cell in map(decode, column.to_pylist())
-    ]
+    decoded = map(decode, column.to_pylist())
+    cells = [np.array(cell) if hasattr(cell, "__array_interface__") else cell for cell in decoded]
     return _stacked(cells)
 
 

@@ -74,9 +74,8 @@ def delimited_rows(batch: pa.RecordBatch, delimiter: str, escape_formulas: bool)
 
 def delimited_header(names: list[str], delimiter: str, escape_formulas: bool) -> str:
     cells = _cells(pa.array(names, _TEXT), delimiter, escape_formulas, alone=True).to_pylist()
-    return delimiter.join(
-        f'"{cell}"' if needs_quotes(cell, len(cells)) and not cell.startswith('"') else cell for cell in cells
-    )
+    quoted = (f'"{cell}"' if needs_quotes(cell, len(cells)) and not cell.startswith('"') else cell for cell in cells)
+    return delimiter.join(quoted)
 
 
 def _cells(array: pa.Array, delimiter: str, escape_formulas: bool, alone: bool) -> pa.Array:

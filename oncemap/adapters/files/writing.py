@@ -93,9 +93,8 @@ def _arrow(
 ) -> None:
     if compression not in ("none", "lz4", "zstd"):
         raise InputError(f"compression={compression!r}: expected one of 'none', 'lz4', 'zstd'.")
-    options = pa.ipc.IpcWriteOptions(
-        compression=None if compression == "none" else compression, unify_dictionaries=True
-    )
+    codec = None if compression == "none" else compression
+    options = pa.ipc.IpcWriteOptions(compression=codec, unify_dictionaries=True)
     with (pa.ipc.new_stream if as_stream else pa.ipc.new_file)(sink, schema, options=options) as writer:
         if not as_stream and "dictionary<" in str(pa.struct(schema)):
             _with_one_dictionary(writer, tables, schema)

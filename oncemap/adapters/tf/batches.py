@@ -51,7 +51,6 @@ class Batcher(NamedTuple):
         for name, cells in columns.items():
             if self.wanted is None or name in self.wanted:
                 array = arrays.dense(cells, f"to_tf: column {name!r}", remedy)
-                element[name] = (
-                    array.astype(object) if array.dtype.kind in "OSU" else arrays.for_models(array, self.reader.exact)
-                )
+                is_text = array.dtype.kind in "OSU"
+                element[name] = array.astype(object) if is_text else arrays.for_models(array, self.reader.exact)
         return element

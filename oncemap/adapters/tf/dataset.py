@@ -94,9 +94,8 @@ def _signature(batcher: Batcher, drop_remainder: bool) -> dict[str, Any]:
         found = [element[name] for element in elements if name in element]
         if len({array.ndim for array in found}) > 1:
             raise TransformError(f"to_tf: {name!r} does not always have the same number of axes. Reshape it.")
-        shape = [
-            sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(one.shape for one in found), strict=True)
-        ]
+        axes = zip(*(one.shape for one in found), strict=True)
+        shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in axes]
         if size and shape and all(len(one) == len(trial) for one, trial in zip(found, trials, strict=False)):
             shape[0] = size if drop_remainder else None
         kind = np.result_type(*[one.dtype for one in found if one.size] or [found[0].dtype])

@@ -89,25 +89,22 @@ class Graph:
         for name, value in sorted(node.attr.items()):
             functions = [value.func] if value.HasField("func") else list(value.list.func)
             if functions:
-                results = [
-                    self._function(function.name, computed or node.op.endswith("While")) for function in functions
-                ]
+                is_given_computed = computed or node.op.endswith("While")
+                results = [self._function(function.name, is_given_computed) for function in functions]
                 attributes.append([name, *(result.digest for result in results)])
                 called += results
             elif name not in _NAMES and not name.startswith("_") and not _is_handle(value):
                 attributes.append([name, xxh3_128_hexdigest(value.SerializeToString(deterministic=True))])
         self._inspect(node, computed, [named.get(_producer(source)) for source in node.input])
         makes = not node.op.startswith(_CARRIERS) and (node.op.startswith(_READERS) or _gives_strings(node))
-        return _Value(
-            digest_of(node.op, attributes, inputs, after), computed or makes or any(one.computed for one in called)
-        )
+        may_be_computed = computed or makes or any(one.computed for one in called)
+        return _Value(digest_of(node.op, attributes, inputs, after), may_be_computed)
 
     def _function(self, name: str, computed: bool) -> _Value:
         if (name, computed) not in self._results:
             function = self._library[name]
-            given = {
-                arg.name: _Value(f"{at} {arg.type}", computed) for at, arg in enumerate(function.signature.input_arg)
-            }
+            arguments = enumerate(function.signature.input_arg)
+            given = {arg.name: _Value(f"{at} {arg.type}", computed) for at, arg in arguments}
             values = self._evaluate(function.node_def, given)
             returned = [function.ret[arg.name] for arg in function.signature.output_arg]
             effects = sorted(values[node].digest for node in function.control_ret.values())

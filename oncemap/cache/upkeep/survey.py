@@ -147,9 +147,8 @@ class Survey:
     @cached_property
     def _scopes(self) -> dict[str, tuple[str, str | None]]:
         """The name and key behind each scope that an entry or a recent run tells of."""
-        scopes = {
-            one.get("scope", ""): (one.get("name", ""), one.get("key")) for one in self.records("entries").values()
-        }
+        entries = self.records("entries").values()
+        scopes = {entry.get("scope", ""): (entry.get("name", ""), entry.get("key")) for entry in entries}
         for history in self.records("runs").values():
             for key, run in history.get("recent", {}).items():
                 scopes |= dict.fromkeys([run.get("scope"), run.get("whole")], (history["name"], key))

@@ -113,9 +113,8 @@ def rows_in_words(job: Job, calls: Positions | Sequence[int]) -> str:
     first, last = job.rows(int(calls[0]))[0], job.rows(int(calls[-1]))[-1]
     if first == last:
         return f"row {first}"
-    return (
-        f"rows {first} to {last}" if calls[-1] - calls[0] < len(calls) else f"{len(calls)} rows from {first} to {last}"
-    )
+    are_adjacent = calls[-1] - calls[0] < len(calls)
+    return f"rows {first} to {last}" if are_adjacent else f"{len(calls)} rows from {first} to {last}"
 
 
 def misfit(job: Job, error: Mismatch, rows: str) -> TransformError:
@@ -129,12 +128,8 @@ def as_error(job: Job, failed: Failed, kept: bool = False) -> TransformError:
     if isinstance(error, Mismatch):
         return misfit(job, error, rows_in_words(job, calls))
     lines = [f"{job.name} raised {type(error).__name__} on {rows_in_words(job, calls)}: {error}"]
-    if (
-        isinstance(error, KeyError)
-        and error.args
-        and isinstance(error.args[0], str)
-        and error.args[0] not in job.columns
-    ):
+    missing_key = error.args[0] if isinstance(error, KeyError) and error.args else None
+    if isinstance(missing_key, str) and missing_key not in job.columns:
         lines.append(f"If {error} is meant as a column, there is none. The columns are {list(job.columns)}.")
     if not fatal:
         remedies = 'retries= tries a call again, and on_error="skip" leaves its rows out.'

@@ -54,9 +54,8 @@ class StateCheck:
         if drift.files:
             self._job.warn(f"a file changed while {name} ran, so the result is not kept: {drift}.")
         elif self._job.unit != "dataset":
-            self._job.warn(
-                f"{name} changed its own state, so only its whole result is kept{self.consequence}: {self.advice()}"
-            )
+            outcome = f"only its whole result is kept{self.consequence}"
+            self._job.warn(f"{name} changed its own state, so {outcome}: {self.advice()}")
 
     def files_changed(self) -> bool:
         """Then the calls saw some mixture of old and new, which no key describes. Ask once they are all made."""

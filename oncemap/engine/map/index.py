@@ -90,9 +90,8 @@ def look_up(store: Store, scope: str, calls: Calls) -> Found:
         if (table := store.open(segment.name, segment.digest)) is None:
             vanished = True
             continue
-        high, low, rows, counts = (
-            np.frombuffer(table[column].chunk(0).buffers()[1], kind, len(table)) for column, kind in _COLUMNS.items()
-        )
+        buffers = ((table[column].chunk(0).buffers()[1], kind) for column, kind in _COLUMNS.items())
+        high, low, rows, counts = (np.frombuffer(buffer, kind, len(table)) for buffer, kind in buffers)
         places = wanted.searchsorted(high).clip(max=len(wanted) - 1)
         hits = np.flatnonzero(wanted[places] == high)
         which = calls.order[places[hits]]

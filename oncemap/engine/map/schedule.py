@@ -107,9 +107,8 @@ class Scheduler:
             rate = outcome.taken / max(outcome.seconds, 1e-6)
             self._unit_seconds = max(lane.unit_seconds, KEY_SHARE * outcome.overhead)
             fitting = lane.unit_bytes * outcome.taken / max(1, outcome.output_bytes)
-            self._most_calls = int(
-                min(rate * self._unit_seconds, fitting, _GROWTH * max(outcome.taken, self._most_calls))
-            )
+            grown = _GROWTH * max(outcome.taken, self._most_calls)
+            self._most_calls = int(min(rate * self._unit_seconds, fitting, grown))
             self._least_calls = int(rate * self._unit_seconds / KEY_SHARE)
         stop = self._collector.add(outcome)
         self._stop = self._stop or stop

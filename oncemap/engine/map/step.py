@@ -105,14 +105,8 @@ class Map(Step):
         if self._miss.publish():
             columns, segments = self._miss.new_columns, self._miss.found.segments_in_use()
             detail = results.describe(self.job, self.original, columns, self._miss.found.seconds())
-            self.remember(
-                self.entry,
-                self._result.manifest,
-                columns.refs,
-                scope=self._miss.calls.scope,
-                segments=segments,
-                **detail,
-            )
+            detail |= {"scope": self._miss.calls.scope, "segments": segments}
+            self.remember(self.entry, self._result.manifest, columns.refs, **detail)
         return True
 
     @property

@@ -112,9 +112,8 @@ class _Ranges:
         while True:
             started = time.monotonic()
             manifest, run = self._map(start, min(length, start + self._size))
-            listed = {
-                text for table in manifest.only(["inputs"]).tables() for text in table["inputs"].unique().to_pylist()
-            }
+            tables = manifest.only(["inputs"]).tables()
+            listed = {text for table in tables for text in table["inputs"].unique().to_pylist()}
             inputs = [Input(*seen[:3]) for text in sorted(listed) for seen in json.loads(text)]
             with listeners.reporting_to(()):
                 changed = sorted({now[:3] for seen in inputs if seen.change(now := look(seen.aspect, seen.path))})

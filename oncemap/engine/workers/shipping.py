@@ -101,12 +101,8 @@ def _key(value: object) -> str | None:
 
 def _settings(of: Recipe) -> Iterator[_Setting]:
     for owner, name in module_values(of):
-        if (
-            name in vars(owner)
-            and _is_imported(owner)
-            and not _is_defined_by_import(owner, name, value := vars(owner)[name])
-        ):
-            # What cannot be sent may well be made again by the import. If not, the worker's key shows it.
+        value = vars(owner).get(name)
+        if name in vars(owner) and _is_imported(owner) and not _is_defined_by_import(owner, name, value):
             with suppress(Unsendable):
                 yield _Setting(dumps(owner), name, _key(value), dumps(value))
 
@@ -123,7 +119,6 @@ def _is_defined_by_import(owner: Any, name: str, value: Any) -> bool:
     home = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__
     if isinstance(owner, type) and hasattr(type(value), "__get__"):
         return getattr(value, "__module__", home) == home
-    defined = (
-        callable(value) and getattr(value, "__name__", None) == name and getattr(value, "__module__", None) == home
-    )
+    place = getattr(value, "__module__", None), getattr(value, "__name__", None)
+    defined = callable(value) and place == (home, name)
     return defined or (name.startswith("__") and name.endswith("__"))

@@ -9,16 +9,9 @@ from oncemap.fingerprint.reducers.parts import Parts, without
 
 _BOOKKEEPING = (
     *("_tracker", "_tracked", "_lock", "_auto_config", "_called", "_path", "_parent_path", "_inbound_nodes"),
-    *(
-        "_outbound_nodes",
-        "_losses",
-        "_loss_ids",
-        "_losses_override",
-        "_build_shapes_dict",
-        "_input_spec",
-        "_functional",
-    ),
-    *("_saved_model_inputs_spec", "_saved_model_arg_spec", "_call_signature", "build", "built", "name", "output_names"),
+    *("_outbound_nodes", "_losses", "_loss_ids", "_losses_override", "_build_shapes_dict", "_input_spec"),
+    *("_functional", "_saved_model_inputs_spec", "_saved_model_arg_spec", "_call_signature", "build", "built"),
+    *("name", "output_names"),
 )
 _TRAINING = (
     *("train_function", "test_function", "predict_function", "stop_predicting", "stop_training", "stop_evaluating"),

@@ -8,9 +8,8 @@ from oncemap.fingerprint.reducers.parts import Live, Parts
 def _series(series: Any) -> Parts:
     kind = str(series.dtype)
     beyond_arrow = "Object" in kind or "Int128" in kind
-    return Parts(
-        {"name": series.name, "dtype": kind, "values": series.to_list() if beyond_arrow else series.to_arrow()}
-    )
+    values = series.to_list() if beyond_arrow else series.to_arrow()
+    return Parts({"name": series.name, "dtype": kind, "values": values})
 
 
 def _expression(expression: Any) -> Any:

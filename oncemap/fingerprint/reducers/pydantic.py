@@ -8,12 +8,8 @@ from oncemap.fingerprint.reducers.parts import Parts
 
 _COMPILED = (
     *("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__", "__pydantic_complete__"),
-    *(
-        "__pydantic_setattr_handlers__",
-        "__pydantic_parent_namespace__",
-        "__pydantic_fields_complete__",
-        "__signature__",
-    ),
+    *("__pydantic_setattr_handlers__", "__pydantic_parent_namespace__", "__pydantic_fields_complete__"),
+    "__signature__",
 )
 
 

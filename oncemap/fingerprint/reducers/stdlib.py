@@ -108,15 +108,10 @@ def _process_random(generator: Any) -> Any:
 _INERT = (
     *("_thread.lock", "_thread.RLock", "threading._RLock", "threading.Condition", "threading.Semaphore"),
     *("threading.Barrier", "multiprocessing.SemLock", "multiprocessing.Condition", "multiprocessing.Pool"),
-    *(
-        "multiprocessing.AcquirerProxy",
-        "_multiprocessing.SemLock",
-        "asyncio.Lock",
-        "asyncio.Semaphore",
-        "asyncio.Condition",
-    ),
-    *("asyncio.AbstractEventLoop", "concurrent.Executor", "logging.Handler", "logging.LoggerAdapter"),
-    *("_abc._abc_data", "_csv.writer", "_json.Scanner", "ssl.SSLContext", "random.SystemRandom"),
+    *("multiprocessing.AcquirerProxy", "_multiprocessing.SemLock", "asyncio.Lock", "asyncio.Semaphore"),
+    *("asyncio.Condition", "asyncio.AbstractEventLoop", "concurrent.Executor", "logging.Handler"),
+    *("logging.LoggerAdapter", "_abc._abc_data", "_csv.writer", "_json.Scanner", "ssl.SSLContext"),
+    "random.SystemRandom",
 )
 _LIVE = (
     *("builtins.generator", "builtins.coroutine", "builtins.async_generator", "builtins.frame", "_socket.socket"),

@@ -59,9 +59,8 @@ def module(net: Any, dropped: Iterable[str] = ()) -> Parts:
     for name in ("_parameters", "_buffers", "_modules"):
         if name in own:
             del parts.members[name]
-            parts.members |= (
-                {f"{name}_order": " ".join(own[name].keys()), **dict(own[name].items())} if own[name] else {}
-            )
+            if own[name]:
+                parts.members |= {f"{name}_order": " ".join(own[name].keys()), **dict(own[name].items())}
     parts.members |= {"compiled": True} if own.get("_compiled_call_impl") else {}
     return parts
 
@@ -77,11 +76,8 @@ def _scripted(net: Any) -> Parts:
 
 def _compiled_function(function: Any) -> Any:
     inner = vars(function).get("_torchdynamo_orig_callable")
-    return (
-        NotImplemented
-        if inner is None or vars(function).get("_torchdynamo_wrapper_id") != id(function)
-        else Recipe(inner)
-    )
+    is_compiled = inner is not None and vars(function).get("_torchdynamo_wrapper_id") == id(function)
+    return Recipe(inner) if is_compiled else NotImplemented
 
 
 REDUCERS = {

@@ -27,9 +27,8 @@ def _tokenizer(tokenizer: Any) -> Parts:
         parts.members["backend"] = Parts(pipeline(own["_tokenizer"]))
         parts.hidden |= hide(tokenizer, ("_vocab", "_merges")) | dict.fromkeys(_BACKEND, lambda: own["_tokenizer"])
     if "_special_tokens_map" in own:  # a string becomes an AddedToken on saving; its options are with the added tokens
-        parts.members["_special_tokens_map"] = {
-            name: _text(token) for name, token in own["_special_tokens_map"].items()
-        }
+        tokens = own["_special_tokens_map"]
+        parts.members["_special_tokens_map"] = {name: _text(token) for name, token in tokens.items()}
     if "_extra_special_tokens" in own:
         parts.members["_extra_special_tokens"] = _text(own["_extra_special_tokens"])
     return parts
