@@ -1,11 +1,9 @@
 """Object -> Key. This package knows nothing of caches.
 
 keying     takes a key: it runs a walk, seals the graph and keeps a bounded tree
-walk       visits each thing once, by the rules in
-    functions, classes, modules    code: the user's by bytecode, a library's by name and version
-    narrowing                      a value as far as code uses it, with paths and environment
-    values, reducers/              a value in whole
-uses       the one analysis of bytecode that every narrowing rests on, columns included
+walk       visits each thing once, by the ``rules/``, and by a stand-in from ``reducers/`` if it has one
+code/      what a function's bytecode does with each name; ``lookup`` finds what the names stand for
+columns    the columns that a map reads, by the same analysis
 graph      digests for the walk's nodes, cycles included
 tree       Key, with its explanation and differences
 """

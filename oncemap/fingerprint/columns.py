@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
-from oncemap.fingerprint import functions
+from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.lookup import MISSING, Bindings
 from oncemap.fingerprint.origins import function_package
 from oncemap.fingerprint.recipe import Recipe
-from oncemap.fingerprint.symbols import Symbol
+from oncemap.fingerprint.rules import functions
 from oncemap.fingerprint.walk import Walk
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from oncemap import _errors
-from oncemap.fingerprint import functions, reducers
+from oncemap.fingerprint import reducers
 from oncemap.fingerprint.graph import Node, seal
 from oncemap.fingerprint.recipe import Names, Paths, Recipe
+from oncemap.fingerprint.rules import functions
 from oncemap.fingerprint.tree import Key, key_of
 from oncemap.fingerprint.walk import Walk
 from oncemap.inputs import listeners

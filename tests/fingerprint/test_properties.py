@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from oncemap.fingerprint import functions, key
+from oncemap.fingerprint import key
 from oncemap.fingerprint.recipe import Recipe
+from oncemap.fingerprint.rules import functions
 from oncemap.fingerprint.walk import Walk
 
 # Few and alike, so that two draws often differ in one place only.

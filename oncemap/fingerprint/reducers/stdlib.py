@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from oncemap.fingerprint.code import analyse
+from oncemap.fingerprint.code.digest import analyse
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide, live, nothing
 

@@ -8,7 +8,7 @@ from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from oncemap._wording import type_name
-from oncemap.fingerprint import environment, functions, modules, values
+from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import (
     MISSING,
@@ -22,10 +22,10 @@ from oncemap.fingerprint.lookup import (
     owner_of,
 )
 from oncemap.fingerprint.origins import module_package, named_package
-from oncemap.fingerprint.paths import link_files
 from oncemap.fingerprint.reducers import find
+from oncemap.fingerprint.rules import environment, functions, modules, values
+from oncemap.fingerprint.rules.paths import link_files
 from oncemap.fingerprint.scope import Scope
-from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
 
 # Methods whose result and whose failure say nothing of what the object holds.

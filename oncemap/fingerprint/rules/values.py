@@ -12,14 +12,14 @@ from xxhash import xxh3_128_digest
 
 from oncemap._errors import OncemapError
 from oncemap._wording import type_name
-from oncemap.fingerprint import classes, environment, functions, modules
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import is_path, on_class, own_attributes
 from oncemap.fingerprint.origins import ONCEMAP, class_package, named_package
-from oncemap.fingerprint.paths import SEARCHED, link_file, link_if_opened, link_member
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide
+from oncemap.fingerprint.rules import classes, environment, functions, modules
+from oncemap.fingerprint.rules.paths import SEARCHED, link_file, link_if_opened, link_member
 from oncemap.fingerprint.tree import scalar_text
 from oncemap.fingerprint.walk import Walk
 

@@ -7,7 +7,7 @@ from types import CodeType
 
 from xxhash import xxh3_128_digest
 
-from oncemap.fingerprint.uses import Analysis
+from oncemap.fingerprint.code.uses import Analysis
 
 
 def analyse(code: CodeType, queried: tuple[str, ...] = ()) -> tuple[Analysis, bytes]:

@@ -8,11 +8,11 @@ from itertools import islice
 from types import FunctionType, MethodType
 from typing import Any
 
-from oncemap.fingerprint import queries
+from oncemap.fingerprint.code import queries
+from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import MISSING, PATH_METHODS, Bindings, is_path
 from oncemap.fingerprint.origins import function_package
-from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Walk
 from oncemap.inputs.input import ABSENT, DENIED
 from oncemap.inputs.names import has_wildcard

@@ -5,10 +5,10 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 from oncemap._released import name_in_keys
-from oncemap.fingerprint import functions, modules, values
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.origins import ONCEMAP, PYTHON, class_package, function_package, named_package
 from oncemap.fingerprint.reducers import class_members
+from oncemap.fingerprint.rules import functions, modules, values
 from oncemap.fingerprint.tree import GENERATED
 from oncemap.fingerprint.walk import Walk
 

@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from oncemap._released import name_in_keys
-from oncemap.fingerprint import narrowing, values
+from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import MISSING, OPAQUE, Bindings, attribute, is_path, own_attributes
 from oncemap.fingerprint.origins import (
@@ -22,7 +22,7 @@ from oncemap.fingerprint.origins import (
     module_package,
     named_package,
 )
-from oncemap.fingerprint.symbols import Symbol
+from oncemap.fingerprint.rules import narrowing, values
 from oncemap.fingerprint.walk import Walk
 
 _NOTEBOOK = ("In", "Out", "exit", "get_ipython", "open", "quit", "_dh", "_ih", "_oh")

@@ -7,14 +7,14 @@ from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleT
 from typing import Any, Literal
 
 from oncemap._errors import InputError
-from oncemap.fingerprint import classes, environment, modules, narrowing, paths, values
+from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings, attribute, is_followed, is_path, is_users
 from oncemap.fingerprint.origins import ONCEMAP, class_package, function_package
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find, wrapper_parts
+from oncemap.fingerprint.rules import classes, environment, modules, narrowing, paths, values
 from oncemap.fingerprint.scope import parse
-from oncemap.fingerprint.symbols import Symbol
 from oncemap.fingerprint.walk import Rule, Walk
 from oncemap.inputs.input import ABSENT
 from oncemap.inputs.names import public

@@ -2,10 +2,10 @@
 
 import os
 
+from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings
-from oncemap.fingerprint.paths import link_files
-from oncemap.fingerprint.symbols import Symbol
+from oncemap.fingerprint.rules.paths import link_files
 from oncemap.fingerprint.walk import Walk
 
 # When all variables count, these do not: they describe the shell or the process, and differ in a run's own workers.

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from oncemap.fingerprint.symbols import Symbol
-from oncemap.fingerprint.uses import Analysis
+from oncemap.fingerprint.code.symbols import Symbol
+from oncemap.fingerprint.code.uses import Analysis
 
 Query = tuple[str, str]  # the method, and a piece of the text that it is given
 _EXPRESSIONS = ("eval", "evaluate")

@@ -9,8 +9,8 @@ from collections.abc import Container, Iterable, Iterator
 from types import CodeType
 from typing import Any
 
-from oncemap.fingerprint.bytecode import Op, read
-from oncemap.fingerprint.symbols import Symbol
+from oncemap.fingerprint.code.bytecode import Op, read
+from oncemap.fingerprint.code.symbols import Symbol
 
 _NESTED_STORES = ("STORE_DEREF", "DELETE_DEREF")
 _STORES = ("STORE_FAST", "DELETE_FAST", *_NESTED_STORES)
