@@ -48,7 +48,11 @@ class History:
         if self.known is not None:
             return Reason("an earlier run was left unfinished or failed, or was not kept")
         recent = filter(None, (stored_key(self._store, digest) for digest in reversed(self._record["recent"])))
-        differences = {key: key.diff(self._key) for key in recent}
+        differences = {}
+        for key in recent:
+            differences[key] = key.diff(self._key)
+            if len(differences[key]) == 1:  # none can be nearer
+                break
         if not differences:
             return Reason("this is its first run", is_news=False)
         nearest, changes = min(differences.items(), key=lambda item: len(item[1]))

@@ -19,7 +19,7 @@ from oncemap.engine.drift import Drift, drift_since
 from oncemap.engine.packing.packer import VERSION, as_buffer, as_table
 from oncemap.engine.packing.plain import Unstorable
 from oncemap.engine.step import Step, stale_error
-from oncemap.fingerprint import Key, Recipe, key, recipe_key
+from oncemap.fingerprint import Change, Key, Recipe, key, recipe_key
 from oncemap.inputs import listeners, stamps
 from oncemap.inputs.input import Input, first_change
 from oncemap.inputs.watch import Watch
@@ -102,8 +102,7 @@ class WatchedStep(Step):
             if drift.state:
                 warn(
                     f"{self.name} is not cached, since it changed its arguments or its own state, which a hit would"
-                    f" not do: {drift.state[0]}.\n  Work on a copy, or, if that cannot change the result:  "
-                    f'ignore=["{drift.state[0].variable}"]'
+                    f" not do: {drift.state[0]}.\n  {_remedy(drift.state[0])}"
                 )
                 return False
             if self._is_accounted_for(drift):
@@ -142,6 +141,13 @@ class WatchedStep(Step):
 
     def counts(self) -> dict[str, float]:
         return {"calls": 1} if self.reason else {"calls_saved": 1, "seconds_saved": self.seconds}
+
+
+def _remedy(change: Change) -> str:
+    """Ignoring the data that a step was given would serve one input's result for every other."""
+    if change.is_in_given_data:
+        return "Make it work on a copy, as in:  df = df.copy()"
+    return f'Work on a copy, or, if that cannot change the result:  ignore=["{change.variable}"]'
 
 
 def require_same(name: str, stored: object, fresh: object) -> None:

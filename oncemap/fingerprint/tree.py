@@ -28,7 +28,8 @@ class Change(NamedTuple):
     kind: _Kind
     path: str
     variable: str  # what `ignore` calls the variable or attribute, rather than an item or a part within it
-    values: tuple[str, ...] = ()  # the old and the new, where a tree shows them
+    values: tuple[str, ...]  # the old and the new, where a tree shows them
+    is_in_given_data: bool  # such as an argument, of which ignoring `variable` would leave out more than this
 
     @property
     def what(self) -> str:
@@ -41,8 +42,12 @@ class Change(NamedTuple):
 def _change(kind: _Kind, steps: list[_Step], values: tuple[str, ...] = ()) -> Change:
     labels = [label for label, _ in steps if label]
     start = max((place for place, label in enumerate(labels) if not label.startswith((".", "["))), default=0)
-    attributes = takewhile(lambda label: not label.startswith(("[", ".(")), labels[start + 1 :])
-    return Change(kind, path_text(steps), ".".join(parse("".join([*labels[start : start + 1], *attributes]))), values)
+    variable, *parts = labels[start:] or [""]
+    attributes = list(takewhile(lambda label: not label.startswith(("[", ".(")), parts))
+    name = ".".join(parse("".join([variable, *attributes])))
+    is_captured = variable.startswith(("global ", "closure ", "default "))
+    is_one_scalar = bool(values) and attributes == parts
+    return Change(kind, path_text(steps), name, values, not is_captured and not is_one_scalar)
 
 
 class Key:

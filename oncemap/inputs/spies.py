@@ -82,8 +82,13 @@ def _on_open(path: object, mode: object, flags: int) -> None:
         _read(path, "content")
 
 
-def _on_rename(source: object, target: object, *folders: int) -> None:
-    if max(folders) < 0:
+def _is_by_name(*folders: int | None) -> bool:
+    """Whether an event's paths stand alone, rather than in folders given by descriptor."""
+    return all(folder is None or folder < 0 for folder in folders)
+
+
+def _on_rename(source: object, target: object, *folders: int | None) -> None:
+    if _is_by_name(*folders):
         _read(source, "tree")
         _written(target, Watch.cleared)
 
@@ -100,8 +105,8 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "open": _on_open,
     "os.listdir": lambda path: _read("." if path is None else path, "listing"),
     "os.scandir": lambda path: _read("." if path is None else path, "listing"),
-    "os.mkdir": lambda path, mode, folder: _written(path if folder < 0 else None, Watch.made_folder),
-    "os.remove": lambda path, folder: _written(path if folder < 0 else None),
+    "os.mkdir": lambda path, mode, folder: _written(path if _is_by_name(folder) else None, Watch.made_folder),
+    "os.remove": lambda path, folder: _written(path if _is_by_name(folder) else None),
     "os.rename": _on_rename,
     "shutil.rmtree": lambda path, *_: _written(path, Watch.cleared),
     "sqlite3.connect": _on_connect,
@@ -109,8 +114,13 @@ _EVENTS: dict[str, Callable[..., None]] = {
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
+    """Any library may raise an event, in a form of its own, and its operation must go ahead."""
     if open_watches and event in _EVENTS:
-        _EVENTS[event](*args)
+        try:
+            _EVENTS[event](*args)
+        except Exception as error:
+            for watch in of_a_read():
+                watch.problem = f"its use of {event} could not be followed ({type(error).__name__})"
 
 
 def _tested(watch: Watch, name: str, origin: Origin) -> None:

@@ -198,9 +198,70 @@ def test_a_step_that_changes_its_argument_always_runs():
 
     for _ in range(2):
         values = np.zeros(2)
-        with pytest.warns(UserWarning, match=r'(?s)argument values.*ignore=\["values'):
+        with pytest.warns(UserWarning, match=r"(?s)argument values.*copy\(\)"):
             assert shifted(values) == 2
         assert values.tolist() == [1, 1]
+
+
+class Table:
+    def __init__(self, rows):
+        self.rows = rows
+
+    def smallest(self):
+        self.rows.sort()
+        return self.rows[0]
+
+
+def _smallest(rows):
+    rows.sort()
+    return int(rows[0])
+
+
+def _sorted_rows(rows):
+    rows.sort()
+    yield from rows
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda: om.memoize(_smallest)([2, 1]),
+        lambda: om.memoize(_smallest)(np.array([2, 1])),
+        lambda: om.memoize(Table([2, 1]).smallest)(),
+        lambda: list(om.snapshot(_sorted_rows, fn_kwargs={"rows": [2, 1]})),
+    ],
+    ids=["list", "array", "self", "fn_kwargs"],
+)
+def test_changed_input_is_never_offered_to_ignore(run):
+    with pytest.warns(UserWarning, match="work on a copy") as caught:
+        run()
+    assert "ignore" not in str(caught[0].message)
+
+
+def test_a_step_that_works_on_a_copy_is_cached_for_each_input(capsys):
+    @om.memoize
+    def smallest(rows):
+        rows = rows.copy()
+        rows.sort()
+        return rows[0]
+
+    assert [smallest(rows) for rows in ([2, 1], [4, 3], [2, 1])] == [1, 3, 1]
+    assert capsys.readouterr().err.count("computed") == 2
+
+
+@pytest.mark.parametrize(("event", "runs"), [(("os.remove", "some.lock", None), 1), (("os.remove",), 2)])
+def test_an_odd_audit_event_never_fails_a_step(event, runs):
+    """filelock on Windows sends the first. One that cannot be understood means that the result is not kept."""
+    calls = []
+
+    @om.memoize
+    def step():
+        calls.append(1)
+        sys.audit(*event)
+        return 1
+
+    assert [step(), step()] == [1, 1]
+    assert len(calls) == runs
 
 
 def test_a_step_that_changes_its_state_always_runs():
