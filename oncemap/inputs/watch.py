@@ -102,10 +102,13 @@ class Watch:
 
     def add_returned(self, paths: Iterable[str]) -> None:
         """Count what a result names, as the step left it: the result is of no use once that is gone."""
+        filled = {folder for written in self._written() for folder in _lineage(written)}
+        filled -= {*_lineage(self._cwd), *_lineage(self.cache_folder)}  # these hold much else
         for path in paths:
-            if os.path.isfile(path) or self._full(path) in self._made | set(map(os.path.dirname, self._written())):
-                known = look("content" if os.path.isfile(path) else "kind", path)
+            if os.path.isfile(path) or (os.path.isdir(path) and self._full(path) in filled):
+                known = look("content" if os.path.isfile(path) else "tree", path)
                 self._seen.setdefault((known.aspect, path), known)
+                self._asked.add(self._full(path))
                 self._asked.add(self._full(path))
 
     def finish(self) -> list[Input]:

@@ -20,6 +20,7 @@ _FILES = {
     **{name: name for name in ("tokenizers", "torch", "transformers")},
     **dict.fromkeys(("filelock", "loguru", "rich", "structlog", "tqdm"), "reporting"),
     **dict.fromkeys(("aiohttp", "botocore", "httpx", "httpx2", "requests", "sdk", "urllib3"), "clients"),
+    "sqlalchemy": "clients",
     **dict.fromkeys(("_regex", "jinja2", "regex", "sentencepiece", "tiktoken"), "text"),
     **dict.fromkeys(("_wrappers", "tenacity", "wrapt"), "decorators"),
     "PIL": "pil",

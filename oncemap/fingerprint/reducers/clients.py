@@ -1,4 +1,4 @@
-"""HTTP and API clients count by where they send requests and what they add to them.
+"""HTTP and API clients count by where they send requests and what they add to them. A database's client has no key.
 
 Connections, credentials, time-outs and retries are left out.
 """
@@ -8,13 +8,20 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from oncemap.fingerprint.reducers.parts import Parts, nothing, without
+from oncemap.fingerprint.reducers.parts import Parts, live, without
 
-# Not "author", "sort_key" or "page_token".
+# Among a client's attributes, which its library names. Not "author", "sort_key" or "page_token".
 _CREDENTIAL = re.compile(
     r"auth(?!or(?!i[sz]))|cookie|credential|identity|password|secret|signature|^key$"
     r"|(access|admin|api|app|client|license|private|subscription|webhook)[-_]?key(?![a-z])"
     r"|(?<!page.)(?<!page)(?<!next.)(?<!next)(?<!continuation.)(?<!continuation)token(?![a-z])",
+    re.I,
+)
+# Among headers and parameters, which may be called anything. Not "signature_name" or "stop_token".
+_SENT_CREDENTIAL = re.compile(
+    r"(auth|authori[sz]ation|authentication|cookie|credentials?|password|secret|signature|^(x-)?(key|token)"
+    r"|(access|admin|api|app|auth|client|license|private|secret|subscription|webhook)[-_]?key([-_]?id)?"
+    r"|(access|api|app|auth|bearer|csrf|id|private|refresh|security|session|xsrf)[-_]?token)$",
     re.I,
 )
 _INCIDENTAL = re.compile(
@@ -23,7 +30,7 @@ _INCIDENTAL = re.compile(
 
 
 def _public(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    return [(name, value) for name, value in pairs if not _CREDENTIAL.search(name)]
+    return [(name, value) for name, value in pairs if not _SENT_CREDENTIAL.search(name)]
 
 
 def _client(client: Any, *dropped: str, **members: Any) -> Parts:
@@ -59,7 +66,14 @@ def _sdk(client: Any) -> Parts:
 
 
 def _aiohttp(session: Any) -> Parts:
-    return Parts({"base_url": str(session._base_url), "headers": _public(session.headers.items())})
+    members = {"base_url": str(session._base_url), "headers": _public(session.headers.items())}
+    socket = getattr(session.connector, "path", None)
+    return Parts(members | {"socket": socket} if socket else members)
+
+
+def _pool_manager(manager: Any) -> Parts:
+    headers = _public(manager.headers.items())
+    return Parts({"headers": headers} if headers else {}, typed=False)
 
 
 def _boto(client: Any) -> Parts:
@@ -79,9 +93,10 @@ REDUCERS = {
     "requests.HTTPAdapter": lambda adapter: _client(
         adapter, "poolmanager", "proxy_manager", "_pool_connections", "_pool_maxsize", "_pool_block"
     ),
-    "urllib3.PoolManager": nothing,
+    "urllib3.PoolManager": _pool_manager,
     "aiohttp.ClientSession": _aiohttp,
     "botocore.BaseClient": _boto,
+    **dict.fromkeys(("sqlalchemy.Engine", "sqlalchemy.Connection", "sqlalchemy.Pool"), live),
     # The clients of OpenAI, Anthropic, Groq and others come from one generator, and share their layout.
     "sdk.BaseClient": _sdk,
     **dict.fromkeys(("sdk.SyncAPIResource", "sdk.AsyncAPIResource"), lambda part: Parts({"client": part._client})),

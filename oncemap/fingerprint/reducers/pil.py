@@ -14,7 +14,10 @@ def _image(image: Any) -> Parts:
     hidden = hide(image, ["filename", "format"])
     file = getattr(image, "filename", "")
     on_disk = bool(file) and os.path.isfile(file)
-    frames = Local(os.fsdecode(file)).file_digest() if on_disk and getattr(image, "is_animated", False) else None
+    frames: object = None
+    if getattr(image, "is_animated", False):
+        frames = Local(os.fsdecode(file)).file_digest() if on_disk else _encoded(image)
+        frames = [frames, image.tell()] if image.tell() else frames
     if getattr(image, "tile", None) and not image.tell() and not image.decoderconfig:
         # Decoding is a change that `draft` would notice, so decode a second copy.
         source = io.BytesIO(image.fp.getvalue()) if isinstance(image.fp, io.BytesIO) else file if on_disk else None
@@ -24,6 +27,16 @@ def _image(image: Any) -> Parts:
                 return Parts(_picture(copy, copy.info | image.info) | {"frames": frames}, hidden, typed=False)
     image.load()
     return Parts(_picture(image, image.info) | {"frames": frames}, hidden, typed=False)
+
+
+def _encoded(image: Any) -> Content:
+    """The stream that the other frames will come from."""
+    stream = image.fp or image._fp
+    position = stream.tell()
+    stream.seek(0)
+    data = stream.read()
+    stream.seek(position)
+    return Content(lambda: data)
 
 
 def _picture(image: Any, info: dict[Any, Any]) -> dict[str, Any]:

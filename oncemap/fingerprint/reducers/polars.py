@@ -13,10 +13,9 @@ def _series(series: Any) -> Parts:
 
 
 def _expression(expression: Any) -> Any:
-    text = expression.meta.serialize(format="json")
-    if "AnonymousFunction" in text:
+    if "AnonymousFunction" in expression.meta.serialize(format="json"):
         raise Live("a Polars expression that holds a Python function, whose code is out of reach")
-    return [text]
+    return [expression.meta.serialize(format="binary")]  # as JSON, infinities and NaN are all null
 
 
 def _lazy(frame: Any) -> Any:

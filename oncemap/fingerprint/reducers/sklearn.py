@@ -4,10 +4,21 @@ from typing import Any
 
 from oncemap.fingerprint.reducers.parts import Parts, without
 
+# In these packages `n_jobs` only spreads the work. Elsewhere it may also split the data, or change the random draws.
+_SAME_IN_PARALLEL = (
+    *("calibration", "compose", "ensemble", "feature_selection", "linear_model", "model_selection", "multiclass"),
+    *("multioutput", "neighbors", "pipeline"),
+)
+
 
 def _estimator(estimator: Any) -> Parts:
     # The first is an address, left by a vectoriser's first call. The others follow the machine.
-    return without(estimator, ["_stop_words_id", "_n_threads", "n_jobs", "verbose"])
+    dropped = ["_stop_words_id", "_n_threads", "verbose"]
+    library, _, path = type(estimator).__module__.partition(".")
+    is_serial = vars(estimator).get("n_jobs") in (None, 1)
+    if is_serial or (library == "sklearn" and path.partition(".")[0] in _SAME_IN_PARALLEL):
+        dropped.append("n_jobs")
+    return without(estimator, dropped)
 
 
 def _search_tree(tree: Any) -> Any:

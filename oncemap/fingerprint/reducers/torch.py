@@ -1,5 +1,6 @@
 """PyTorch: tensors by value and kind of device, modules by their attributes, and compiled code by its source."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -65,13 +66,27 @@ def module(net: Any, dropped: Iterable[str] = ()) -> Parts:
     return parts
 
 
+def _beyond_code(function: Any) -> list[Any]:
+    """A script's code only names the functions that it calls and the tensors that it has captured."""
+    graph = function.inlined_graph
+    constants = [node for node in graph.findAllNodes("prim::Constant") if node.hasAttribute("value")]
+    tensors = [node.output().toIValue() for node in constants if node.kindOf("value") in ("t", "ts", "ival")]
+    unscripted = [Recipe(node.pyobj()) for node in graph.findAllNodes("prim::PythonOp")]
+    if not (tensors or unscripted or function.graph.findAllNodes("prim::CallFunction")):
+        return []
+    # Names are numbered by a process-wide counter, and comments give files and lines.
+    return [re.sub(r"___torch_mangle_\d+\.", "", graph.str(print_source_ranges=False)), tensors, unscripted]
+
+
 def _scripted(net: Any) -> Parts:
     code = str(net.code_with_constants[0]) if net._c._has_method("forward") else ""
     methods = {name: net._c._get_method(name).code for name in net._c._method_names()}
     constants = net.code_with_constants[1].const_mapping if code else {}
     attributes = torch._C._jit_debug_module_iterators(net._c)["named_attributes"]
     held = {name: value for name, value in attributes if not isinstance(value, torch._C.ScriptModule)}
-    return Parts({"methods": methods, "constants": constants, **held, **dict(net.named_children())}, typed=False)
+    beyond = {f"beyond {name}": more for name in methods if (more := _beyond_code(net._c._get_method(name)))}
+    members = {"methods": methods, "constants": constants, **beyond, **held, **dict(net.named_children())}
+    return Parts(members, typed=False)
 
 
 def _compiled_function(function: Any) -> Any:
@@ -86,7 +101,7 @@ REDUCERS = {
     "torch.OptimizedModule": lambda net: Parts({"_orig_mod": net._orig_mod}),
     "torch.RecursiveScriptModule": _scripted,
     "torch.TopLevelTracedModule": lambda net: _scripted(net._actual_script_module),
-    "torch.ScriptFunction": lambda function: [function.code],
+    "torch.ScriptFunction": lambda function: [function.code, *_beyond_code(function)],
     "torch.device": lambda device: Parts({"type": device.type}, hide(device, ["index"])),
     "torch.Generator": lambda generator: [generator.get_state()],
     "function of torch": _compiled_function,

@@ -1,4 +1,4 @@
-"""Hugging Face `transformers`, versions 4 and 5. Processors and feature extractors need only what they hold."""
+"""Hugging Face `transformers`, versions 4 and 5. Feature extractors need only what they hold."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from oncemap.fingerprint.reducers.parts import Parts, hide, without
 
 # Where a tokenizer was loaded from and with what, all of which has taken effect in its other attributes.
 _PROVENANCE = ("name_or_path", "init_kwargs", "init_inputs", "files_loaded", "_processor_class", "deprecation_warnings")
+_SOURCES = ("_file", "_path", "is_local", "local_files_only", "_class")  # how such options of a tokenizer end
 _SENTENCE_MODULES = ("SentenceTransformer", "CrossEncoder", "Transformer", "Pooling", "Normalize", "Dense")
 _BACKEND = ("_tokenizer", "backend_tokenizer")
 _ENCODE_PATH = ("__call__", "_batch_encode_plus", "_encode_plus", "set_truncation_and_padding", "tokenize")
@@ -45,6 +46,14 @@ def _has_stock_path(tokenizer: Any) -> bool:
     return all(home.startswith(stock) for home in homes) and vars(tokenizer).keys().isdisjoint(_ENCODE_PATH)
 
 
+def _processor(processor: Any) -> Parts:
+    """The options that its tokenizer was loaded with, and made no attribute of, are a processor's defaults."""
+    tokenizer = getattr(processor, "tokenizer", None)
+    options = getattr(tokenizer, "init_kwargs", {})
+    names = sorted(name for name in options if not hasattr(tokenizer, name) and not name.endswith(_SOURCES))
+    return without(processor, (), defaults={name: options[name] for name in names})
+
+
 def _model(model: Any) -> Parts:
     from oncemap.fingerprint.reducers.torch import module
 
@@ -64,6 +73,7 @@ def _config(config: Any) -> Parts:
 
 REDUCERS = {
     "transformers.PreTrainedTokenizerBase": _tokenizer,
+    "transformers.ProcessorMixin": _processor,
     "transformers.PreTrainedModel": _model,
     **{f"transformers.{name}": _config for name in ("PretrainedConfig", "PreTrainedConfig", "GenerationConfig")},
     "transformers.Pipeline": lambda pipeline: without(pipeline, ["call_count", "modelcard"]),

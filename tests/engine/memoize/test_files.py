@@ -354,6 +354,33 @@ def test_a_result_that_names_a_file_needs_it():
     assert step()[0]["report"].read_text() == "done"
 
 
+def _write_text(folder, text):
+    Path(folder, "inner").mkdir(parents=True, exist_ok=True)
+    Path(folder, "inner", "part.txt").write_text(text)
+
+
+def _write_parquet(folder, text):
+    os.makedirs(folder, exist_ok=True)
+    pq.write_table(pa.table({"text": [text]}), f"{folder}/part.parquet")
+
+
+@pytest.mark.parametrize("write", [_write_text, _write_parquet])
+def test_a_result_that_names_a_folder_needs_it_as_it_was_left(write, capsys):
+    @om.memoize
+    def publish(text):
+        write("out", text)
+        return "out"
+
+    def content(folder):
+        return [path.read_bytes() for path in Path(folder).rglob("part.*")]
+
+    left = [content(publish(text)) for text in "ABAA"]
+    assert left[1] != left[0] == left[2] == left[3]
+    assert capsys.readouterr().err.count("computed") == 3
+    shutil.rmtree("out")
+    assert content(publish("A")) == left[0]
+
+
 def test_imports_and_caches_are_not_inputs(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "late_module.py").write_text("VALUE = 1")

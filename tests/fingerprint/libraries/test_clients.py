@@ -83,6 +83,47 @@ async def connect():
 session = asyncio.run(connect())
 def f(n):
     return session.closed
+=== differ, stays: the socket of an aiohttp session
+import aiohttp, asyncio
+async def connect():
+    return aiohttp.ClientSession(connector=aiohttp.UnixConnector("model-<<a|b>>.sock"))
+session = asyncio.run(connect())
+def place(client):
+    return client.connector.path
+def f(n):
+    return place([session][0])
+=== differ, stays: the headers of a urllib3 pool
+import urllib3
+pool = urllib3.PoolManager(headers={{"Accept-Language": <<"de"|"fr">>}})
+def f(n):
+    return vars(pool)["headers"]
+=== same, stays: a urllib3 pool's credentials
+import urllib3
+pool = urllib3.PoolManager(headers={{"X-Amz-Security-Token": <<"a"|"b">>}})
+def f(n):
+    return callable(pool.request)
+=== differ: a parameter that only starts like a credential
+import requests
+session = requests.Session()
+session.params = {{"signature_name": <<"a"|"b">>}}
+def f(n):
+    return session.prepare_request(requests.Request("GET", "http://shop.invalid")).url
+=== differ: a token that is no credential
+import requests
+session = requests.Session()
+session.params = {{"stop_token": <<"a"|"b">>}}
+def f(n):
+    return session.prepare_request(requests.Request("GET", "http://shop.invalid")).url
+=== refused: a database engine whose pool is empty
+import sqlalchemy
+engine = sqlalchemy.create_engine("sqlite:///shop.db", poolclass=sqlalchemy.NullPool)
+def f(n):
+    return engine.connect()
+=== refused: a maker of database sessions
+import sqlalchemy.orm
+Session = sqlalchemy.orm.sessionmaker(sqlalchemy.create_engine("sqlite:///shop.db"))
+def f(n):
+    return Session()
 === same, stays: a retried function after a call
 import tenacity
 @tenacity.retry(stop=tenacity.stop_after_attempt(2))
@@ -223,5 +264,6 @@ def f(n):
         "regex",
         "tiktoken",
         "sentencepiece",
+        "sqlalchemy",
     ],
 )

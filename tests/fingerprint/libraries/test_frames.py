@@ -69,6 +69,17 @@ import polars as pl
 SHIFT = pl.col("a") + <<1|2>>
 def f(n):
     return pl.DataFrame({"a": [n]}).select(SHIFT).item()
+=== differ: Polars expressions with numbers that JSON lacks
+import polars as pl
+FILL = pl.col("a").fill_null(float(<<"inf"|"-inf">>))
+def f(n):
+    return pl.DataFrame({"a": [None, 1.0]}).select(FILL).item(0, 0)
+=== same: a Polars expression with a series and a set of columns, after use
+import polars as pl
+FOUND = pl.exclude("x", "y", "z").is_in([1, 3])
+def f(n):
+    return pl.DataFrame({"a": [n]}).select(FOUND).item()
+<<|f(1)>>
 === refused: a Polars expression with a Python function
 import polars as pl
 SHIFT = pl.col("a").map_elements(lambda v: v, return_dtype=pl.Int64)
@@ -92,6 +103,17 @@ sparse = KNeighborsClassifier(1).fit(model[0].transform(texts), [0, 1, 0])
 def f(n):
     return model.predict(["red"]), near.predict([[n]]), sparse.predict(model[0].transform(["jay"]))
 <<|f(1)>>
+=== same: the number of jobs of a forest
+from sklearn.ensemble import RandomForestClassifier
+forest = RandomForestClassifier(3, random_state=0, n_jobs=<<1|2>>)
+def f(n):
+    return forest.fit([[0], [5]], [0, 1]).predict([[n]])
+=== differ: a number of jobs that splits the data
+import numpy
+from sklearn.decomposition import LatentDirichletAllocation
+topics = LatentDirichletAllocation(2, random_state=0, max_iter=2, n_jobs=<<1|2>>)
+def f(n):
+    return topics.fit_transform(numpy.random.default_rng(0).integers(0, 5, (40, 12))).tolist()
 === differ: what an estimator was fitted on
 from sklearn.tree import DecisionTreeRegressor
 model = DecisionTreeRegressor(random_state=0).fit([[0], [5]], [0, <<1|2>>])
@@ -120,6 +142,16 @@ MARK = Image.open("mark.png")
 def f(n):
     return MARK.getpixel((0, 0))
 <<|f(1)>>
+=== differ, stays: a later frame of an animation in memory
+import io
+from PIL import Image
+file, frames = io.BytesIO(), [Image.new("RGB", (2, 2), colour) for colour in ("red", <<"blue"|"lime">>)]
+frames[0].save(file, "GIF", save_all=True, append_images=frames[1:])
+FILM = Image.open(file)
+FILM.load()
+def f(n):
+    FILM.seek(1)
+    return FILM.convert("RGB").getpixel((0, 0))
 === differ: a pixel
 from PIL import Image
 MARK = Image.new("RGB", (2, 2), (0, 0, <<1|2>>))

@@ -104,6 +104,52 @@ net = torch.jit.script(torch.nn.Sequential(torch.nn.Linear(1, 1)))
 def f(n):
     return net(torch.ones(1)).item()
 <<|f(1)>>
+=== differ, stays: the helper of a scripted function
+import torch
+def helper(x):
+    return x * <<2|3>>
+@torch.jit.script
+def scaled(x):
+    return helper(x) + 1
+def f(n):
+    return scaled(torch.ones(1)).item()
+=== differ, stays: the helper of a scripted module
+import torch
+def helper(x):
+    return x * <<2|3>>
+class Net(torch.nn.Module):
+    def forward(self, x):
+        return helper(x) + 1
+net = torch.jit.script(Net())
+def f(n):
+    return net(torch.ones(1)).item()
+=== differ, stays: a function that a script leaves to Python
+import torch
+@torch.jit.ignore
+def helper(x):
+    return x * <<2|3>>
+@torch.jit.script
+def scaled(x):
+    return helper(x) + 1
+def f(n):
+    return scaled(torch.ones(1)).item()
+=== differ, stays: a tensor that a trace captured
+import torch
+weight = torch.full((1,), <<2.0|3.0>>)
+scaled = torch.jit.trace(lambda x: x * weight, torch.ones(1))
+def f(n):
+    return scaled(torch.ones(1)).item()
+=== same, stays: a scripted function with a helper, on another line and after calls
+import torch
+<<|# moved down
+>>def helper(x):
+    return x * 2
+@torch.jit.script
+def scaled(x):
+    return helper(x) + 1
+def f(n):
+    return scaled(torch.ones(1)).item()
+<<|f(1); f(1); f(1)>>
 === differ, stays: the weights of a traced module
 import torch
 torch.manual_seed(<<0|1>>)

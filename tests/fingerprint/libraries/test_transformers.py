@@ -117,6 +117,12 @@ processor = transformers.AutoProcessor.from_pretrained("openai/whisper-tiny")
 def f(n):
     return processor(text="a b c", truncation=True, max_length=4)["input_ids"]
 <<|f(1); processor(audio=numpy.ones(160), sampling_rate=16000)>>
+=== differ: a default that a processor takes from the loading of its tokenizer
+import transformers
+tok = transformers.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased", truncation=True, max_length=<<4|8>>)
+processor = transformers.BlipProcessor(transformers.BlipImageProcessor(), tok)
+def f(n):
+    return processor(text="a b c d e f g h")["input_ids"]
 === differ: a feature extractor's setting
 import transformers
 extractor = transformers.Wav2Vec2FeatureExtractor(do_normalize=<<True|False>>)
