@@ -20,6 +20,7 @@ class Reader:
     """Gives each column as one array if its cells are numbers of one shape, else as a list. Images stay PIL's."""
 
     def __init__(self, manifest: Manifest, exact: bool) -> None:
+        manifest = getattr(manifest, "_manifest", manifest)  # a pickle from 0.1.0 gives a Dataset
         self.manifest, self.exact, self._sampler = manifest.held(), exact, Sampler(manifest)
         self._decoders = {field.name: decoder(field) for field in manifest.schema}
         self._converters = {field.name: _converter(field.type) for field in manifest.schema}

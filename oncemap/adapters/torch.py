@@ -43,7 +43,7 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[name-defined, misc
 
     def _columns(self, positions: Iterable[int]) -> dict[str, Any]:
         plain = type(positions) is list and all(type(row) is int and 0 <= row < self._length for row in positions)
-        rows = np.array(positions, np.int64) if plain else positions_in(self._dataset, positions)
+        rows = np.array(positions, np.int64) if plain else positions_in(self._reader.manifest, positions)
         return {name: _tensors(cells) for name, cells in self._reader.read(rows).items()}
 
 

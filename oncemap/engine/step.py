@@ -147,7 +147,7 @@ class Step(ABC):
 
     def take_claim(self) -> None:
         if not self.claim.take():
-            self.report.say("waiting for another process that is doing the same work")
+            self.report.say("waiting for another process or thread that is doing the same work")
             while not self.claim.take():
                 time.sleep(POLL_SECONDS)
 

@@ -42,7 +42,7 @@ def data_files(place: Place) -> list[DataFile]:
     try:
         if place.kind() != "folder":
             return [DataFile(place)]
-        files = dict(place.files(hidden=False))
+        files = _files_in(place)
     except MISSING:
         if not has_wildcard(place.path) or not (files := _files_in_matches(place)):
             raise
@@ -50,6 +50,13 @@ def data_files(place: Place) -> list[DataFile]:
     hidden_too = pattern.startswith(".") and "*" in pattern
     names = sorted(name for name in files if not _is_clutter(name, hidden_too))
     return [DataFile(files[name], name) for name in _without_notes(names)]
+
+
+def _files_in(folder: Place) -> dict[str, Place]:
+    files = dict(folder.files(hidden=False))
+    for file in files.values():
+        file.kind()  # a closed part raises, since it may hold data
+    return files
 
 
 def _files_in_matches(glob: Place) -> dict[str, Place]:
@@ -60,7 +67,7 @@ def _files_in_matches(glob: Place) -> dict[str, Place]:
             files[name] = match
         elif last_folder is None or not name.startswith(last_folder):
             last_folder = name and name.rstrip("/") + "/"
-            files |= {last_folder + inner: file for inner, file in match.files(hidden=False)}
+            files |= {last_folder + inner: file for inner, file in _files_in(match).items()}
     return files
 
 

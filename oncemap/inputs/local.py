@@ -1,5 +1,6 @@
 """Files and folders on this machine, or mounted on it."""
 
+import errno
 import os
 import stat
 import time
@@ -73,14 +74,25 @@ class Local(Place):
 
     def files(self, hidden: bool) -> Iterator[tuple[str, Place]]:
         is_skipped = (lambda name: name == "__pycache__") if hidden else _is_hidden
-        return ((name, place) for name, place in _beneath(self.path, "", is_skipped) if place.kind() != "folder")
+        return ((name, place) for name, place in _beneath(self.path, "", is_skipped) if not _is_folder(place))
 
     def matches(self) -> Iterator[tuple[str, Place]]:
-        """As ``glob`` would, except that a closed folder is an error and a loop of links ends."""
+        """As ``glob`` would, except that a closed folder is among the matches and a loop of links ends."""
         root, pattern = split_glob(self.path.replace(os.sep, "/"), os.path.isdir)
         if os.path.isdir(root or "."):
             *folders, last = pattern.split("/")
             yield from _matching(root, "", [*filter(None, folders), last])
+
+
+class _Closed(Local):
+    """Stands for whatever a closed folder holds, or a link into one leads to."""
+
+    def kind(self) -> Kind:
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), self.path)
+
+
+def _is_folder(place: Local) -> bool:
+    return not isinstance(place, _Closed) and place.kind() == "folder"
 
 
 def _is_hidden(name: str) -> bool:
@@ -88,12 +100,24 @@ def _is_hidden(name: str) -> bool:
 
 
 def _entries(folder: str) -> list[tuple[str, Local]]:
-    """A broken link is special, like a pipe."""
-    with os.scandir(folder or ".") as listing:
-        kinds: dict[str, Kind] = {
-            entry.name: "file" if entry.is_file() else "folder" if entry.is_dir() else "special" for entry in listing
-        }
-    return [(name, Local(os.path.join(folder, name), kind)) for name, kind in kinds.items()]
+    """A closed folder has one entry, without a name."""
+    try:
+        with os.scandir(folder or ".") as listing:
+            return [(entry.name, _listed(entry, os.path.join(folder, entry.name))) for entry in listing]
+    except PermissionError:
+        return [("", _Closed(folder))]
+
+
+def _listed(entry: os.DirEntry[str], path: str) -> Local:
+    """A link that is broken or leads in a circle is special, like a pipe."""
+    try:
+        return Local(path, "file" if entry.is_file() else "folder" if entry.is_dir() else "special")
+    except PermissionError:
+        return _Closed(path)
+    except OSError as error:
+        if error.errno not in (errno.ELOOP, errno.ENOTDIR):
+            raise
+        return Local(path, "special")
 
 
 def _beneath(
@@ -104,7 +128,7 @@ def _beneath(
     for name, place in _entries(folder):
         if is_skipped(name):
             continue
-        if place.kind() != "folder":
+        if not _is_folder(place):
             yield prefix + name, place
         elif not any(map(partial(os.path.samestat, status := os.stat(place.path)), above)):
             yield prefix + name, place
@@ -123,11 +147,11 @@ def _matching(root: str, prefix: str, pattern: list[str]) -> Iterator[tuple[str,
         found = list(_beneath(folder, prefix, _is_hidden)) if part else []
     elif os.path.lexists(folder + part):
         found = [(prefix + part, Local(folder + part, None if os.path.exists(folder + part) else "special"))]
-    elif has_wildcard(part):
+    elif has_wildcard(part) or not os.access(folder or ".", os.X_OK):
         entries = (entry for entry in _entries(folder) if _is_hidden(part) or not _is_hidden(entry[0]))
-        found = [(prefix + name, place) for name, place in entries if fnmatch(name, part)]
+        found = [(prefix + name, place) for name, place in entries if not name or fnmatch(name, part)]
     for name, place in found:
-        if not rest:
+        if not rest or isinstance(place, _Closed):
             yield name, place
         elif place.kind() == "folder":
             yield from _matching(root, name + "/", rest)

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import BinaryIO, Literal
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
-from oncemap.inputs.names import has_wildcard, public
+from oncemap.inputs.names import has_wildcard, public, reason
 
 Kind = Literal["file", "folder", "special"]
 MISSING = (FileNotFoundError, NotADirectoryError)
@@ -56,14 +57,36 @@ class Place(ABC):
         try:
             return self.digest()
         except MISSING:
-            if not has_wildcard(self.path) or not (matches := list(self.matches())):
+            with _inside():
+                matches = list(self.matches()) if has_wildcard(self.path) else []
+            if not matches:
                 raise
         return _listing_digest(matches)
 
 
+@contextmanager
+def _inside() -> Iterator[None]:
+    """An error about one part says nothing of the whole, which is neither missing nor closed."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"{error.filename}: {reason(error)}" if error.filename else reason(error)) from None
+
+
 def _listing_digest(places: Iterable[tuple[str, Place]]) -> str:
-    digests = sorted((name, place.digest()) for name, place in places if place.kind() != "special")
-    return xxh3_128_hexdigest(ascii(digests).encode(), seed=1)
+    """A part that is closed to us is closed to a step too. It counts as that, and the others by their content."""
+    digests, refusals = [], []
+    with _inside():
+        for name, place in places:
+            try:
+                if place.kind() != "special":
+                    digests.append((name, place.digest()))
+            except PermissionError as error:
+                digests.append((name, "closed"))
+                refusals.append(error)
+    if refusals and len(refusals) == len(digests):
+        raise refusals[0]
+    return xxh3_128_hexdigest(ascii(sorted(digests)).encode(), seed=1)
 
 
 def read_digest(read: Callable[[int], bytes], seed: int) -> str:

@@ -47,7 +47,7 @@ def _reading(path: str) -> Iterator[None]:
         problem = "no such file, or no file matches" if has_wildcard(public(path)) else "no such file or folder"
         raise InputError(f"{public(path)}: {problem}{where}.") from error
     except OSError as error:
-        raise InputError(f"{public(path)}: cannot be read: {reason(error)}.") from None
+        raise InputError(f"{public(str(error.filename or path))}: cannot be read: {reason(error)}.") from None
 
 
 def find(paths: Any, *, format: str | None = None, storage_options: Mapping[str, Any] | None = None) -> list[Source]:

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable
 from contextlib import closing
+from itertools import zip_longest
 from typing import Any
 
 from oncemap._errors import CacheError, TransformError
@@ -54,6 +55,17 @@ def _replayed(step: "Pass", settings: Settings) -> Iterable[Any]:
     return read
 
 
+def _compared(name: str, stored: Manifest, packed: Packed) -> Packed:
+    """Each item is compared before it goes out, since the consumer may stop at any."""
+    loads = Unpacker().loads
+    for number, (old, new) in enumerate(zip_longest(replay.packed_items(stored), packed)):
+        if old is None or new is None:
+            raise stale_error(name, f": it gives {'more' if old is None else 'fewer'} items")
+        if old != new:  # equal values may be packed differently, such as sets in two processes
+            require_same(f"{name}, at item {number},", loads(old), loads(new))
+        yield new
+
+
 class Pass(WatchedStep):
     """The key is taken afresh for each pass, so that a snapshot object cannot go stale."""
 
@@ -70,8 +82,9 @@ class Pass(WatchedStep):
         with self.cycle() as missed:
             if missed:
                 resumed = time.monotonic()
+                stored = self.manifest if self.mode.compares and self.recall() else None
                 with closing(self._source.record(self, self._recording)) as packed:
-                    for data in packed:
+                    for data in _compared(self.name, stored, packed) if stored else packed:
                         self.claim.renew()
                         self.seconds += time.monotonic() - resumed
                         yield data
@@ -96,19 +109,6 @@ class Pass(WatchedStep):
         is_free = self.claim.take() or self.claim.is_held_here() or self.claim.is_stalled()
         if not is_free and not self._needs_manifest and self.mode.keeps:
             raise Busy
-
-    def compare(self) -> None:
-        fresh = self.manifest
-        if self.recall():
-            loads = Unpacker().loads
-            pairs = zip(replay.packed_items(self.manifest), replay.packed_items(fresh), strict=False)
-            for number, (old, new) in enumerate(pairs):
-                if old != new:  # equal values may be packed differently, such as sets in two processes
-                    require_same(f"{self.name}, at item {number},", loads(old), loads(new))
-            if fresh.length != self.manifest.length:
-                more = "more" if fresh.length > self.manifest.length else "fewer"
-                raise stale_error(self.name, f": it gives {more} items")
-        self.manifest = fresh
 
     def keep(self) -> bool:
         self.remember_with_inputs(self.manifest, [], segments=self._recording.segments)

@@ -354,6 +354,21 @@ def test_modes(monkeypatch, cache_dir, indexable):
     assert (run("on"), run("refresh"), run("on")) == (1, 2, 2)
 
 
+@pytest.mark.parametrize(
+    ("now", "problem"), [([1, 9, 3], "at item 1"), ([1, 2, 3], "more items"), ([1], "fewer items")]
+)
+def test_verify_raises_before_a_wrong_item_goes_out(now, problem, monkeypatch):
+    hidden, given = [1, 2], []
+    snapshot = om.snapshot(lambda: iter(hidden), ignore="hidden")
+    assert list(snapshot) == [1, 2]
+    hidden[:] = now
+    monkeypatch.setenv("ONCEMAP_MODE", "verify")
+    with pytest.raises(om.CacheError, match=problem):
+        given.extend(snapshot)
+    assert given == [1, 2][: len(given)]
+    assert len(given) == (2 if problem == "more items" else 1)
+
+
 def test_a_snapshot_pickles_and_has_a_key():
     snapshot = om.snapshot(range(3))
     assert list(pickle.loads(pickle.dumps(snapshot))) == [0, 1, 2]
