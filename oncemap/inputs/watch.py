@@ -108,8 +108,6 @@ class Watch:
             if os.path.isfile(path) or (os.path.isdir(path) and self._full(path) in filled):
                 known = look("content" if os.path.isfile(path) else "tree", path)
                 self._seen.setdefault((known.aspect, path), known)
-                self._asked.add(self._full(path))
-                self._asked.add(self._full(path))
 
     def finish(self) -> list[Input]:
         """The inputs. If one is no longer as it was seen, that is a ``problem``."""
