@@ -5,7 +5,7 @@ from typing import Any
 
 from oncemap._api.cache import CacheLike, as_cache
 from oncemap._api.dataset import Dataset
-from oncemap._errors import CacheError, InputError
+from oncemap._errors import InputError
 from oncemap._extras import library_of
 from oncemap.cache import entries
 from oncemap.engine.conversion import copy_in
@@ -70,7 +70,6 @@ def load(digest: str, *, cache: CacheLike = None) -> Dataset:
     cache = as_cache(cache)
     store = cache._open()
     digest = entries.find_digest(store, str(digest).lower())
-    if (manifest := entries.stored_manifest(store, digest)) is None:
-        raise CacheError(f"dataset {digest} in {store.files.url} has lost some of its data. Run what made it again.")
+    manifest = entries.require_manifest(store, digest)
     store.manifests.touch(digest)
     return Dataset(cache, manifest)

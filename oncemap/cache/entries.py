@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from oncemap._errors import InputError
+from oncemap._errors import CacheError, InputError
 from oncemap.cache.manifest import Manifest
 from oncemap.cache.store.store import Record, Ref, Store
 
@@ -27,6 +27,13 @@ def stored_manifest(store: Store, digest: str) -> Manifest | None:
     refs = manifest.refs
     store.hold_names(manifest, [digest, *(ref.digest for ref in refs)])
     return manifest if store.has(refs) else None
+
+
+def require_manifest(store: Store, digest: str) -> Manifest:
+    """The same, or else a CacheError."""
+    if (manifest := stored_manifest(store, digest)) is None:
+        raise CacheError(f"dataset {digest} in {store.files.url} has lost some of its data. Run what made it again.")
+    return manifest
 
 
 def find_digest(store: Store, prefix: str) -> str:

@@ -4,7 +4,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from oncemap._errors import CacheError
 from oncemap.cache import entries
 from oncemap.engine.packing.packer import Packer, Unpacker
 from oncemap.engine.packing.plain import Kind, Unstorable
@@ -62,9 +61,7 @@ def _pack_dataset(packer: Packer, dataset: Any) -> list[Any]:
 
 def _unpack_dataset(unpacker: Unpacker, digest: str) -> object:
     assert unpacker.store and unpacker.as_dataset
-    if (manifest := entries.stored_manifest(unpacker.store, digest)) is None:
-        raise CacheError(f"dataset {digest} has lost some of its data.")
-    return unpacker.as_dataset(manifest)
+    return unpacker.as_dataset(entries.require_manifest(unpacker.store, digest))
 
 
 KINDS = {

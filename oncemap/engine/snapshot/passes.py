@@ -7,7 +7,7 @@ from contextlib import closing
 from itertools import zip_longest
 from typing import Any
 
-from oncemap._errors import CacheError, TransformError
+from oncemap._errors import TransformError
 from oncemap.cache import Manifest, Record, entries
 from oncemap.engine.packing.packer import Unpacker
 from oncemap.engine.snapshot import replay
@@ -95,8 +95,7 @@ class Pass(WatchedStep):
         return self._source.recipe()
 
     def load(self, record: Record) -> None:
-        if (manifest := entries.stored_manifest(self.store, record["dataset"])) is None:
-            raise CacheError(f"dataset {record['dataset']} has lost some of its data.")
+        manifest = entries.require_manifest(self.store, record["dataset"])
         checked = 0
         for ref in manifest.refs:
             if checked < _CHECKED_FIRST:
