@@ -4,9 +4,12 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from oncemap._digests import digest_of
 from oncemap._errors import CacheError, InputError
 from oncemap.cache.manifest import Manifest
 from oncemap.cache.store.store import Record, Ref, Store
+
+KEY_DIGITS = 8
 
 
 def publish(store: Store, manifest: Manifest) -> None:
@@ -61,6 +64,23 @@ def remember(
         "objects": list(dict.fromkeys([*(manifest.refs if manifest else ()), *refs])),
     }
     store.entries.write(entry, record | detail)
+
+
+def variant(entry: str, state: object) -> str:
+    """The name of an entry for one state of its inputs. It ends as the entry's does, which may say whose it is."""
+    return digest_of(entry, state)[:-KEY_DIGITS] + entry[-KEY_DIGITS:]
+
+
+def watched(entry: str) -> str:
+    """The name of an entry that has inputs. Release 0.1.0 could not check them all, and does not look there."""
+    return variant(entry, "watched")
+
+
+def newest(store: Store, entry: str) -> tuple[str, Record | None]:
+    """An entry under either of its names, with that name."""
+    if record := store.entries.read(entry):
+        return entry, record
+    return watched(entry), store.entries.read(watched(entry))
 
 
 def recall(store: Store, entry: str) -> Record | None:

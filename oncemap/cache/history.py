@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError
 from oncemap.cache.store.store import Record, Store
-from oncemap.fingerprint import Key
+from oncemap.fingerprint import RULES, Key
 
 _RECENT = 8
 _SHOWN = 3
@@ -57,13 +57,15 @@ class History:
             return Reason("this is its first run", is_news=False)
         nearest, changes = min(differences.items(), key=lambda item: len(item[1]))
         more = f"; and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
+        if self._record["recent"][str(nearest)].get("rules") != RULES:
+            more += " (oncemap's rules for keys have changed since that run, which may be the cause)"
         return Reason("; ".join(map(str, changes[:_SHOWN])) + more, earlier_key=str(nearest))
 
     def begin(self, reason: Reason, about: Record) -> None:
         """Note that calls are about to be made."""
         key = str(self._key)
         others = [item for item in self._record["recent"].items() if item[0] != key]
-        self._record["recent"] = dict(others[1 - _RECENT :]) | {key: about}
+        self._record["recent"] = dict(others[1 - _RECENT :]) | {key: about | {"rules": RULES}}
         with suppress(CacheError):
             if self._store.keys.read(key) is None:
                 self._store.keys.write(key, {"name": self._record["name"], "tree": self._key.to_json()})

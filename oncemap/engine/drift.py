@@ -1,7 +1,9 @@
 """What changed during a run, so that its key no longer describes it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from oncemap.fingerprint import Change, Key, Recipe, recipe_key
 from oncemap.inputs.input import Input
@@ -16,13 +18,24 @@ class Drift(NamedTuple):
         return str(self.files[0][0].change(self.files[0][1]) if self.files else self.state[0])
 
 
-def drift_since(before: Key, recipe: Recipe) -> Drift | None:
-    """Files and state are told apart by taking the key once more, as if the files had stayed as they were."""
-    after = recipe_key(recipe, warn=False)
+def drift_since(before: Key, recipe: Recipe, generators: Mapping[int, Any]) -> Drift | None:
+    """Files and state are told apart by taking the key once more, as if the files had stayed as they were.
+
+    Draws from the ``generators`` are no drift, and nor is what the calls set in a library.
+    """
+    files_before = before._reach.inputs
+    key_now = partial(recipe_key, recipe, warn=False, settings=before._reach.settings, generators=generators)
+    after = key_now()
     if after == before:
         return None
-    now = {(seen.aspect, seen.path): seen for seen in after._inputs}
-    pairs = ((then, now.get((then.aspect, then.path), then)) for then in before._inputs)
+    now = {(seen.aspect, seen.path): seen for seen in after._reach.inputs}
+    pairs = ((then, now.get((then.aspect, then.path), then)) for then in files_before)
     files = [(then, seen) for then, seen in pairs if seen.state != then.state]
-    without_files = recipe_key(recipe, warn=False, assumed=before._inputs) if files else after
+    without_files = key_now(files=files_before) if files else after
     return Drift(after, [] if without_files == after else files, before.diff(without_files))
+
+
+def advice_to_ignore(changes: Iterable[Change]) -> str:
+    """The option that leaves out these changes and nothing more, if there is one."""
+    names = list(dict.fromkeys(change.ignorable for change in changes))
+    return f"ignore={json.dumps(names)}" if names and all(names) else ""

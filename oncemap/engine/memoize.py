@@ -15,7 +15,8 @@ from oncemap.engine.step import POLL_SECONDS, Busy
 from oncemap.engine.watched import WatchedStep, require_same
 from oncemap.engine.wrapper import R, name_of
 from oncemap.fingerprint import Recipe
-from oncemap.inputs import listeners, spies
+from oncemap.inputs.input import Input
+from oncemap.inputs.watch import listeners
 
 _running: ContextVar[frozenset[str]] = ContextVar("oncemap_running", default=frozenset())
 
@@ -34,7 +35,7 @@ class MemoizedCall(WatchedStep):
     def run(self, call: Callable[[], R]) -> R:
         with self.cycle() as missed:
             if missed:
-                with self._calling():
+                with self._calling(), self.running():
                     self.value = call()
         return cast(R, self.value)
 
@@ -47,7 +48,7 @@ class MemoizedCall(WatchedStep):
             try:
                 with self.cycle() as missed:
                     if missed:
-                        with self._calling():
+                        with self._calling(), self.running():
                             self.value = await call()
                 return self.value
             except Busy:
@@ -60,7 +61,11 @@ class MemoizedCall(WatchedStep):
 
     def load(self, record: Record) -> None:
         packed = as_buffer(self.store.get(Ref(*record["value"])))
-        self.value = Unpacker(self.store, self._as_dataset).loads(packed)
+        try:
+            self.value = Unpacker(self.store, self._as_dataset).loads(packed)
+        except Unstorable as error:
+            raise CacheError(str(error)) from error
+        self.seconds = record["seconds"]
 
     def take_claim(self) -> None:
         if self.entry in _running.get():  # it calls itself with the same key, as a retry may
@@ -75,16 +80,21 @@ class MemoizedCall(WatchedStep):
         given, folders = arguments.given_files(self._recipe)
         started, token = time.monotonic(), _running.set(_running.get() | {self.entry})
         try:
-            with spies.opened(self.watch), self.watching():
+            with self.watched():
                 yield
+        except Exception:
+            self.pass_on_given(given)  # whoever catches this may go on to a result
+            raise
         finally:
             self.seconds = time.monotonic() - started
             _running.reset(token)
-            with listeners.reporting_to(()):
-                for watch in self.watches:
-                    watch.add_given(given, folders)
         with listeners.reporting_to(()):
-            self.watch.add_returned(arguments.paths_in(self.value, set()))
+            self.watch.trail.add_given(given, folders)
+            self.watch.trail.add_returned(arguments.paths_in(self.value, set()))
+
+    def pass_on_given(self, given: list[Input]) -> None:
+        self.inputs = given
+        self.pass_on(only_to_enclosing=True)
 
     def compare(self) -> None:
         fresh = self.value
@@ -97,7 +107,7 @@ class MemoizedCall(WatchedStep):
         try:
             value = packer.save(self.value)
             digests = [manifest.digest for manifest in packer.manifests]
-            self.remember_with_inputs(next(iter(packer.manifests), None), packer.refs, value=value, manifests=digests)
+            self.remember_result(next(iter(packer.manifests), None), packer.refs, value=value, manifests=digests)
         except Unstorable as error:
             warn(f"{self.name} is not cached, since its result would not come back the same: result{error}.")
             return False

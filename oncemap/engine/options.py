@@ -54,6 +54,12 @@ class Workers:
             raise InputError(f"timeout is {timeout!r}, but must be a positive number of seconds.")
         self.count, self.kind, self.init, self.env, self.timeout = int(count), kind, init, env, timeout
 
+    def _variables(self, rank: int) -> dict[str, str]:
+        own = self.env(rank) if callable(self.env) else self.env or {}
+        if not isinstance(own, Mapping):
+            raise InputError(f"env({rank}) returned {type(own).__name__}, but must return a dict of variables.")
+        return {name: str(value) for name, value in own.items()}
+
     def __repr__(self) -> str:
         return f"Workers({self.count}, kind={self.kind!r})"
 
@@ -136,6 +142,7 @@ class MapOptions(KeyOptions, total=False):
     retries: Annotated[int, _Option(0, _at_least(0))]
     on_error: Annotated[OnError, _Option("raise", _one_of(*get_args(OnError)))]
     max_calls: Annotated[int | None, _Option(None, _at_least(0))]
+    verify: Annotated[int, _Option(0, _at_least(0))]
     refresh: Annotated[bool | Callable[..., object], _Option(False, lambda _, it: it if callable(it) else bool(it))]
     desc: Annotated[str | None, _Option()]
     progress: Annotated[bool, _Option(True, _flag)]

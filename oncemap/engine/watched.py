@@ -1,153 +1,123 @@
-"""A step that runs the user's code as a whole, and is watched for the files that it uses.
+"""A step that runs the user's code as a whole, under one watch."""
 
-Its key may have several results, one for each state of those files. The entry that the key names is the newest, and
-lists the others.
-"""
-
-import json
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any
 
 from oncemap._digests import digest_of
-from oncemap._errors import CacheError, OncemapError, warn
-from oncemap.cache import Home, Manifest, Reason, Record, Ref, entries
-from oncemap.engine.drift import Drift, drift_since
-from oncemap.engine.packing.packer import VERSION, as_buffer, as_table
-from oncemap.engine.packing.plain import Unstorable
-from oncemap.engine.step import Step, stale_error
+from oncemap._errors import OncemapError, warn
+from oncemap.cache import Home, Manifest, Ref
+from oncemap.engine.checked import CheckedStep
+from oncemap.engine.drift import Drift, advice_to_ignore, drift_since
+from oncemap.engine.outside.checker import Checker
+from oncemap.engine.outside.draws import GLOBAL
+from oncemap.engine.packing.packer import VERSION
+from oncemap.engine.step import stale_error
 from oncemap.fingerprint import Change, Key, Recipe, key, recipe_key
-from oncemap.inputs import listeners, stamps
-from oncemap.inputs.input import Input, first_change
-from oncemap.inputs.watch import Watch
+from oncemap.inputs.input import UNKNOWN, Input
+from oncemap.inputs.watch import listeners
 
-_EARLIER = 7
-_IN_RECORD = 100  # more inputs than this go in an object, since listing a cache reads every record
+if TYPE_CHECKING:
+    from oncemap.inputs.watch.session import Running
 
 
-class WatchedStep(Step):
-    key: Key
+class WatchedStep(CheckedStep):
     seconds = 0.0  # what the work took, now or when it was stored
     warns_of_needless_ignore = True
 
     def __init__(self, home: Home, name: str) -> None:
         super().__init__(home, name)
         self._outer = listeners.enclosing()
+        self.drawn_by_others: set[str] = set()  # generators that moved between the step's turns, and never in them
 
     @abstractmethod
     def recipe(self) -> Recipe: ...
 
-    @abstractmethod
-    def load(self, record: Record) -> None:
-        """Take an entry's result, or raise CacheError."""
-
     def take_key(self) -> None:
-        self.key = recipe_key(self.recipe(), warn=self.warns_of_needless_ignore)
+        recipe = self.recipe()
+        self.key = recipe_key(recipe, warn=self.warns_of_needless_ignore)
         self.entry = self._entry_of(self.key)
-        self.watch = Watch(self.store.files.folder, self.key._inputs)
-        self.watches = (*self._outer, self.watch)
+        self.checker = Checker(self.key, recipe)
         self._keys = [self.key]
 
     def _entry_of(self, key: Key) -> str:
         return digest_of(self.kind, VERSION, str(key))
 
-    def recall(self) -> bool:
-        problems = []
-        for name, record in self._candidates():
-            try:
-                inputs = self._stored_inputs(record)
-                with listeners.reporting_to(()):
-                    change = first_change(inputs)
-                if change is None:
-                    self.load(record)
-                    self.seconds = record["seconds"]
-                    self.store.entries.touch(name)
-                    listeners.pass_on(inputs)
-                    return True
-            except (CacheError, Unstorable):
-                change = "its stored result was removed or damaged"
-            problems.append(change)
-        self.reason = Reason(problems[0]) if problems else self.reason
-        return False
-
-    def _candidates(self) -> Iterator[tuple[str, Record]]:
-        if newest := entries.recall(self.store, self.entry):
-            yield self.entry, newest
-            yield from ((name, record) for name in newest["earlier"] if (record := self.store.entries.read(name)))
-
-    def _stored_inputs(self, record: Record) -> list[Input]:
-        listed = record["inputs"]
-        if isinstance(listed, dict):
-            listed = json.loads(bytes(as_buffer(self.store.get(Ref(*listed["object"])))))
-        return [Input(*seen[:3]) for seen in listed]
-
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Take the block for this step's work. The watch must be open."""
-        with listeners.running(self.watch, self._outer), stamps.kept_by(self.stamps):
+    def watched(self) -> Iterator[None]:
+        """Keep the watch open for the block. Within it, ``running`` marks the parts that are this step's work."""
+        from oncemap.engine.outside.watcher import Watcher
+
+        self._watcher = Watcher(self.checker, self.store.files.folder)
+        with self._watcher.opened(by_call=False) as self.watch:
             yield
 
+    def running(self) -> "Running":
+        from oncemap.inputs.watch.session import Running
+
+        return Running(self.watch, self._outer, keeper=self.stamps)
+
+    def add_known(self, inputs: Iterable[Input]) -> None:
+        """Count the inputs of work that was done for the step."""
+        from oncemap.inputs.watch.uses import pass_on
+
+        pass_on(inputs, (listeners.for_all_calls(self.watch),))
+
     def check_drift(self) -> bool:
+        trail = self.watch.trail
         with listeners.reporting_to(()):
-            self._inputs = self.watch.finish()
+            self._take_inputs()
             try:
-                drift = drift_since(self.key, self.recipe())
+                drift = drift_since(self.key, self.recipe(), self.checker.draws.captured_starts)
             except OncemapError as error:
                 warn(f"{self.name} is not cached, since it has no key once it has run: {error}")
                 return False
-        if drift and not self.watch.problem:
+        self.pass_on(only_to_enclosing=True)
+        doubts = (seen.note for seen in self.inputs if seen.state == UNKNOWN and not self.checker.is_ignored(seen))
+        problem = next(doubts, None)
+        if drift and not problem:
             if drift.state:
                 warn(
                     f"{self.name} is not cached, since it changed its arguments or its own state, which a hit would"
-                    f" not do: {drift.state[0]}.\n  {_remedy(drift.state[0])}"
+                    f" not do: {drift.state[0]}.\n  {_remedy(drift.state)}"
                 )
                 return False
-            if self._is_accounted_for(drift):
+            # A key counts a file that the code may read, even one that it always writes first. Then both keys hold.
+            if all(now.aspect != "tree" and trail.knows(now.path) for now in _changed_files(drift)):
                 self._keys.append(drift.key)
             else:
-                self.watch.problem = f"{drift} while it ran"
-        if self.watch.problem:
-            self.report.say(f"the result is not kept, since {self.watch.problem}")
-        return not self.watch.problem
+                problem = f"{drift} while it ran"
+        if problem:
+            self.report.say(f"the result is not kept, since {problem}")
+        return not problem
 
-    def _is_accounted_for(self, drift: Drift) -> bool:
-        """A key counts a file that the code may read, even one that it always writes first. Then both keys hold."""
-        changed = [now for _, now in drift.files if now.aspect != "kind" or now.state != "folder"]
-        # What is declared, or is a whole folder, is taken to be read unseen.
-        return all(now.aspect != "tree" and self.watch.knows(now.path) for now in changed)
+    def _take_inputs(self) -> None:
+        news, draws = self._watcher.news(self.watch), self.checker.draws
+        drawn = news.drawn - self.drawn_by_others - (set(GLOBAL) - news.self_seeded if news.uses_network else set())
+        in_order = draws.in_order(drawn, exempt=news.self_seeded)
+        unseeded = draws.unseeded(drawn - news.self_seeded)
+        self.inputs = [*news.shared, *unseeded, *draws.ends(in_order, drawn & news.self_seeded)]
 
-    def remember_with_inputs(self, manifest: Manifest | None, refs: list[Ref], **detail: Any) -> None:
-        inputs = [seen[:3] for seen in self._inputs]
-        detail |= {"inputs": inputs, "seconds": self.seconds}
-        if len(inputs) > _IN_RECORD:
-            ref = self.store.put(as_table(pa.py_buffer(json.dumps(inputs).encode())))
-            refs, detail["inputs"] = [*refs, ref], {"object": ref}
+    def remember_result(self, manifest: Manifest | None, refs: list[Ref], **detail: Any) -> None:
         for each in self._keys:
-            entry = self._entry_of(each)
-            state = digest_of(entry, sorted(inputs))
-            earlier = self._set_aside(entry, state)
-            self.remember(entry, manifest, refs, key=str(each), state=state, earlier=earlier, **detail)
-
-    def _set_aside(self, entry: str, state: str) -> list[str]:
-        """Move the newest result to the name of its own state, and give the names of all the earlier ones."""
-        newest = self.store.entries.read(entry)
-        if newest is None or newest["state"] == state:
-            return list(newest["earlier"]) if newest else []
-        self.store.entries.write(newest["state"], newest | {"earlier": []})
-        return list(dict.fromkeys([newest["state"], *newest["earlier"]]))[:_EARLIER]
+            self.remember_with_inputs(
+                self._entry_of(each), manifest, refs, key=str(each), seconds=self.seconds, **detail
+            )
 
     def counts(self) -> dict[str, float]:
         return {"calls": 1} if self.reason else {"calls_saved": 1, "seconds_saved": self.seconds}
 
 
-def _remedy(change: Change) -> str:
-    """Ignoring the data that a step was given would serve one input's result for every other."""
-    if change.is_in_given_data:
-        return "Make it work on a copy, as in:  df = df.copy()"
-    return f'Work on a copy, or, if that cannot change the result:  ignore=["{change.variable}"]'
+def _changed_files(drift: Drift) -> list[Input]:
+    """What is declared, or is a whole folder, is taken to be read unseen. A new folder alone is no change."""
+    return [now for _, now in drift.files if now.aspect != "kind" or now.state != "folder"]
+
+
+def _remedy(changes: Iterable[Change]) -> str:
+    if advice := advice_to_ignore(changes):
+        return f"Work on a copy, or, if that cannot change the result:  {advice}"
+    return "Make it work on a copy of that, as in:  df = df.copy()"
 
 
 def require_same(name: str, stored: object, fresh: object) -> None:

@@ -4,12 +4,17 @@ keying     takes a key: it runs a walk, seals the graph and keeps a bounded tree
 walk       visits each thing once, by the ``rules/``, and by a stand-in from ``reducers/`` if it has one
 code/      what a function's bytecode does with each name; ``lookup`` finds what the names stand for
 columns    the columns that a map reads, by the same analysis
+settings/  what is set in the libraries that a function reaches; ``generators`` are those of random numbers
+reach      what a walk met, for the watch to start from
 graph      digests for the walk's nodes, cycles included
 tree       Key, with its explanation and differences
 """
 
 from oncemap.fingerprint.columns import columns_read
-from oncemap.fingerprint.keying import key, module_values, recipe_key
+from oncemap.fingerprint.keying import frozen, key, loose_key, module_values, recipe_key
+from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import register_reducer
 from oncemap.fingerprint.tree import Change, Key
+
+RULES = 2  # one more with each release that changes any key, so that a miss can say so

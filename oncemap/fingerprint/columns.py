@@ -6,10 +6,10 @@ from typing import Any
 
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.lookup import MISSING, Bindings
-from oncemap.fingerprint.origins import function_package
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.rules import functions
 from oncemap.fingerprint.walk import Walk
+from oncemap.inputs.packages import function_package
 
 
 def columns_read(function: object, kwargs: Mapping[str, Any] | None = None) -> frozenset[str] | None:

@@ -17,7 +17,7 @@ from typing import Any
 from oncemap.fingerprint.code import queries
 from oncemap.fingerprint.code.digest import analyse
 from oncemap.fingerprint.code.symbols import Symbol
-from oncemap.fingerprint.origins import PYTHON, function_package, is_exported, module_package, named_package
+from oncemap.inputs.packages import PYTHON, function_package, is_exported, module_package, named_package
 
 MISSING: Any = type("Missing", (), {})()
 OPAQUE: Any = type("Opaque", (), {})()  # only running code that is not followed would tell

@@ -1,13 +1,14 @@
 """A key, with the bounded and secret-free tree that explains it."""
 
+import re
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from oncemap.fingerprint.graph import Node, digest_of
+from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.scope import parse
-from oncemap.inputs.input import Input
 
 _MAX_ROWS = 1500
 _MAX_CHILDREN = 200
@@ -18,8 +19,20 @@ _VALUES = "= "  # marks a text that is the whole value, so that a change can quo
 
 # A row is a node's digest, the digest of the node without its children, its text, and its children by label.
 _Row = tuple[str, str, str, dict[str, int]]
-_Step = tuple[str, str]  # a label, and the text of the node that it leads to
 _Kind = Literal["added", "removed", "changed"]
+
+
+_NAMEABLE = re.compile(r"(global |closure |default |argument |fn_kwargs\.|\.)\w+|self|\['\w+'\]")
+
+
+class _Step(NamedTuple):
+    """One edge on the way to a difference."""
+
+    label: str
+    text: str = ""  # of the node that it leads to
+    earlier_text: str = ""
+    was_empty: bool = False
+    is_ambiguous: bool = False  # whether the label leads to something else in another part of the key
 
 
 class Change(NamedTuple):
@@ -27,9 +40,9 @@ class Change(NamedTuple):
 
     kind: _Kind
     path: str
-    variable: str  # what `ignore` calls the variable or attribute, rather than an item or a part within it
+    variable: str  # the variable or attribute, rather than an item or a part within it
     values: tuple[str, ...]  # the old and the new, where a tree shows them
-    is_in_given_data: bool  # such as an argument, of which ignoring `variable` would leave out more than this
+    ignorable: str = ""  # what `ignore` calls the part that changed, if it can leave that out and nothing else
 
     @property
     def what(self) -> str:
@@ -40,24 +53,43 @@ class Change(NamedTuple):
 
 
 def _change(kind: _Kind, steps: list[_Step], values: tuple[str, ...] = ()) -> Change:
-    labels = [label for label, _ in steps if label]
-    start = max((place for place, label in enumerate(labels) if not label.startswith((".", "["))), default=0)
-    variable, *parts = labels[start:] or [""]
-    attributes = list(takewhile(lambda label: not label.startswith(("[", ".(")), parts))
+    variable, *parts = [step.label for step in _from_variable(steps)] or [""]
+    attributes = takewhile(lambda label: not label.startswith(("[", ".(")), parts)
     name = ".".join(parse("".join([variable, *attributes])))
-    is_captured = variable.startswith(("global ", "closure ", "default "))
-    is_one_scalar = bool(values) and attributes == parts
-    return Change(kind, path_text(steps), name, values, not is_captured and not is_one_scalar)
+    path = path_text([(step.label, step.text) for step in steps])
+    return Change(kind, path, name, values, _ignorable(_from_variable(steps), kind))
+
+
+def _from_variable(steps: list[_Step]) -> list[_Step]:
+    labelled = [step for step in steps if step.label]
+    return labelled[max((at for at, step in enumerate(labelled) if step.label[0] not in ".["), default=0) :]
+
+
+def _ignorable(steps: list[_Step], kind: _Kind) -> str:
+    """Only a scalar or an empty container, since anything else holds more than the part that changed.
+
+    Within what a step was given, only an attribute or entry that was a scalar and still is.
+    """
+    named = list(takewhile(lambda step: _NAMEABLE.fullmatch(step.label), steps))
+    if not named or named[0].is_ambiguous:
+        return ""
+    before, is_whole_path = named[-1].earlier_text, len(named) == len(steps)
+    was_scalar = is_whole_path and (before.startswith(_VALUES) or before in ("str", "bytes"))
+    if named[0].label.startswith(("global ", "closure ", "default ")) or (named[0].label == "self" and named[1:]):
+        is_safe = was_scalar or named[-1].was_empty or (is_whole_path and kind == "added")
+    else:
+        is_safe = was_scalar and len(named) > 1 and named[-1].text.startswith(_VALUES)
+    return ".".join(parse("".join(step.label for step in named))) if is_safe else ""
 
 
 class Key:
     """The digest of a recipe. `str(key)` is 32 hex digits."""
 
-    __slots__ = ("_digest", "_inputs", "_name", "_rows")
+    __slots__ = ("_digest", "_name", "_reach", "_rows")
 
-    def __init__(self, digest: str, name: str, rows: list[_Row], inputs: Sequence[Input] = ()) -> None:
+    def __init__(self, digest: str, name: str, rows: list[_Row], reach: Reach | None = None) -> None:
         self._digest, self._name, self._rows = digest, name, rows
-        self._inputs = inputs  # never stored or sent: a captured string that was tried as a path may be a secret
+        self._reach = reach or Reach()  # never stored or sent
 
     def __str__(self) -> str:
         return self._digest
@@ -110,10 +142,31 @@ class Key:
         """What changed from this key to the `other`, later one, nearest the root first. Each has a `path`."""
         if self == other:
             return []
-        return list(dict.fromkeys(self._changes(other))) or [_change("changed", [(other._name, "")])]
+        return list(dict.fromkeys(self._changes(other))) or [_change("changed", [_Step(other._name)])]
+
+    def _step(self, label: str, number: int, later_text: str) -> _Step:
+        text = self._rows[number][2]
+        is_variable = label.startswith(("global ", "closure ", "default "))
+        namesakes = {
+            self._rows[child][0]
+            for *_, children in (self._rows if is_variable else ())
+            for other, child in children.items()
+            if other.partition(" ")[2] == label.partition(" ")[2] and self._rows[child][2] != "only written"
+        }
+        return _Step(label, later_text, text, self._is_empty(number), is_ambiguous=len(namesakes) > 1)
+
+    def _is_empty(self, number: int) -> bool:
+        _, _, text, children = self._rows[number]
+        contents = [children[label] for label in (".(entries)", ".(items)") if label in children]
+        is_collection = text in ("Counter", "defaultdict", "deque", "OrderedDict")
+        if text == "Counter":
+            contents = list(self._rows[children.get(".(arguments)", number)][3].values())
+        return text.endswith(" of 0") or (
+            is_collection and all(self._rows[each][2].endswith(" of 0") for each in contents)
+        )
 
     def _changes(self, other: "Key") -> Iterator[Change]:
-        pending = deque([([(other._name, "")], 0, 0)])
+        pending = deque([([_Step(other._name)], 0, 0)])
         seen = {(0, 0)}
         while pending:
             path, one, two = pending.popleft()
@@ -126,13 +179,19 @@ class Key:
             for label in differing:
                 if (before[label], after[label]) not in seen:
                     seen.add((before[label], after[label]))
-                    pending.append(([*path, (label, other._rows[after[label]][2])], before[label], after[label]))
+                    pending.append(
+                        (
+                            [*path, self._step(label, before[label], other._rows[after[label]][2])],
+                            before[label],
+                            after[label],
+                        )
+                    )
             moved: list[tuple[str, _Kind]] = [(label, "added") for label in after if label not in before]
             moved += [(label, "removed") for label in before if label not in after]
             if not before or not after:  # one of the trees may have been cut short here
                 moved = moved if own != new_own else []
             if "code" not in differing:  # new code names new things, and they are no news
-                yield from (_change(kind, [*path, (label, "")]) for label, kind in moved)
+                yield from (_change(kind, [*path, _Step(label)]) for label, kind in moved)
             if not differing and not moved and (own != new_own or not after or not before):
                 yield _change("changed", path)
 
@@ -143,7 +202,7 @@ def _is_machinery(label: str, text: str) -> bool:
     return text in (GENERATED, "class object") or (special and not text.startswith(("function", "str")))
 
 
-def path_text(steps: list[_Step]) -> str:
+def path_text(steps: list[tuple[str, str]]) -> str:
     """Labels, each with its node's text, as a path such as `clean -> rules.strip -> global LIMIT`."""
     segments: list[str] = []
     for label, text in steps:
@@ -163,7 +222,7 @@ def scalar_text(value: object) -> str:
     return _VALUES + repr(value)
 
 
-def key_of(root: Node, name: str, inputs: Sequence[Input]) -> Key:
+def key_of(root: Node, name: str, reach: Reach) -> Key:
     """The key of a sealed graph, with as much of the graph as fits, breadth first."""
     order: list[Any] = [root]
     numbers = {root: 0}
@@ -185,7 +244,7 @@ def key_of(root: Node, name: str, inputs: Sequence[Input]) -> Key:
                 if edges[label] == len(order):
                     order.append(child)
         rows.append((node.digest[:8].hex(), own[:8].hex(), text[:_MAX_TEXT], edges))
-    return Key(root.digest.hex(), name[:_MAX_TEXT], rows, inputs)
+    return Key(root.digest.hex(), name[:_MAX_TEXT], rows, reach)
 
 
 def _target(node: Node) -> Node:

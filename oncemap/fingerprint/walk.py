@@ -5,32 +5,42 @@ A rule is a function `(walk, node, ...)` that fills in one node and links its ch
 
 import sys
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from oncemap._errors import InputError, UnhashableError
 from oncemap._wording import type_name
+from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.origins import ONCEMAP, Package
+from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.scope import Entry, Scope, package_entry
 from oncemap.fingerprint.tree import path_text
 from oncemap.inputs.input import UNKNOWN, Aspect, Input, look
+from oncemap.inputs.packages import ONCEMAP, Package
 
 Rule = Callable[..., None]
 
 
 class Walk:
-    """The state of one walk. A survey only finds what is reached: it skips bulk data, `ignore` and refusals.
+    """The state of one walk. A lenient one refuses nothing. A survey also skips bulk data and `ignore`.
 
-    What it learns of files is in `inputs`. For those that are `assumed`, it takes their word and does not look.
+    It takes the word of `assumed` for some files, and of `generator_states` for the generators with those identities.
     """
 
-    def __init__(self, survey: bool = False, assumed: Iterable[Input] = ()) -> None:
-        self.survey = survey
-        self.inputs: dict[tuple[Aspect, str], Input] = {}
+    def __init__(
+        self,
+        survey: bool = False,
+        lenient: bool = False,
+        assumed: Iterable[Input] = (),
+        generator_states: Mapping[int, Any] | None = None,
+    ) -> None:
+        self.survey, self.lenient = survey, lenient
+        self.reach = Reach()
+        self.generator_states = generator_states or {}
+        self._inputs: dict[tuple[Aspect, str], Input] = {}
         self._assumed = {(known.aspect, known.path): known for known in assumed}
-        self.root = Node(None, "", None, Scope(lenient=survey))
+        self.root = Node(None, "", None, Scope(lenient=lenient))
         self.entries: dict[Entry, str] = {}  # each `ignore` entry, and how it was written
         self.matched: set[Entry] = set()
         # Attributes that the user's code reads from values it was handed, and those of them not read from `self`.
@@ -45,8 +55,9 @@ class Walk:
         self.asked: dict[int, set[str]] = {}  # attributes read from an object, if that is all that befalls it
         self.escaped: set[int] = set()
         self.written: set[int] = set()
+        self.cells: dict[int, list[tuple[Node, FunctionType, Symbol]]] = {}  # who uses each, by its identity
         self.facts_of_types: dict[type, Any] = {}
-        self.sentinels = 0
+        self.sentinels = self.shared_cells = 0
         self._queue: deque[tuple[Rule, Node, tuple[Any, ...]]] = deque()
         self._known: dict[Hashable, Node] = {}
         self._alive: list[object] = []  # an identity is only good while its object lives
@@ -63,18 +74,17 @@ class Walk:
         return self.root
 
     def look(self, aspect: Aspect, path: str) -> Input:
-        if (aspect, path) not in self.inputs:
-            self.inputs[aspect, path] = self._assumed.get((aspect, path)) or look(aspect, path)
-        return self.inputs[aspect, path]
+        if (aspect, path) not in self._inputs:
+            self._inputs[aspect, path] = self._assumed.get((aspect, path)) or look(aspect, path)
+            self.reach.inputs.append(self._inputs[aspect, path])
+        return self._inputs[aspect, path]
 
     def state_of(self, aspect: Aspect, path: str) -> str:
         """The state of a file that code may use. A check that fails gives no key, rather than a wrong one."""
-        if self.survey and aspect != "kind":
+        if self.survey:
             return ""
         if (seen := self.look(aspect, path)).state == UNKNOWN:
-            raise InputError(
-                f"cannot make a key for {self.root.label}: {seen.change(seen)}. Try again, or use ignore=."
-            )
+            raise InputError(f"cannot make a key for {self.root.label}: {seen.note}. Try again once it can be read.")
         return seen.state
 
     def may_change(self, obj: object) -> bool:
@@ -93,6 +103,7 @@ class Walk:
                 scope, ended = scope.step(part, variable)
                 if ended:
                     self.matched.update(ended)
+                    self.reach.hides_state = True
                     parent.notes.append((label, ...))
                     return None
                 variable = False
@@ -131,13 +142,15 @@ class Walk:
         if ignored := entries and entries & {(package_entry(name),) for name in (package.name, package.top)}:
             self.matched |= ignored
             return
+        if package.top:
+            self.reach.libraries.add(package.top)
         running = getattr(sys.modules.get(package.top), "__dict__", {}).get("__version__") if loaded else None
         if type(running) is str and not package.version.startswith(running):
             package = package._replace(version=f"{package.version} ({running})")
         name = f"package:{package.name}"
         self.link(parent, f"package {package.name}", _version, package, name=name, same=package, scope=Scope())
 
-    def reach(self, owner: object, name: str) -> None:
+    def note_value(self, owner: object, name: str) -> None:
         if self.survey:
             self.module_values[id(owner), name] = (owner, name)
 
@@ -149,16 +162,30 @@ class Walk:
         lineage = node.lineage()
         steps = [(step.label, step.text) for step in lineage]
         path = path_text(steps if len(steps) < 24 else [*steps[:12], ("(and so on)", ""), *steps[-8:]])
-        named = [step for step in lineage[1:] if step.name]
-        start = max((place for place, step in enumerate(named) if not step.label.startswith((".", "["))), default=0)
-        name = ".".join(str(step.name) for step in named[start : start + 6]).partition(".(")[0]
         lines = [f"cannot make a key for {self.root.label}: {path} {problem}."]
-        if name:
+        if name := _name_for_ignore(node):
             lines.append(f'  If it cannot change the result:  ignore=["{name}"]')
             lines.append(f'  If its data can:                 ignore=["{name}"], depends_on=["path/to/its/data"]')
+        else:
+            lines.append("  Give the function plain data instead, or the path or address to open it by.")
         if type(obj) not in (dict, FunctionType, BuiltinFunctionType):
             lines.append(f'  For every value of this type:    oncemap.register_reducer("{type_name(type(obj))}", ...)')
         raise UnhashableError("\n".join(lines)) from cause
+
+
+def variable_path(node: Node) -> list[Node]:
+    """The nodes from the nearest variable down to this one."""
+    labelled = [step for step in node.lineage()[1:] if step.label]
+    start = max((place for place, step in enumerate(labelled) if not step.label.startswith((".", "["))), default=0)
+    return labelled[start:]
+
+
+def _name_for_ignore(node: Node) -> str:
+    """The name that reaches this value and no more, if there is one. What a step is given as a whole has none."""
+    path = variable_path(node)
+    is_given = len(path) == 1 and not path[0].label.startswith(("global ", "closure ", "default ", "import "))
+    is_nameable = all(step.name and not step.name.startswith("(") for step in path)
+    return ".".join(str(step.name) for step in path) if is_nameable and not is_given else ""
 
 
 def _version(walk: Walk, node: Node, package: Package) -> None:

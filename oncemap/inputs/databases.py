@@ -8,7 +8,7 @@ import os
 import sys
 from contextlib import suppress
 
-_parked: dict[str, int] = {}
+_parked: dict[str, list[int]] = {}
 
 
 def log_suffix(descriptor: int) -> str:
@@ -16,16 +16,22 @@ def log_suffix(descriptor: int) -> str:
     os.lseek(descriptor, 0, os.SEEK_SET)
     header = os.read(descriptor, 16)
     os.lseek(descriptor, 0, os.SEEK_SET)
-    return "-wal" if header == b"SQLite format 3\0" else ".wal" if header[8:12] == b"DUCK" else ""
+    return log_suffix_for(header)
+
+
+def log_suffix_for(header: bytes) -> str:
+    return "-wal" if header.startswith(b"SQLite format 3\0") else ".wal" if header[8:12] == b"DUCK" else ""
 
 
 def parked(path: str) -> int | None:
     """Take back the descriptor that ``close`` left open, if it is still that of the file at this path."""
-    if not _parked or (descriptor := _parked.pop(path, None)) is None:
+    if not _parked.get(path):
         return None
+    descriptor = _parked[path].pop()
     sys.audit("open", path, None, os.O_RDONLY)  # a watch must see this as any other read
     with suppress(OSError):
         if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+            os.lseek(descriptor, 0, os.SEEK_SET)
             return descriptor
     os.close(descriptor)
     return None
@@ -34,7 +40,7 @@ def parked(path: str) -> int | None:
 def close(path: str, descriptor: int, is_database: bool) -> None:
     may_have_locks = is_database or path.endswith("-shm")
     if may_have_locks and os.name == "posix" and _is_open_twice(descriptor):
-        _parked[path] = descriptor
+        _parked.setdefault(path, []).append(descriptor)
     else:
         os.close(descriptor)
 

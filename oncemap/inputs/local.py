@@ -9,12 +9,15 @@ from fnmatch import fnmatch
 from functools import partial
 from typing import BinaryIO
 
+from xxhash import xxh3_128_hexdigest
+
 from oncemap._digests import digest_of
 from oncemap.inputs import databases, stamps
 from oncemap.inputs.names import has_wildcard
 from oncemap.inputs.place import MISSING, Kind, Place, read_digest, split_glob
 
 _READING = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_SMALL = 2**16
 
 
 def stat_stamp(status: os.stat_result) -> tuple[int, int, int, int]:
@@ -22,12 +25,45 @@ def stat_stamp(status: os.stat_result) -> tuple[int, int, int, int]:
     return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _trusted_stamp(status: os.stat_result) -> str | None:
+def trusted_stamp(status: os.stat_result) -> str:
+    """A stamp, if any later change will alter it. Otherwise the empty string."""
     if os.name == "nt" or not status.st_size:  # there ctime is the time of creation; an empty file may be generated
-        return None
+        return ""
     # A second write within one tick of the file system's clock would leave the same times.
     tick = 50_000_000 if status.st_ctime_ns % 10_000_000 else 2_000_000_000
-    return str(stat_stamp(status)) if time.time_ns() - status.st_ctime_ns > tick else None
+    return str(stat_stamp(status)) if time.time_ns() - status.st_ctime_ns > tick else ""
+
+
+def glance(path: str) -> str:
+    """The stamp of a regular file, if it has one. Its digest can then be taken later."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ""
+    return trusted_stamp(status) if stat.S_ISREG(status.st_mode) else ""
+
+
+def digest_if_stamped(path: str, stamp: str) -> tuple[str, str] | None:
+    """A file's digest and stamp, if it has not changed since a glance. A small file takes just four system calls."""
+    try:
+        descriptor = databases.parked(path) or os.open(path, _READING)
+    except OSError:
+        return None
+    is_database = True
+    try:
+        start = os.read(descriptor, _SMALL)
+        status = os.fstat(descriptor)
+        is_database = bool(databases.log_suffix_for(start))
+        if str(stat_stamp(status)) != stamp:
+            return None
+        if len(start) == status.st_size and not is_database:
+            return xxh3_128_hexdigest(start), stamp
+        digest, later_stamp = Local(path).stamped_digest()
+        return (digest, later_stamp) if is_database or later_stamp == stamp else None
+    except OSError:
+        return None
+    finally:
+        databases.close(path, descriptor, is_database)
 
 
 class Local(Place):
@@ -44,25 +80,48 @@ class Local(Place):
         return open(self.path, "rb")
 
     def file_digest(self, seed: int = 0) -> str:
-        """The stat is taken from the open file: NFS may answer a plain one from its cache for a minute."""
+        return self.stamped_digest(seed)[0]
+
+    def content(self) -> tuple[str, str]:
+        """A file's digest and stamp, or the kind of anything else."""
+        if (stamp := glance(self.path)) and (found := digest_if_stamped(self.path, stamp)):
+            return found
+        kind = self.kind()
+        return self.stamped_digest() if kind == "file" else (kind, "")
+
+    def stamped_digest(self, seed: int = 0) -> tuple[str, str]:
+        """A file's digest, and the stamp for which it holds, if there is one.
+
+        The stat is taken from the open file: NFS may answer a plain one from its cache for a minute.
+        """
         descriptor = databases.parked(self.path) or os.open(self.path, _READING)
         log_suffix = ""
         try:
-            digest, log_suffix = self._digest_of_open(descriptor, seed)
+            digest, log_suffix, stamp = self._digest_of_open(descriptor, seed)
         finally:
             databases.close(self.path, descriptor, bool(log_suffix))
-        return self._with_log(digest, log_suffix) if log_suffix else digest
+        return (self._with_log(digest, log_suffix), "") if log_suffix else (digest, stamp)
 
-    def _digest_of_open(self, descriptor: int, seed: int) -> tuple[str, str]:
+    def has_stamp(self, stamp: str) -> bool:
+        try:
+            descriptor = os.open(self.path, _READING)
+        except OSError:
+            return False
+        is_same = str(stat_stamp(os.fstat(descriptor))) == stamp
+        databases.close(self.path, descriptor, is_database=not is_same)  # it may have become one
+        return is_same
+
+    def _digest_of_open(self, descriptor: int, seed: int) -> tuple[str, str, str]:
         status = os.fstat(descriptor)
-        stamp = _trusted_stamp(status)
+        stamp = trusted_stamp(status)
         if stamp and (known := stamps.recall(self.path, seed, stamp)):
-            return known[0], known[1]
+            return known[0], known[1], stamp
         log_suffix = databases.log_suffix(descriptor)
         digest = read_digest(partial(os.read, descriptor), seed)
-        if stamp and stamp == _trusted_stamp(os.fstat(descriptor)):
-            stamps.remember(self.path, seed, stamp, [digest, log_suffix], status.st_size)
-        return digest, log_suffix
+        if not stamp or stamp != trusted_stamp(os.fstat(descriptor)):
+            return digest, log_suffix, ""
+        stamps.remember(self.path, seed, stamp, [digest, log_suffix], status.st_size)
+        return digest, log_suffix, stamp
 
     def _with_log(self, digest: str, suffix: str) -> str:
         """A database's latest commits may be in its write-ahead log alone."""

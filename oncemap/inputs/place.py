@@ -46,6 +46,10 @@ class Place(ABC):
         """What a server says of a file's content, if that can be trusted to change with it."""
         return None
 
+    def names(self) -> list[str]:
+        """Those of the files beneath a folder, or of all that a glob matches."""
+        return sorted(name for name, _ in (self.matches() if has_wildcard(self.path) else self.files(hidden=True)))
+
     def digest(self) -> str:
         """The digest of a file's content, or of the names and contents in a folder."""
         if (kind := self.kind()) == "special":

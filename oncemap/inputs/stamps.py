@@ -83,21 +83,21 @@ def _stored(records: Records, name: str) -> dict[str, list[str]]:
 
 
 _IN_MEMORY = Keeper(lambda: None)
-_keeper: ContextVar[Keeper] = ContextVar("oncemap_stamps")
+keeper: ContextVar[Keeper] = ContextVar("oncemap_stamps")
 
 
 @contextmanager
-def kept_by(keeper: Keeper) -> Iterator[None]:
-    token = _keeper.set(keeper)
+def kept_by(chosen: Keeper) -> Iterator[None]:
+    token = keeper.set(chosen)
     try:
         yield
     finally:
-        _keeper.reset(token)
+        keeper.reset(token)
 
 
 def _locate(path: str, seed: int) -> tuple[_Folder, str]:
     above, slash, name = path.replace(os.sep, "/").rpartition("/")
-    return _keeper.get(_IN_MEMORY).folder(above + slash), xxh3_64_hexdigest(os.fsencode(name), seed)
+    return keeper.get(_IN_MEMORY).folder(above + slash), xxh3_64_hexdigest(os.fsencode(name), seed)
 
 
 def recall(path: str, seed: int, stamp: str) -> list[str] | None:

@@ -37,7 +37,7 @@ WORK = {
     "filter": lambda: om.dataset(COLUMNS).filter(bool, input_columns="number", **ANY_PYTHON),
     "indices": lambda: om.dataset(COLUMNS).filter(max, input_columns="number", with_indices=True, **ANY_PYTHON),
     "arrow": lambda: om.dataset({"a": pa.array(["x"]).dictionary_encode()}).filter(
-        len, batch_format="arrow", **ANY_PYTHON
+        len, batch_format="arrow", ignore=["package:python", "package:pyarrow"]
     ),
     "read": lambda: om.read("a.csv"),
     "read with options": lambda: om.read("a.csv", header=None),

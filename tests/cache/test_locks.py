@@ -23,7 +23,7 @@ def double(row):
 def run(name, on_call):
     hook[0] = on_call
     with open(f"{name}.log", "w", buffering=1) as log, contextlib.redirect_stderr(log):
-        result = om.dataset(DATA).map(double, ignore=["hook"])
+        result = om.dataset(DATA).map(double, ignore=["hook", "./"])
     return result.run.rows_computed, result["y"]
 
 

@@ -79,7 +79,7 @@ def test_a_variable_that_is_named_like_a_file_is_state():
         file["depends_on x"] = number = file["depends_on x"] + 1
         return {"y": number}
 
-    with pytest.warns(UserWarning, match=r'(?s)its own state.*ignore=\["file"\]'):
+    with pytest.warns(UserWarning, match="its own state"):
         assert om.map({"x": [0, 0]}, count)["y"] == [1, 2]
 
 

@@ -76,10 +76,10 @@ def obstacles():
 def test_a_part_that_cannot_be_examined_hides_no_change_in_the_others(pattern, obstacles):
     with unprivileged():
         before = look("tree", pattern)
-        assert before.change() is None
+        assert before.change(look("tree", pattern)) is None
     Path("d/b.txt").write_text("edited")
     with unprivileged():
-        assert before.change() == f"{pattern} changed"
+        assert before.change(look("tree", pattern)) == f"{pattern} changed"
 
 
 @needs_permissions

@@ -7,10 +7,10 @@ from typing import Any, BinaryIO
 
 from oncemap._errors import InputError
 from oncemap.adapters.files import formats
-from oncemap.inputs import listeners
 from oncemap.inputs.finding import DataFile, data_files, place_of
 from oncemap.inputs.names import as_name, has_wildcard, is_url, public, reason
 from oncemap.inputs.place import MISSING
+from oncemap.inputs.watch import listeners
 
 _FAMILIES = {"tsv": "csv", "jsonl": "json"}
 
@@ -60,9 +60,10 @@ def find(paths: Any, *, format: str | None = None, storage_options: Mapping[str,
         if not isinstance(given, str | bytes | os.PathLike):
             raise InputError(f"expected a path or URL, not {type(given).__name__}. For data in memory use om.dataset.")
         path = as_name(given)
-        for watch in listeners.of_a_read() if is_url(path) else ():
-            with listeners.reporting_to(()):
-                watch.saw_url(path, has_options=bool(storage_options))
+        if is_url(path) and listeners.open_watches:
+            from oncemap.inputs.watch.uses import url_read
+
+            url_read(path, has_options=bool(storage_options))
         with _reading(path):
             if not (files := data_files(place_of(path, storage_options))):
                 raise InputError(f"{public(path)}: holds no data files.")

@@ -16,7 +16,7 @@ from tensorflow.python.ops import script_ops
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._digests import digest_of
-from oncemap.fingerprint.origins import function_package
+from oncemap.inputs.packages import function_package
 
 _NAMES = {"metadata", "token", "shared_name", "debug_name", "container", "allowed_devices", "use_node_name_sharing"}
 _PYTHON = ("PyFunc", "PyFuncStateless", "EagerPyFunc")

@@ -56,8 +56,7 @@ class _Source(ItemSource):
     def record(self, step: WatchedStep, recording: Recording) -> Packed:
         paths = [path for path in Graph(self._dataset).paths() if os.path.isfile(path) or _is_pattern(path)]
         inputs = [look("content" if os.path.isfile(path) else "tree", path) for path in paths]
-        for watch in step.watches:
-            watch.add_known(inputs)
+        step.add_known(inputs)
         yield from watched(self.packed(), step, recording)
 
 

@@ -32,6 +32,7 @@ _FAILURES_SHOWN = 5
 @click.option("--retries", type=click.IntRange(min=0), metavar="N", help="Try a failed call N more times.")
 @click.option("--on-error", type=click.Choice(get_args(OnError)), help="Stop, or leave failed rows out.")
 @click.option("--max-calls", type=click.IntRange(min=0), metavar="N", help="Refuse if more calls are needed.")
+@click.option("--verify", type=click.IntRange(min=0), metavar="N", help="Make N reused calls again, and compare.")
 @click.option("--refresh", is_flag=True, help="Make every call again.")
 @flags.pairs("--read", "read", "An option of the reader, such as delimiter=';'.")
 @flags.writing

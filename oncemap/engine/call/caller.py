@@ -19,6 +19,11 @@ from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored
 from oncemap.engine.drift import Drift
 from oncemap.engine.interrupts import Interrupts
+from oncemap.engine.outside.watcher import News
+from oncemap.inputs.input import Input
+from oncemap.inputs.watch import listeners
+from oncemap.inputs.watch.session import Running
+from oncemap.inputs.watch.watch import CallTrails, Watch
 from oncemap.table import Mismatch, Positions, to_rows
 
 _STEP_ROWS, _STEP_BYTES = 4096, 4 * 2**20  # only this much is held as Python objects at a time
@@ -37,14 +42,16 @@ class Outcome:
     invocations: int = 0
     seconds: float = 0.0
     output_bytes: int = 0
-    # A worker in another process stores its outputs itself, and keys the function again.
+    inputs: dict[int, list[Input]] = field(default_factory=dict)  # of each call that has any of its own
+    # A worker in another process stores its outputs itself, keys the function again, and has a watch of its own.
+    news: News | None = None
     stored: list[Stored] = field(default_factory=list)
     drift: Drift | None = None
     overhead: float = 0.0  # the seconds that keying took
 
 
 class Caller:
-    def __init__(self, job: Job, function: Callable[..., Any], rank: int, interrupts: Interrupts) -> None:
+    def __init__(self, job: Job, function: Callable[..., Any], rank: int, interrupts: Interrupts, watch: Watch) -> None:
         options = job.options
         self._job, self._interrupts = job, interrupts
         self._function = partial(function, **options["fn_kwargs"]) if options["fn_kwargs"] else function
@@ -57,6 +64,10 @@ class Caller:
         self._rows_at_once = 16
         self._outcome = Outcome()
         self._under_way: RowResults | None = None
+        self._trails = CallTrails(watch)
+        if "decimal" in str(job.input.schema.types):  # arithmetic on such values runs no code that would show it
+            watch.used_module("decimal", ())
+        self._running = Running(watch, listeners.enclosing(), self._trails.current)
 
     def halt(self) -> None:
         """Start no further call. Any thread may ask."""
@@ -70,7 +81,17 @@ class Caller:
     def salvage(self) -> Outcome:
         """The calls finished so far. It is for another thread to ask, while this one is stuck in a call."""
         outputs, failures = under_way.converted() if (under_way := self._under_way) else ([], [])
-        return Outcome(outputs=[*self._outcome.outputs, *outputs], failures=failures)
+        if under_way:
+            self._take_inputs(under_way.calls)
+        return Outcome(outputs=[*self._outcome.outputs, *outputs], failures=failures, inputs=self._outcome.inputs)
+
+    def _take_inputs(self, calls: Positions, are_together: bool = False) -> None:
+        """Note what some calls used: each row its own, or all of them what their one invocation did."""
+        with listeners.reporting_to(()):
+            by_place = self._trails.take()
+        numbers = calls.tolist() if by_place else []
+        for place, inputs in by_place.items():
+            self._outcome.inputs |= dict.fromkeys(numbers if are_together else numbers[place : place + 1], inputs)
 
     def run(self, calls: Positions, seconds: float) -> Outcome:
         """Make calls in order until they run out, ``seconds`` pass, a shard's worth is ready or one fails for good."""
@@ -135,12 +156,14 @@ class Caller:
                 return self._batch_failed(calls, error)
             self._outcome.invocations += 1
             try:
-                with self._interrupts.allowed():
+                with self._running, self._interrupts.allowed():
                     result = self._invoke(given.batch, index)
                 break
             except Exception as error:
                 if not self._may_retry(attempt):
+                    self._take_inputs(calls[:0], are_together=True)
                     return self._batch_failed(calls, error)
+        self._take_inputs(calls, are_together=True)
         try:
             output = of_batch(given, result)
         except Mismatch as error:
@@ -166,10 +189,12 @@ class Caller:
         except _UNREADABLE as error:
             return self._rows(calls[: len(calls) // 2]) if len(calls) > 1 else self._batch_failed(calls, error)
         self._under_way = work = RowResults(given, calls, to_rows(given.batch, len(calls)), [], {})
+        self._trails.finished = work.results
         try:
             self._call_with_retries(work)
         except BaseException as stop:
             self._outcome.stop = stop
+        self._take_inputs(calls)
         self._under_way = None
         self._outcome.invocations += len(work.results) - len(work.errors)
         outputs, failures = work.converted()
@@ -204,7 +229,7 @@ class Caller:
         self._rows_ahead = rows[len(results) :]
         if self._expired:
             del self._rows_ahead[1:]
-        with self._interrupts.allowed():
+        with self._running, self._interrupts.allowed():
             for row in self._rows_ahead:
                 result = function(row)
                 # A function may fill the same dict at each call.

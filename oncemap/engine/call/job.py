@@ -1,6 +1,8 @@
 """All that is needed to make a map's calls, in this process or another."""
 
-from collections.abc import Callable, Collection
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from oncemap._errors import TransformError, warn
 from oncemap.cache import Manifest, Store
 from oncemap.engine.drift import Drift, drift_since
 from oncemap.engine.options import MapOptions, Reuse, Workers, unit_of
+from oncemap.engine.outside.checker import Checker
 from oncemap.engine.wrapper import is_async, recipe
 from oncemap.fingerprint import Key, columns_read, recipe_key
 from oncemap.table import FILES, Positions, declared_schema
@@ -29,6 +32,7 @@ class Job(NamedTuple):
     columns: tuple[str, ...]  # all of them, for error messages
     schema: pa.Schema
     nested: bool  # in a step that gives the warnings, and wants the function's errors as they are
+    checker: Checker  # this process's own
 
     @property
     def store(self) -> Store:
@@ -102,7 +106,9 @@ class Job(NamedTuple):
         return isinstance(workers, ThreadPoolExecutor)
 
     def drift(self) -> Drift | None:
-        return drift_since(self.key, recipe(self.function, self.options))
+        """Calls that overlap draw from a captured generator in no set order, so for them that is state."""
+        generators = {} if self.overlaps else self.checker.draws.captured_starts
+        return drift_since(self.key, self.checker.recipe, generators)
 
     def warn(self, message: str) -> None:
         if not self.nested:
@@ -121,6 +127,14 @@ def make_job(
     names = original.columns if read is None else sorted({*read, *options["file_columns"]} & set(original.columns))
     media = [name for name in names if FILES in (original.columns[name].field.metadata or {})]
     options = options | {"file_columns": tuple(dict.fromkeys([*options["file_columns"], *media]))}
-    key = recipe_key(recipe(function, options), warn=not nested)
+    key = recipe_key(keyed := recipe(function, options), warn=not nested)
+    checker = Checker(key, keyed, partial(_environments, options["workers"]))
     schema = declared_schema(options["schema"])
-    return Job(kind, name, function, options, key, original.only(names), tuple(original.columns), schema, nested)
+    return Job(
+        kind, name, function, options, key, original.only(names), tuple(original.columns), schema, nested, checker
+    )
+
+
+def _environments(workers: object) -> Iterator[Mapping[str, str]]:
+    if isinstance(workers, Workers) and workers.env:
+        yield from (os.environ | workers._variables(rank) for rank in range(workers.count))

@@ -7,12 +7,15 @@ import asyncio
 import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
 from oncemap._errors import TransformError
+from oncemap.fingerprint.settings import known
+from oncemap.inputs.watch import tracing
 
 _THREAD = "oncemap-loop"
 _starting = threading.Lock()
@@ -25,11 +28,31 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
+class _OnLoop:
+    calls = 0
+    options = ExitStack()
+
+
+@contextmanager
+def _while_any_call_runs(options: dict[str, Any]) -> Iterator[None]:
+    """Put the caller's options in force on the loop's thread. Calls there end in any order."""
+    if not _OnLoop.calls:
+        _OnLoop.options.enter_context(known.applied(options))
+    _OnLoop.calls += 1
+    try:
+        yield
+    finally:
+        _OnLoop.calls -= 1
+        if not _OnLoop.calls:
+            _OnLoop.options.close()
+
+
 class Blocking:
     """Calls an async function and waits for it. One thread uses one of these."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        self._options = known.of_this_thread(known.in_force())
         self._current: Future[tuple[Any, BaseException | None]] = Future()
         self._cancelled = False
         if threading.current_thread().name == _THREAD:
@@ -41,7 +64,8 @@ class Blocking:
 
     async def _run(self, awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
         try:
-            return await awaitable, None
+            with tracing.this_thread(), _while_any_call_runs(self._options):
+                return await awaitable, None
         except (SystemExit, KeyboardInterrupt) as stop:  # these would end the loop for good
             return None, stop
 

@@ -1,8 +1,9 @@
 """Turning finished calls into shards, and publishing those that the key is known to describe."""
 
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import reduce
 
 import numpy as np
@@ -13,13 +14,17 @@ from oncemap.cache import SHARD_BYTES
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored, as_error, store_outputs
-from oncemap.engine.drift import Drift
+from oncemap.engine.drift import Drift, advice_to_ignore
 from oncemap.engine.map import index
 from oncemap.engine.map.assemble import Assembly
 from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.files import file_digests
 from oncemap.engine.map.index import Found
+from oncemap.engine.map.usage import Usage
+from oncemap.engine.outside.watcher import Watcher
 from oncemap.engine.report import Report
+from oncemap.inputs.watch import listeners
+from oncemap.inputs.watch.watch import Watch
 from oncemap.table import Mismatch, Positions, Widening, common_schema
 
 _FLUSH_SECONDS = 3.0
@@ -67,14 +72,21 @@ class StateCheck:
         assert self.drift
         if not self.drift.state:
             return f"{self.drift}. Run again once the files are still."
-        return (
-            f'{self.drift.state[0]}.\n  If that cannot change the result:  ignore=["{self.drift.state[0].variable}"]'
-            '\n  If rows depend on earlier rows:    reuse="dataset"'
-        )
+        lines = [f"{self.drift.state[0]}.", '  If rows depend on earlier rows:    reuse="dataset"']
+        if advice := advice_to_ignore(self.drift.state):
+            lines.insert(1, f"  If that cannot change the result:  {advice}")
+        return "\n".join(lines)
 
 
 class Collector:
-    def __init__(self, job: Job, calls: Calls, found: Found, report: Report, publishes: bool) -> None:
+    """With ``only``, no other calls are wanted."""
+
+    def __init__(
+        self, job: Job, calls: Calls, found: Found, report: Report, publishes: bool, only: Positions | None = None
+    ) -> None:
+        self._only = only
+        self.usage = Usage(job)
+        self.has_started_again = False
         self.job, self.calls, self.found, self._report, self._publishes = job, calls, found, report, publishes
         self.failures: list[Failed] = []
         self.state = StateCheck(job)
@@ -90,10 +102,27 @@ class Collector:
         with suppress(Mismatch):
             self._all_types = Widening(reduce(common_schema, (shard.schema for shard in found.shards), pa.schema([])))
 
+    def missing(self) -> Positions:
+        missing = self.found.missing()
+        return missing if self._only is None else np.intersect1d(missing, self._only)
+
+    @contextmanager
+    def watching(self) -> Iterator[Watch]:
+        """Watch the calls that are made in this process. What the engine itself does meanwhile is no call's."""
+        self._watcher = Watcher(self.job.checker, self.job.store.files.folder)
+        with listeners.reporting_to(listeners.enclosing()), self._watcher.opened(by_call=True) as self._watch:
+            yield self._watch
+
     def add(self, outcome: Outcome) -> BaseException | None:
         """Take in a unit's outcome, and give back what ends the run, if anything does."""
         self.invocations += outcome.invocations
         self.state.note(outcome.drift)
+        if outcome.inputs:
+            self.found.inputs.add_own(outcome.inputs)
+        if outcome.news:
+            self.usage.add(outcome.news, is_from_worker=True)
+        elif self.job.overlaps and outcome.taken and not self.computed.any() and not self._pending:
+            self.usage.add(self._watcher.news(self._watch))  # the sooner the better, if it has to start again
         self.state.has_new_calls |= bool(outcome.outputs or outcome.failures)
         failures = list(outcome.failures)
         parts: list[Output | Stored] = [*outcome.outputs, *outcome.stored]
@@ -146,7 +175,7 @@ class Collector:
     @property
     def publishes_each_call(self) -> bool:
         """Whether calls are published one by one, rather than all together or not at all."""
-        return self._publishes and not self.state.drift
+        return self._publishes and not (self.state.drift or self.usage.in_order or self.usage.lacking)
 
     def flush(self, wait: bool = True) -> None:
         """Store what is pending. Without ``wait`` that goes on beside the next calls, one shard at a time."""
@@ -156,6 +185,7 @@ class Collector:
             writing.result()
         if pending:
             self.state.look()
+            self.usage.add(self._watcher.news(self._watch))  # only calls in this process leave outputs pending
             if wait:
                 self._store(pending)
             else:
@@ -169,6 +199,7 @@ class Collector:
     def _place(self, stored: Stored) -> None:
         self.job.store.hold(self.found, [stored.shard.ref])
         self._check_files(stored.calls)
+        self.found.inputs.shared[len(self.found.shards)] = self.usage.shared
         number = self.found.add(stored.shard, stored.calls, stored.counts)
         self.computed[stored.calls] = True
         if self.publishes_each_call:

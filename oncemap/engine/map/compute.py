@@ -8,8 +8,10 @@ from oncemap._errors import TransformError
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.map.collector import Collector
 from oncemap.engine.map.schedule import Scheduler
+from oncemap.engine.outside.draws import GLOBAL
 from oncemap.engine.report import Report
 from oncemap.engine.workers.lanes import open_lanes
+from oncemap.inputs.watch.watch import Watch
 from oncemap.table import Positions
 
 _FREE_SECONDS, _LOOKING_SHARE = 0.01, 0.01  # looking at the state after every call may cost this much
@@ -19,17 +21,17 @@ _GROWTH = 8
 
 def compute(collector: Collector, report: Report) -> None:
     interrupts = Interrupts()
-    with interrupts.deferred():
+    with interrupts.deferred(), collector.watching() as watch:
         try:
-            _spread(collector, report, interrupts, alone=collector.job.unit == "dataset")
+            _spread(collector, watch, report, interrupts, alone=collector.job.unit == "dataset")
         finally:
             report.close()
 
 
-def _spread(collector: Collector, report: Report, interrupts: Interrupts, alone: bool) -> None:
-    job, state, todo = collector.job, collector.state, collector.found.missing()
+def _spread(collector: Collector, watch: Watch, report: Report, interrupts: Interrupts, alone: bool) -> None:
+    job, state, todo = collector.job, collector.state, collector.missing()
     report.expect(job.count_rows(todo))
-    with open_lanes(job, job.count_invocations(todo), interrupts, alone) as lanes:
+    with open_lanes(job, watch, job.count_invocations(todo), interrupts, alone) as lanes:
         scheduler, on_copies = Scheduler(lanes, collector, interrupts), not lanes[0].shares_state
         if on_copies:
             state.consequence = ", and it starts again in this process, without workers"
@@ -42,17 +44,36 @@ def _spread(collector: Collector, report: Report, interrupts: Interrupts, alone:
                 _in_order(scheduler, collector, report, todo)
         finally:
             collector.flush()
-    if state.drift and on_copies:  # this process still has the state that the key describes
+    if scheduler.must_start_again:  # this process still has the state that the key describes
+        _tell_of_new_start(collector, report)
+        job.checker.draws.rewind()
         collector.found.forget(np.s_[:])
         collector.failures.clear()
+        collector.usage.lacking, collector.has_started_again = None, True
         _still_missing(collector)
-        _spread(collector, report, interrupts, alone=True)
+        _spread(collector, watch, report, interrupts, alone=True)
+
+
+def _tell_of_new_start(collector: Collector, report: Report) -> None:
+    job, usage = collector.job, collector.usage
+    if usage.lacking:
+        job.warn(
+            f"{job.name} starts again in this process, since {usage.lacking.subject} are not the same in a worker."
+            '\n  Threads share them:  workers=oncemap.Workers(count, kind="thread")'
+        )
+    elif usage.in_order and not collector.state.drift:
+        advice = 'If any sample will do:  ignore=["random"]' if usage.in_order <= set(GLOBAL) else ""
+        report.say(
+            f"its calls draw from a seeded generator in turn, so it starts again without workers. {advice}".strip()
+        )
 
 
 def _still_missing(collector: Collector) -> Positions:
     """The calls to make after drift, which ``max_calls`` must allow too."""
-    job, todo = collector.job, collector.found.missing()
-    job.check_budget(collector.invocations + job.count_invocations(todo), str(collector.state.drift))
+    job, todo = collector.job, collector.missing()
+    job.check_budget(
+        collector.invocations + job.count_invocations(todo), str(collector.state.drift or "it starts again")
+    )
     return todo
 
 

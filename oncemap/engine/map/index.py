@@ -2,13 +2,18 @@
 
 import json
 import time
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from oncemap.cache import SHARD_BYTES, Ref, Store, schema_from_text, schema_to_text, segments
+from oncemap._errors import CacheError
+from oncemap.cache import SHARD_BYTES, Record, Ref, Store, inputs, schema_from_text, schema_to_text, segments
 from oncemap.engine.call.outputs import Shard, join
 from oncemap.engine.map.calls import Calls, stable_order
+from oncemap.engine.map.inputs import CallInputs
+from oncemap.engine.outside.checker import Checker
+from oncemap.inputs.input import UNKNOWN, Input
 from oncemap.table import Mismatch, Positions, as_arrow, expand, groups
 
 _COLUMNS = {"high": "<u8", "low": "<u8", "row": "<u4", "count": "<u4"}
@@ -26,6 +31,8 @@ class Found:
         self.shard = np.full(calls, -1, np.int32)
         self.row, self.count = np.zeros(calls, np.uint32), np.zeros(calls, np.uint32)
         self.segments: dict[int, tuple[str, int]] = {}  # by shard: the segment's name, and how many calls it lists
+        self.inputs = CallInputs()
+        self.objects: list[Ref] = []  # that hold the inputs of its segments
         self.newest = 0  # the time of the scope's latest segment
 
     def add(self, shard: Shard, calls: Positions, counts: Positions, rows: Positions | None = None) -> int:
@@ -37,6 +44,8 @@ class Found:
 
     def forget(self, calls: Positions | slice) -> None:
         self.shard[calls] = -1
+        if self.inputs.own:
+            self.inputs.forget(np.arange(len(self.shard))[calls])
 
     def missing(self) -> Positions:
         return np.flatnonzero(self.shard < 0)
@@ -55,6 +64,9 @@ class Found:
         """What the calls that have a result took to make."""
         return float(self.uses(calls) @ np.array([shard.seconds for shard in self.shards]))
 
+    def all_inputs(self) -> list[Input]:
+        return self.inputs.of(np.flatnonzero(self.uses()).tolist() if any(self.inputs.shared.values()) else ())
+
     def segments_in_use(self) -> list[str]:
         uses = self.uses()
         return [name for number, (name, _) in self.segments.items() if uses[number]]
@@ -64,11 +76,17 @@ def publish(store: Store, scope: str, calls: Calls, found: Found, number: int, w
     """Let later runs find the calls ``which``, all of them in shard ``number``."""
     shard = found.shards[number]
     which = calls.order if len(which) == len(calls.order) else which[stable_order(calls.high[which])]
-    about = {"shard": shard.ref, "schema": schema_to_text(shard.schema), "seconds": shard.seconds}
-    columns = [as_arrow(column[which]) for column in (calls.high, calls.low, found.row, found.count)]
-    table = pa.Table.from_arrays(columns, list(_COLUMNS), metadata={"oncemap": json.dumps(about)})
+    about: Record = {"shard": shard.ref, "schema": schema_to_text(shard.schema), "seconds": shard.seconds}
+    columns = dict(
+        zip(_COLUMNS, (each[which] for each in (calls.high, calls.low, found.row, found.count)), strict=True)
+    )
+    if watched := found.inputs.to_segment(store, number, which):
+        about["inputs"], columns["group"] = watched
+        found.objects += inputs.refs_of(watched[0]["shared"])
+    metadata = {"oncemap": json.dumps(about, separators=(",", ":") if watched else None)}
+    table = pa.Table.from_arrays([*map(as_arrow, columns.values())], list(columns), metadata=metadata)
     found.newest = max(time.time_ns(), found.newest + 1)  # the newest result wins, even if clocks disagree
-    found.segments[number] = segments.write(store, scope, found.newest, shard.ref, table), len(which)
+    found.segments[number] = segments.write(store, scope, found.newest, shard.ref, table, bool(watched)), len(which)
 
 
 def publish_all(store: Store, scope: str, calls: Calls, found: Found) -> None:
@@ -79,49 +97,72 @@ def publish_all(store: Store, scope: str, calls: Calls, found: Found) -> None:
         publish(store, scope, calls, found, int(found.shard[which[0]]), which)
 
 
-def look_up(store: Store, scope: str, calls: Calls) -> Found:
+def look_up(store: Store, scope: str, calls: Calls, checker: Checker) -> Found:
     """Join a map's calls against the segments. Those that are damaged or have lost their shard are passed over."""
     found, listed = Found(len(calls.high), scope), segments.listed(store, scope)
     if not listed or not len(calls.high):
         return found
     found.newest = listed[0].time
     wanted, left, vanished = calls.high[calls.order], len(calls.order), False
+    has_inputs = np.zeros(left, bool)  # then an older result without any, which was not watched, cannot be trusted
     for segment in listed:
         if (table := store.open(segment.name, segment.digest)) is None:
             vanished = True
             continue
-        buffers = ((table[column].chunk(0).buffers()[1], kind) for column, kind in _COLUMNS.items())
-        high, low, rows, counts = (np.frombuffer(buffer, kind, len(table)) for buffer, kind in buffers)
+        high, low = _column(table, "high"), _column(table, "low")
         places = wanted.searchsorted(high).clip(max=len(wanted) - 1)
         hits = np.flatnonzero(wanted[places] == high)
         which = calls.order[places[hits]]
         is_new = (calls.low[which] == low[hits]) & (found.shard[which] < 0)
-        if is_new.any() and (shard := _shard(store, segment.name, table, found)):
-            number = found.add(shard, which[is_new], counts[hits[is_new]], rows[hits[is_new]])
-            found.segments[number] = segment.name, len(table)
-            left -= int(is_new.sum())
+        if "group" in table.schema.names:
+            has_inputs[which[is_new]] = True
+        else:
+            is_new &= ~has_inputs[which]
+        if is_new.any():
+            left -= _take(store, checker, found, segment.name, table, hits[is_new], which[is_new])
             if not left:
                 return found
     # Another process may have merged the segments that went into a new one.
     has_new_segments = vanished and set(segments.listed(store, scope)) - set(listed)
-    return look_up(store, scope, calls) if has_new_segments else found
+    return look_up(store, scope, calls, checker) if has_new_segments else found
 
 
-def _shard(store: Store, segment: str, table: pa.Table, found: Found) -> Shard | None:
+def _column(table: pa.Table, name: str) -> Any:
+    return np.frombuffer(table[name].chunk(0).buffers()[1], _COLUMNS.get(name, "<u4"), len(table))
+
+
+def _take(
+    store: Store, checker: Checker, found: Found, name: str, table: pa.Table, places: Positions, calls: Positions
+) -> int:
+    """Reuse those of a segment's calls whose inputs hold, and say how many that is."""
     about = json.loads(table.schema.metadata[b"oncemap"])
-    ref = Ref(*about["shard"])
+    ref, shared = Ref(*about["shard"]), list[Input]()
     store.hold(found, [ref])
-    if store.has([ref]):
-        return Shard(ref, schema_from_text(about["schema"]), about["seconds"])
-    segments.discard(store, segment)
-    return None
+    if not store.has([ref]):
+        segments.discard(store, name)
+        return 0
+    if "inputs" in about:
+        try:
+            shared, holding = found.inputs.from_segment(
+                store, checker, about["inputs"], calls, _column(table, "group")[places]
+            )
+        except CacheError:
+            return 0
+        places, calls = places[holding], calls[holding]
+        found.objects += inputs.refs_of(about["inputs"]["shared"]) if len(calls) else []
+    if len(calls):
+        shard = Shard(ref, schema_from_text(about["schema"]), about["seconds"])
+        number = found.add(shard, calls, _column(table, "count")[places], _column(table, "row")[places])
+        found.segments[number], found.inputs.shared[number] = (name, len(table)), shared
+    return len(calls)
 
 
 def compact(store: Store, calls: Calls, found: Found, publishes: bool) -> None:
     """Merge the small shards that slow calls and small increments leave, so that a result stays quick to read."""
     uses = found.uses()
     chosen = _worth_merging(found, uses)
-    if len(chosen) <= _TOLERATED:
+    is_in_doubt = any(seen.state == UNKNOWN for number in chosen for seen in found.inputs.shared.get(number, ()))
+    if len(chosen) <= _TOLERATED or is_in_doubt:  # the doubt would spread to the calls that were reused
         return
     their_calls = np.flatnonzero(np.isin(found.shard, chosen))
     numbers = np.array(found.shards_of(their_calls))
@@ -160,4 +201,6 @@ def _merge(store: Store, found: Found, numbers: Positions, moving: Positions) ->
     table = joined.take(as_arrow(expand(first_rows[found.shard[moving]] + found.row[moving], counts)))
     shard = Shard(store.put(table), table.schema, found.seconds(moving) / len(moving))
     store.hold(found, [shard.ref])
+    shared = {seen[:3]: seen for number in numbers.tolist() for seen in found.inputs.shared.get(number, ())}
+    found.inputs.shared[len(found.shards)] = list(shared.values())
     return found.add(shard, moving, counts)

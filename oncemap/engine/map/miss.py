@@ -19,7 +19,10 @@ from oncemap.engine.map.index import Found, compact
 from oncemap.engine.map.results import NewColumns, Result, merge
 from oncemap.engine.report import Failure, Report
 from oncemap.engine.step import Mode
-from oncemap.table import Mismatch
+from oncemap.inputs.input import Input
+from oncemap.table import Mismatch, Positions
+
+_SHOWN = 3
 
 
 class Miss:
@@ -37,6 +40,10 @@ class Miss:
         return reason
 
     def compute(self) -> None:
+        if self._job.options["verify"] and self.found.shards:
+            self.collector.invocations += verify.spot_check(
+                self._job, self._original, self.calls, self.found, self._report
+            )
         if not self._makes_calls:
             return
         if self._mode.keeps and (self._job.options["refresh"] or not self._mode.reuses):
@@ -45,18 +52,42 @@ class Miss:
             segments.clear(self._job.store, self.calls.joint_scope)
             segments.clear(self._job.store, self.calls.overlapped_scope)
         compute(self.collector, self._report)
+        while len(undone := self._undone_by_writes()):
+            self.found.forget(undone)
+            compute(self.collector, self._report)
+        self.collector.usage.finish()
         compact(self._job.store, self.calls, self.found, self.collector.publishes_each_call)
+
+    def _undone_by_writes(self) -> Positions:
+        """The reused calls that read a file which the new calls have since written."""
+        reused = np.flatnonzero((self.found.shard >= 0) & ~self.collector.computed)
+        if not len(reused) or not any(seen.aspect == "left" for seen in self.found.all_inputs()):
+            return reused[:0]
+        self._job.checker.forget_files()
+        return self.found.inputs.read_what_changed(self._job.checker, reused, self.found.shard[reused])
+
+    def inputs(self) -> list[Input]:
+        """Those of the whole result. A function that seeds itself left its generator as a loop would, if it was one."""
+        was_one_loop = self.collector.computed.all() and self._job.workers is None
+        return self.found.all_inputs() + (self.collector.usage.self_seeded_ends() if was_one_loop else [])
+
+    def filled(self) -> list[str]:
+        """The function's own variables that its calls changed."""
+        drift = self.collector.state.drift
+        return list(dict.fromkeys(change.variable for change in drift.state))[:_SHOWN] if drift else []
 
     def check_drift(self) -> bool:
         return not self._makes_calls or not self.collector.state.files_changed()
 
     def compare(self) -> None:
+        self._job.checker.forget_files()
         verify.compare(self._job, self._original, stored_calls(self._job, self.calls), self.found)
 
     def publish(self) -> bool:
         """Publish the calls that hold only together, and say whether the result holds for any kind of worker."""
         if self._makes_calls and not self.collector.publishes_each_call:
-            scope = self.calls.overlapped_scope if self._job.overlaps else self.calls.joint_scope
+            has_overlapped = self._job.overlaps and self.collector.state.drift and not self.collector.has_started_again
+            scope = self.calls.overlapped_scope if has_overlapped else self.calls.joint_scope
             index.publish_all(self._job.store, scope, self.calls, self.found)
         return self.found.scope != self.calls.overlapped_scope
 
@@ -86,11 +117,15 @@ class Miss:
 
 def stored_calls(job: Job, calls: Calls) -> Found:
     """Calls that hold only together are of use only if all of them are there."""
+    changes: dict[str, None] = {}
     for scope in (calls.joint_scope, calls.overlapped_scope) if job.overlaps else (calls.joint_scope,):
-        found = index.look_up(job.store, scope, calls)
+        found = index.look_up(job.store, scope, calls, job.checker)
         if not len(found.missing()):
             return found
-    return Found(job.calls) if job.unit == "dataset" else index.look_up(job.store, calls.scope, calls)
+        changes |= found.inputs.changes
+    found = Found(job.calls) if job.unit == "dataset" else index.look_up(job.store, calls.scope, calls, job.checker)
+    found.inputs.changes |= changes
+    return found
 
 
 def make_plan(job: Job, original: Manifest, calls: Calls, mode: Mode, history: History) -> tuple[Found, Reason | None]:
@@ -130,6 +165,9 @@ def _refresh(job: Job, original: Manifest, calls: Calls, found: Found, test: Cal
 
 
 def _reason(job: Job, calls: Calls, history: History, found: Found) -> Reason:
+    if changes := list(found.inputs.changes):
+        more = f"; and {len(changes) - _SHOWN:,} more" if len(changes) > _SHOWN else ""
+        return Reason("; ".join(changes[:_SHOWN]) + more)
     known = history.known
     if (known is None and not found.shards) or (known and known.get("whole") == calls.joint_scope):
         return history.reason()

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._digests import digest_of
-from oncemap._errors import TransformError
+from oncemap._errors import CacheError, TransformError
 from oncemap.cache import Column, Manifest, Record, Ref, Store, entries, get_positions, reshape
+from oncemap.cache.entries import KEY_DIGITS
 from oncemap.engine.call.job import Job
 from oncemap.engine.map.files import Digests
 from oncemap.engine.report import Failure
 from oncemap.table import Mismatch
 
 _FIELDS = ("frame", "returned", "partial", "in_place", "kept", "resized")  # as an entry spells them
-_KEY_DIGITS = 8
 
 
 class NewColumns(NamedTuple):
@@ -88,14 +88,11 @@ class Result(NamedTuple):
 def entry_name(job: Job, files: Digests | None) -> str:
     """It ends with the start of the key, so that all results of one function are found without reading any."""
     named = "" if files is None else xxh3_128_hexdigest(files.tobytes())
-    return digest_of(job.kind, str(job.key), job.input.digest, named)[:-_KEY_DIGITS] + str(job.key)[:_KEY_DIGITS]
+    return digest_of(job.kind, str(job.key), job.input.digest, named)[:-KEY_DIGITS] + str(job.key)[:KEY_DIGITS]
 
 
-def recall(job: Job, original: Manifest, name: str) -> Result | None:
+def load(job: Job, original: Manifest, entry: Record) -> Result:
     """The stored result, or its new columns beside an input that differs only in columns that were not read."""
-    entry = entries.recall(job.store, name)
-    if entry is None:
-        return None
     same_input = entry["identity"] == _identity(job, original)
     if same_input and (manifest := entries.stored_manifest(job.store, entry["dataset"])):
         return Result(manifest, entry["seconds"])
@@ -103,7 +100,7 @@ def recall(job: Job, original: Manifest, name: str) -> Result | None:
     job.store.hold(columns.stored, columns.refs)
     if entry["basis"] == _basis(job, original, columns) and job.store.has(columns.refs):
         return Result(merge(job, original, columns), entry["seconds"])
-    return None
+    raise CacheError(f"the result of {job.name} has lost some of its data, or was made beside other columns")
 
 
 def describe(job: Job, original: Manifest, columns: NewColumns, seconds: float) -> Record:
@@ -134,7 +131,7 @@ def forget(store: Store, key: str) -> list[str]:
     """Drop a function's whole results, on any input. It gives the segments of their calls, which remain."""
     segments = []
     for name in store.entries.digests():
-        if name.endswith(key[:_KEY_DIGITS]) and (entry := store.entries.read(name) or {}).get("key") == key:
+        if name.endswith(key[:KEY_DIGITS]) and (entry := store.entries.read(name) or {}).get("key") == key:
             store.entries.delete(name)
             segments += entry["segments"]
     return list(dict.fromkeys(segments))

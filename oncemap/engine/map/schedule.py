@@ -68,8 +68,15 @@ class Scheduler:
     def _over(self) -> bool:
         if self._interrupts.pending:
             self._stop = KeyboardInterrupt()
-        # Workers with a state each cannot give what one loop would.
-        return bool(self._stop or (self._collector.state.drift and not self._lanes[0].shares_state))
+        return bool(self._stop) or self.must_start_again
+
+    @property
+    def must_start_again(self) -> bool:
+        """Whether these lanes cannot give what one loop would."""
+        usage, on_copies = self._collector.usage, not self._lanes[0].shares_state
+        return bool(usage.in_order and (on_copies or len(self._lanes) > 1)) or (
+            on_copies and bool(self._collector.state.drift or usage.lacking)
+        )
 
     def _next(self) -> Unit:
         calls, suspect = self._queue.popleft()

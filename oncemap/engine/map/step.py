@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oncemap.cache import History, Home, Manifest, Reason
+from oncemap.cache import History, Home, Manifest, Reason, Record
 from oncemap.engine.call.job import make_job
+from oncemap.engine.checked import CheckedStep
 from oncemap.engine.map import results
 from oncemap.engine.map.files import file_digests
 from oncemap.engine.map.results import Result
 from oncemap.engine.options import MapOptions, updated
 from oncemap.engine.report import Report, Run
-from oncemap.engine.step import Step
 from oncemap.engine.wrapper import configuration, name_of
 
 
@@ -25,7 +25,7 @@ class Forecast(NamedTuple):
     reason: str | None
 
 
-class Map(Step):
+class Map(CheckedStep):
     """``original`` is the input with all its columns. A map that is ``nested`` leaves warning to the step around it."""
 
     def __init__(
@@ -43,19 +43,32 @@ class Map(Step):
         super().__init__(home, name, Report(self._options["desc"] or name, self._options["progress"]))
         self.original = original.moved(self.store)
         self._stored: Result | None = None
+        self.uses_network, self.self_seeded = False, set[str]()
         if self._options["refresh"] is True and self.mode.access != "none":
             self.mode = self.mode._replace(reuses=False, reason="refresh was asked for")
 
     def run(self) -> tuple[Manifest, Run]:
         with self.cycle() as missed:
             if missed:
-                self._miss.compute()
+                self._compute()
         manifest, run = self._result.manifest, self._summary
         if run.errors:
             others = " and others" if len(run.errors) > 1 else ""
             self.report.say(f"left out row {run.errors[0].row}{others}: {run.errors[0].error!r}")
         self.report.say(run._outcome())
         return manifest, run
+
+    def _compute(self) -> None:
+        miss = self._miss
+        miss.compute()
+        self.inputs = miss.inputs()
+        self.uses_network, self.self_seeded = miss.collector.usage.uses_network, miss.collector.usage.self_seeded
+        if not miss.collector.computed.any():
+            self.reuse(self.inputs)
+            return
+        self.pass_on(only_to_enclosing=True)
+        if not miss.collector.computed[miss.found.shard >= 0].all():
+            self.tell_of_skipped()
 
     def forecast(self) -> Forecast:
         """What ``run`` would compute, and why, without a call."""
@@ -70,15 +83,17 @@ class Map(Step):
 
     def take_key(self) -> None:
         self.job = make_job(self.original, self.kind, self.name, self._function, self._options, self._nested)
-        self.key, self.files = self.job.key, None
+        self.key, self.checker, self.files = self.job.key, self.job.checker, None
         if self.job.options["file_columns"]:
             self.files = file_digests(self.job, np.arange(self.original.length), first=True)
         self.entry = results.entry_name(self.job, self.files)
 
     def recall(self) -> bool:
-        if not self._options["refresh"]:  # a test for what to refresh has to see each call
-            self._stored = results.recall(self.job, self.original, self.entry)
-        return self._stored is not None
+        needs_each_call = self._options["refresh"] or self._options["verify"]
+        return not needs_each_call and super().recall()
+
+    def load(self, record: Record) -> None:
+        self._stored = results.load(self.job, self.original, record)
 
     def prepare(self) -> str:
         from oncemap.engine.map.miss import Miss
@@ -105,8 +120,9 @@ class Map(Step):
         if self._miss.publish():
             columns, segments = self._miss.new_columns, self._miss.found.segments_in_use()
             detail = results.describe(self.job, self.original, columns, self._miss.found.seconds())
-            detail |= {"scope": self._miss.calls.scope, "segments": segments}
-            self.remember(self.entry, self._result.manifest, columns.refs, **detail)
+            detail |= {"scope": self._miss.calls.scope, "segments": segments, "fills": self._miss.filled()}
+            refs = [*columns.refs, *self._miss.found.objects]
+            self.remember_with_inputs(self.entry, self._result.manifest, refs, **detail)
         return True
 
     @property

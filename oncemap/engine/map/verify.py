@@ -1,6 +1,7 @@
-"""ONCEMAP_MODE=verify: comparing what was just computed with what the cache would have served."""
+"""ONCEMAP_MODE=verify and ``verify=N``: comparing what was just computed with what the cache would have served."""
 
 import copy
+import random
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +11,36 @@ from oncemap.cache import Manifest
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import rows_in_words
 from oncemap.engine.map.assemble import Assembly
+from oncemap.engine.map.calls import Calls
+from oncemap.engine.map.collector import Collector
+from oncemap.engine.map.compute import compute
 from oncemap.engine.map.index import Found
 from oncemap.engine.map.results import merge
+from oncemap.engine.report import Report
 from oncemap.engine.step import stale_error
 from oncemap.table import Mismatch, common_type, conform
 from oncemap.table.digests import row_digests
+
+
+def spot_check(job: Job, original: Manifest, calls: Calls, stored: Found, report: Report) -> int:
+    """Make some of the stored calls again, and say how often that called the function.
+
+    Of calls that depend on each other, only the first can be made without the rest.
+    """
+    reused = np.flatnonzero(stored.shard >= 0)
+    count = min(job.options["verify"], len(reused))
+    places = random.SystemRandom().sample(range(len(reused)), count) if stored.scope == calls.scope else range(count)
+    chosen = reused[sorted(places)]
+    collector = Collector(
+        job._replace(options=job.options | {"max_calls": None}), calls, Found(job.calls), report, False, chosen
+    )
+    compute(collector, report)
+    job.checker.draws.rewind()
+    sample = copy.copy(stored)
+    sample.shard = np.full_like(stored.shard, -1)
+    sample.shard[chosen] = stored.shard[chosen]
+    compare(job, original, sample, collector.found)
+    return collector.invocations
 
 
 def compare(job: Job, original: Manifest, stored: Found, fresh: Found) -> None:

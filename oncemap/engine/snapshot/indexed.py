@@ -1,8 +1,9 @@
 """An indexable source, read by mapping over its indices: that gives workers, and resuming after a kill.
 
-The map runs over a growing range at a time, so that the consumer need not wait for it all. Each stored item lists the
-files that it read. Once one of those has changed no later item is reused either, since the first item to read a file
-may have loaded it for the others. So the calls take a ``salt``, which each change moves on.
+The map runs over a growing range at a time, so that the consumer need not wait for it all.
+
+Release 0.1.0 watched each item by itself, and listed its files in a column. Its items are still reused until one of
+those has changed: the calls take a ``salt``, which each such change moves on.
 """
 
 import json
@@ -27,19 +28,16 @@ from oncemap.engine.snapshot.sources import ITEM, ItemSource, Packed, Recording,
 from oncemap.engine.watched import WatchedStep
 from oncemap.engine.wrapper import Wrapper
 from oncemap.fingerprint import Recipe
-from oncemap.inputs import listeners, spies
-from oncemap.inputs.input import UNKNOWN, Input, look
-from oncemap.inputs.watch import Watch
+from oncemap.inputs.input import Input, look
 
 _RANGE_SECONDS = 1.0
 _OVERHEAD_SHARE = 10  # a range takes this many times as long as starting its workers, and a tenth of the time so far
 _GROWTH = 32
 _OUTPUT = pa.schema([ITEM, pa.field("inputs", pa.large_string())])
-_UNFOLLOWED = Input("kind", ".", UNKNOWN)
 
 
-class Fetch(Wrapper[Any, Any, tuple[str, str]]):
-    """A source's ``__getitem__``, with its name and the cache's folder, as a function for ``map``."""
+class Fetch(Wrapper[Any, Any, str]):
+    """A source's ``__getitem__``, with its name, as a function for ``map``."""
 
     __slots__ = ()
 
@@ -47,13 +45,7 @@ class Fetch(Wrapper[Any, Any, tuple[str, str]]):
         return Recipe(self._function, {"snapshot": VERSION})
 
     def __call__(self, index: int, salt: str) -> dict[str, Any]:
-        name, folder = self._settings
-        watch = Watch(folder)
-        with spies.opened(watch), listeners.running(watch, listeners.enclosing()):
-            item = pack(Packer(exact=False), name, index, self._function(index))
-        with listeners.reporting_to(()):
-            inputs = watch.finish()
-        return {"item": item, "inputs": json.dumps([*inputs, _UNFOLLOWED] if watch.problem else inputs)}
+        return {"item": pack(Packer(exact=False), self._settings, index, self._function(index)), "inputs": "[]"}
 
 
 class Indexed(ItemSource):
@@ -76,10 +68,7 @@ class Indexed(ItemSource):
             start += manifest.length
             recording.add_manifest(manifest)
             recording.reused += run.rows_reused
-            if _UNFOLLOWED in inputs:
-                step.watch.problem = "files that it read changed, or could not be followed, while it ran"
-            for watch in step.watches:
-                watch.add_known(inputs)
+            step.add_known(seen for seen in inputs if seen.aspect != "generator")
             has_state = bool(run.rows_computed) and self._has_drifted(step)
             if has_state or start == len(self._source):
                 with suppress(CacheError):  # the ranges' entries would be listed beside their snapshot
@@ -93,14 +82,14 @@ class Indexed(ItemSource):
 
     def _has_drifted(self, step: WatchedStep) -> bool:
         with suppress(OncemapError):
-            return drift_since(step.key, self.recipe()) is not None
+            return drift_since(step.key, self.recipe(), step.checker.draws.captured_starts) is not None
         return True
 
 
 class _Ranges:
     def __init__(self, source: Indexed, step: WatchedStep) -> None:
         self._step, workers = step, source.options["workers"]
-        self._fetch = Fetch(source.function, (source.name, step.store.files.folder))
+        self._fetch = Fetch(source.function, source.name)
         self._fetch.__qualname__ = f"{source.name}.__getitem__"  # type: ignore[attr-defined]
         self._options = source.options | {"input_columns": ["index", "salt"], "schema": _OUTPUT, "progress": False}
         self._salt = ""
@@ -111,21 +100,23 @@ class _Ranges:
         """The next range's items, and the files that they read."""
         while True:
             started = time.monotonic()
-            manifest, run = self._map(start, min(length, start + self._size))
+            step = self._map(start, min(length, start + self._size))
+            manifest, run = step.run()
             tables = manifest.only(["inputs"]).tables()
             listed = {text for table in tables for text in table["inputs"].unique().to_pylist()}
             inputs = [Input(*seen[:3]) for text in sorted(listed) for seen in json.loads(text)]
-            with listeners.reporting_to(()):
-                changed = sorted({now[:3] for seen in inputs if seen.change(now := look(seen.aspect, seen.path))})
+            changed = sorted({now[:3] for seen in inputs if seen.change(now := look(seen.aspect, seen.path))})
             if not changed or not run.rows_reused:
+                self._step.watch.uses_network |= step.uses_network
+                self._step.watch.seeded |= step.self_seeded
                 self._resize(time.monotonic() - started, run)
-                return manifest.only([ITEM.name]), run, inputs
+                return manifest.only([ITEM.name]), run, [*inputs, *step.inputs]
             self._salt = digest_of(self._salt, changed)
 
-    def _map(self, start: int, stop: int) -> tuple[Manifest, Run]:
+    def _map(self, start: int, stop: int) -> Map:
         table = pa.table({"index": np.arange(start, stop), "salt": pa.repeat(self._salt, stop - start)})
         indices = store_tables(self._step.store, [table]).held()
-        return Map(self._step.home, indices, "map", self._fetch, self._options, nested=True).run()
+        return Map(self._step.home, indices, "map", self._fetch, self._options, nested=True)
 
     def _resize(self, seconds: float, run: Run) -> None:
         if run.rows_computed and not self._overhead:

@@ -13,6 +13,7 @@ from oncemap.engine.packing.packer import Unpacker
 from oncemap.engine.snapshot import replay
 from oncemap.engine.snapshot.replay import Settings
 from oncemap.engine.snapshot.sources import ItemSource, Packed, Recording
+from oncemap.engine.snapshot.turns import Turns
 from oncemap.engine.step import Busy, is_off, stale_error
 from oncemap.engine.watched import WatchedStep, require_same
 from oncemap.fingerprint import Recipe
@@ -81,15 +82,33 @@ class Pass(WatchedStep):
         """Gives the items on a miss, and none on a hit. Nothing is stored unless the source reaches its end."""
         with self.cycle() as missed:
             if missed:
-                resumed = time.monotonic()
-                stored = self.manifest if self.mode.compares and self.recall() else None
-                with closing(self._source.record(self, self._recording)) as packed:
-                    for data in _compared(self.name, stored, packed) if stored else packed:
-                        self.claim.renew()
-                        self.seconds += time.monotonic() - resumed
-                        yield data
-                        resumed = time.monotonic()
+                with self.watched():
+                    yield from self._record_source()
                 self.manifest = self._recording.finish()
+
+    def _record_source(self) -> Packed:
+        resumed, turns = time.monotonic(), Turns(self.checker.draws)
+        stored = self._to_compare() if self.mode.compares else None
+        with closing(self._source.record(self, self._recording)) as packed:
+            for data in _compared(self.name, stored, packed) if stored else packed:
+                self.claim.renew()
+                self.seconds += time.monotonic() - resumed
+                turns.source_gave()
+                yield data
+                turns.consumer_asked()
+                resumed = time.monotonic()
+        self.drawn_by_others = turns.by_consumer - turns.by_source
+        for name in self.checker.draws.in_order(turns.by_consumer & turns.by_source, exempt=self.watch.seeded):
+            if not self.watch.uses_network:
+                self.watch.cannot_follow(
+                    f"its source and its consumer both draw from {name}, which is seeded."
+                    ' To keep the samples of one pass for good:  ignore=["random"]'
+                )
+
+    def _to_compare(self) -> Manifest | None:
+        is_stored = self.recall()
+        self.checker.draws.rewind()
+        return self.manifest if is_stored else None
 
     def recipe(self) -> Recipe:
         return self._source.recipe()
@@ -101,7 +120,7 @@ class Pass(WatchedStep):
             if checked < _CHECKED_FIRST:
                 self.store.get(ref)
             checked += ref.size
-        self.manifest = manifest
+        self.manifest, self.seconds = manifest, record["seconds"]
 
     def take_claim(self) -> None:
         """It never waits, since the holder goes at its consumer's pace, and may have only peeked."""
@@ -110,7 +129,7 @@ class Pass(WatchedStep):
             raise Busy
 
     def keep(self) -> bool:
-        self.remember_with_inputs(self.manifest, [], segments=self._recording.segments)
+        self.remember_result(self.manifest, [], segments=self._recording.segments)
         self.report.say(f"{self.manifest.length:,} items stored, {self.report.seconds:.1f} s")
         return True
 

@@ -16,7 +16,6 @@ from oncemap.engine.packing.packer import Packer
 from oncemap.engine.packing.plain import Unstorable
 from oncemap.engine.watched import WatchedStep
 from oncemap.fingerprint import Recipe
-from oncemap.inputs import spies
 
 ITEM = pa.field("item", pa.large_binary())
 _BATCH_BYTES = 2**20
@@ -91,15 +90,14 @@ class ItemSource:
         """Run the source, and give each item to the recording before the consumer has it."""
         given, folders = arguments.given_files(self.recipe())
         yield from watched(self.packed(), step, recording)
-        for watch in step.watches:
-            watch.add_given(given, folders)
+        step.watch.trail.add_given(given, folders)
 
 
 def watched(packed: Packed, step: WatchedStep, recording: Recording) -> Packed:
     """What the consumer does between items is not watched."""
-    with spies.opened(step.watch), closing(packed):
+    with closing(packed):
         while True:
-            with step.watching():
+            with step.running():
                 data = next(packed, None)
             if data is None:
                 return

@@ -11,15 +11,17 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oncemap.engine.interrupts import Interrupts
-from oncemap.engine.workers.shipping import Package, unpack
+from oncemap.engine.outside.watcher import files_read_by
+from oncemap.engine.workers.shipping import Arrival, Package, unpack
 
 if TYPE_CHECKING:
     from oncemap.engine.call.caller import Outcome
     from oncemap.engine.call.job import Job
+    from oncemap.engine.workers.worker import Worker
 
 _PR_SET_PDEATHSIG = 1
 _assignment: "Assignment"
-_job: "Job | None" = None
+_worker: "Worker | None" = None
 _interrupts = Interrupts()
 
 
@@ -56,8 +58,8 @@ def boot(parent: int, prepare: Callable[[Any], None], argument: object) -> None:
 
 def assign(assignment: Assignment) -> None:
     """Prepare a map's worker."""
-    global _assignment, _job
-    _assignment, _job = assignment, None
+    global _assignment, _worker
+    _assignment, _worker = assignment, None
     signal.signal(signal.SIGINT, _interrupts.handle)
     if sys.platform != "win32" and assignment.timeout:  # so that what a stuck call has started can be ended with it
         os.setpgid(0, 0)
@@ -69,35 +71,32 @@ def assign(assignment: Assignment) -> None:
 
 
 def serve(calls: bytes, seconds: float) -> "Outcome":
-    global _job
+    global _worker
     try:
         with _interrupts.allowed():
-            _job = _job or _prepare(_assignment)
+            _worker = _worker or _prepare(_assignment)
     except BaseException as error:
         from oncemap.engine.workers.worker import failed_start
 
         return failed_start(_assignment.name, error)
     import numpy as np
 
-    from oncemap.engine.workers.worker import work
-
-    return work(_job, np.frombuffer(calls, np.int64), seconds, _assignment.rank, _interrupts, _assignment.timeout)
+    return _worker.work(np.frombuffer(calls, np.int64), seconds, _assignment.rank, _interrupts, _assignment.timeout)
 
 
-def _prepare(assignment: Assignment) -> "Job":
+def _prepare(assignment: Assignment) -> "Worker":
     os.environ.update(assignment.env)
+    environment = dict(os.environ)
     if isinstance(assignment.work, Package):
-        job = unpack(assignment.work)
+        arrival = unpack(assignment.work)
     else:
         job, init = assignment.work
         _limit_threads(int(assignment.env.get("OMP_NUM_THREADS", 0)))
-        if init:
-            init()
-    from oncemap.engine.workers.worker import checked, reseed
+        arrival = Arrival(job, files_read_by(init) if init else [], job.key._reach.settings, job.checker.options)
+    from oncemap.engine.workers.worker import Worker, reseed
 
-    job = checked(job)
     reseed()
-    return job
+    return Worker(arrival, environment)
 
 
 def _limit_threads(count: int) -> None:

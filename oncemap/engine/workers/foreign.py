@@ -17,7 +17,7 @@ from oncemap.engine.workers.shipping import Package
 from oncemap.table import Positions
 
 _KEPT_JOBS = 2
-_jobs: dict[str, Job] = {}  # in a worker: the latest jobs, by token
+_jobs: dict[str, worker.Worker] = {}  # in a worker: the latest jobs, by token
 _loading = threading.Lock()
 
 
@@ -40,23 +40,23 @@ def _serve(task: _Task, package: Package | None) -> Outcome | None:
                 _jobs[task.token] = _load(task.token, package)
                 for token in list(_jobs)[:-_KEPT_JOBS]:
                     del _jobs[token]
-            job = _jobs[task.token]
+            ready = _jobs[task.token]
     except Exception as error:
         return worker.failed_start(task.name, error)
-    return worker.work(job, task.calls, task.seconds, task.rank, Interrupts(), timeout=None)
+    return ready.work(task.calls, task.seconds, task.rank, Interrupts(), timeout=None)
 
 
-def _load(token: str, package: Package) -> Job:
-    job = shipping.unpack(package)
+def _load(token: str, package: Package) -> worker.Worker:
+    arrival = shipping.unpack(package)
+    job = arrival.job
     if not job.store.sees_token(token):
         raise CacheError(
             f"{job.name}: a worker cannot reach the cache at {job.store.files.url}, and workers read and write it"
             " themselves.\n  Use a folder that every machine mounts at the same path, or a URL such as s3://."
         )
-    job = worker.checked(job)
     if not package.is_in_sender:
         worker.reseed()
-    return job
+    return worker.Worker(arrival, dict(os.environ), is_shared=True)
 
 
 def foreign_lanes(job: Job, executor: Any, most: int, stack: ExitStack) -> Iterator[Lane]:

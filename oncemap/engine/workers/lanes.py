@@ -9,15 +9,17 @@ from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.options import Workers
 from oncemap.engine.workers.lane import Lane
 from oncemap.engine.workers.local import InlineLane, ThreadLane
+from oncemap.inputs.watch.watch import Watch
 
 
 @contextmanager
-def open_lanes(job: Job, invocations: int, interrupts: Interrupts, alone: bool) -> Iterator[list[Lane]]:
+def open_lanes(job: Job, watch: Watch, invocations: int, interrupts: Interrupts, alone: bool) -> Iterator[list[Lane]]:
     """No more lanes than invocations. With ``alone``, one lane in this process, whatever ``workers`` says."""
     with ExitStack() as stack:
         lanes: list[Lane] = []
         stack.callback(_close, lanes)
-        lanes.extend([InlineLane(job, interrupts)] if alone or job.workers is None else _lanes(job, invocations, stack))
+        is_inline = alone or job.workers is None
+        lanes.extend([InlineLane(job, watch, interrupts)] if is_inline else _lanes(job, watch, invocations, stack))
         yield lanes
 
 
@@ -31,16 +33,16 @@ def _close(lanes: list[Lane]) -> None:
             list(pool.map(lambda lane: lane.close(), lanes))
 
 
-def _lanes(job: Job, most: int, stack: ExitStack) -> Iterator[Lane]:
+def _lanes(job: Job, watch: Watch, most: int, stack: ExitStack) -> Iterator[Lane]:
     workers = job.workers
     if isinstance(workers, ThreadPoolExecutor):
-        return (ThreadLane(job, Workers(1), rank, workers) for rank in range(min(most, workers._max_workers)))
+        return (ThreadLane(job, watch, Workers(1), rank, workers) for rank in range(min(most, workers._max_workers)))
     if not isinstance(workers, Workers):
         from oncemap.engine.workers.foreign import foreign_lanes
 
         return foreign_lanes(job, workers, most, stack)
     if workers.kind == "thread":
-        return (ThreadLane(job, workers, rank) for rank in range(min(most, workers.count)))
+        return (ThreadLane(job, watch, workers, rank) for rank in range(min(most, workers.count)))
     from oncemap.engine.workers.processes import process_lanes
 
     return process_lanes(job, workers, most)

@@ -1,5 +1,6 @@
 """Lanes in this process."""
 
+import contextvars
 import math
 import queue
 import threading
@@ -13,17 +14,20 @@ from oncemap.engine.call.caller import Caller, Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.options import Workers
+from oncemap.engine.outside.watcher import files_read_by
 from oncemap.engine.workers.lane import Lane, submit_to
 from oncemap.engine.workers.worker import plain_function, start_failure
 from oncemap.engine.wrapper import is_async
+from oncemap.fingerprint.settings import known
+from oncemap.inputs.watch.watch import Watch
 from oncemap.table import Positions
 
 
 class InlineLane(Lane):
     """The calling thread itself."""
 
-    def __init__(self, job: Job, interrupts: Interrupts) -> None:
-        self._caller = Caller(job, plain_function(job), 0, interrupts)
+    def __init__(self, job: Job, watch: Watch, interrupts: Interrupts) -> None:
+        self._caller = Caller(job, plain_function(job), 0, interrupts, watch)
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
         future: Future[Outcome] = Future()
@@ -71,24 +75,29 @@ class _TimedFunction:
 class ThreadLane(Lane):
     """A thread of our own, or a place in the user's thread pool. An overdue thread cannot be killed, only left."""
 
-    def __init__(self, job: Job, workers: Workers, rank: int, pool: Executor | None = None) -> None:
+    def __init__(self, job: Job, watch: Watch, workers: Workers, rank: int, pool: Executor | None = None) -> None:
         self._job, self._workers, self._rank, self._pool = job, workers, rank, pool
+        self._watch, self._options = watch, known.of_this_thread(job.checker.options)
         self._start()
 
     def _start(self) -> None:
         self._executor = self._pool or _DaemonExecutor()
         self._timed = _TimedFunction(plain_function(self._job))
         function = self._timed if self._workers.timeout else self._timed.function
-        self._caller = Caller(self._job, function, self._rank, Interrupts())
+        self._caller = Caller(self._job, function, self._rank, Interrupts(), self._watch)
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
         task = partial(self._caller.run, calls, seconds) if len(calls) else self._prepare
-        return submit_to(self._executor, self._job.name, task)
+        return submit_to(self._executor, self._job.name, contextvars.copy_context().run, self._as_caller_would, task)
+
+    def _as_caller_would(self, task: Callable[[], Outcome]) -> Outcome:
+        with known.applied(self._options):
+            return task()
 
     def _prepare(self) -> Outcome:
         try:
-            if self._workers.init:
-                self._workers.init()
+            for seen in files_read_by(self._workers.init) if self._workers.init else ():
+                self._watch.add(seen)
         except BaseException as error:
             return Outcome(stop=start_failure(self._job.name, error))
         return Outcome()

@@ -19,6 +19,7 @@ import cloudpickle
 from oncemap._errors import TransformError
 from oncemap._wording import type_name
 from oncemap.engine.wrapper import make_findable
+from oncemap.fingerprint.reducers import chemistry
 
 # A function such as `random.random` is a method of one of these, and a copy would give every worker the same numbers.
 _GLOBAL_GENERATORS = ((random.__name__, "_inst"), ("numpy.random.mtrand", "_rand"))
@@ -59,6 +60,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return dill.loads, (dill.dumps(obj),)
         if (type(obj).__module__, type(obj).__name__) == ("tokenizers", "Tokenizer"):
             return _tokenizer, (pickle.dumps(obj), obj.encode_special_tokens)
+        if (type(obj).__module__, type(obj).__name__) == ("rdkit.Chem.rdchem", "Mol"):
+            return type(obj), (chemistry.as_bytes(obj),), vars(obj) or None
         return super().reducer_override(obj)
 
 

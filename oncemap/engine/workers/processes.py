@@ -15,7 +15,6 @@ from typing import Any
 import loky
 from loky.backend import get_context
 
-from oncemap._errors import InputError
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.options import Workers
@@ -37,10 +36,7 @@ def environment(workers: Workers, rank: int) -> dict[str, str]:
     env = {name: os.environ.get(name, share) for name in _THREAD_COUNTS}
     if workers.kind == "fork":
         env["TOKENIZERS_PARALLELISM"] = "false"  # its threads do not survive a fork
-    own = workers.env(rank) if callable(workers.env) else workers.env or {}
-    if not isinstance(own, Mapping):
-        raise InputError(f"env({rank}) returned {type(own).__name__}, but must return a dict of variables.")
-    return env | {name: str(value) for name, value in own.items()}
+    return env | workers._variables(rank)
 
 
 def launch(count: int, kind: str, env: Mapping[str, str], prepare: Callable[[Any], None], argument: object) -> Any:

@@ -7,15 +7,18 @@ import enum
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import FunctionType, MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oncemap._errors import OncemapError
+from oncemap.engine.outside.watcher import files_read_by
+from oncemap.engine.workers import settings
 from oncemap.engine.workers.pickling import Unsendable, dumps, send
 from oncemap.engine.wrapper import recipe
 from oncemap.fingerprint import Recipe, key, module_values
+from oncemap.inputs.input import Input
 
 if TYPE_CHECKING:
     from oncemap.engine.call.job import Job
@@ -42,6 +45,7 @@ class Package(NamedTuple):
     init_settings: list[_Setting]
     job: bytes
     job_settings: list[_Setting]
+    libraries: settings.Settings
 
     @property
     def is_in_sender(self) -> bool:
@@ -50,7 +54,8 @@ class Package(NamedTuple):
 
 
 def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
-    job = job._replace(options=job.options | {"workers": None, "refresh": False})
+    libraries = settings.pack(job.key._reach, job.checker.options)
+    job = job._replace(options=job.options | {"workers": None, "refresh": False}, checker=None)  # type: ignore[arg-type]
     init_data = send(init, {"init": init}, _REMEDY)
     roots = {job.name: job.function, f"{job.name} -> fn_kwargs": job.options["fn_kwargs"]}
     job_data = send((job, init), roots, _REMEDY)
@@ -59,15 +64,26 @@ def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
         init_settings = list(_settings(Recipe(init)))
     sent = {(one.owner, one.name) for one in init_settings}
     job_settings = [one for one in _settings(recipe(job.function, job.options)) if (one.owner, one.name) not in sent]
-    return Package((_THIS_PROCESS, os.getpid()), init_data, init_settings, job_data, job_settings)
+    return Package((_THIS_PROCESS, os.getpid()), init_data, init_settings, job_data, job_settings, libraries)
 
 
-def unpack(package: Package) -> "Job":
+class Arrival(NamedTuple):
+    """A job in a worker, before it has been checked."""
+
+    job: "Job"
+    read_by_init: list[Input]
+    settings: Mapping[str, object]  # as the sender's key has them
+    options: Mapping[str, Any] = MappingProxyType({})  # of libraries, to put in force while calls run
+    lacking: Sequence[str] = ()  # the settings that could not be made as the sender's
+
+
+def unpack(package: Package) -> Arrival:
     """Run ``init``, and only then load the job. What ``init`` leaves in its globals is there for the function."""
     if not package.is_in_sender:
         _apply(package.init_settings)
-    if init := pickle.loads(package.init):
-        init()
+    init = pickle.loads(package.init)
+    read_by_init = files_read_by(init) if init else []
+    options = settings.apply(package.libraries, is_in_sender=package.is_in_sender)
     if not package.is_in_sender:
         _apply(package.job_settings)
     job, init_copy = pickle.loads(package.job)
@@ -75,17 +91,17 @@ def unpack(package: Package) -> "Job":
     init_globals, job_globals = (getattr(getattr(one, "func", one), "__globals__", {}) for one in (init, init_copy))
     if init_globals is not job_globals:
         job_globals.update({name: value for name, value in init_globals.items() if not _is_scripts_code(value)})
-    return job  # type: ignore[no-any-return]
+    return Arrival(job, read_by_init, package.libraries.in_key, options, settings.lacking(package.libraries))
 
 
 def _is_scripts_code(value: object) -> bool:
     return isinstance(value, FunctionType | type) and value.__module__ == "__main__"
 
 
-def _apply(settings: list[_Setting]) -> None:
+def _apply(sent: list[_Setting]) -> None:
     """Only the values that differ are set: a copy of a sentinel, say, would no longer be the default that it was."""
     values: dict[bytes, object] = {}
-    for setting in settings:
+    for setting in sent:
         owner = pickle.loads(setting.owner)
         if setting.key is None or setting.name not in vars(owner) or _key(vars(owner)[setting.name]) != setting.key:
             if setting.value not in values or len(setting.value) < 64:  # two empty lists are not one

@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,10 +16,16 @@ from oncemap._errors import OncemapError, TransformError
 from oncemap.engine.call.caller import Caller, Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, store_outputs
+from oncemap.engine.drift import advice_to_ignore
 from oncemap.engine.interrupts import Interrupts
+from oncemap.engine.outside.checker import Checker
+from oncemap.engine.outside.watcher import Watcher
+from oncemap.engine.workers.shipping import Arrival
 from oncemap.engine.wrapper import is_async, recipe
 from oncemap.fingerprint import recipe_key
+from oncemap.fingerprint.settings import known
 from oncemap.inputs import stamps
+from oncemap.inputs.watch import listeners
 from oncemap.table import Positions
 
 
@@ -47,18 +53,24 @@ def failed_start(name: str, error: BaseException) -> Outcome:
     return Outcome(stop=_PicklableError(start_failure(name, error)))
 
 
-def checked(job: Job) -> Job:
+def _checked(arrival: Arrival) -> Job:
     """The job with a key of this process's own, which knows the files in it."""
+    job = arrival.job
+    keyed = recipe(job.function, job.options)
     with stamps.kept_by(stamps.Keeper(lambda: job.store.stamps)):
-        key = recipe_key(recipe(job.function, job.options), warn=False)
-    if changes := job.key.diff(key):
+        key = recipe_key(keyed, warn=False, settings=arrival.settings)
+    changes = job.key.diff(key)
+    if differences := [*map(str, changes), *(f"{path} could not be set as it is here" for path in arrival.lacking)]:
+        advice = not arrival.lacking and advice_to_ignore(changes)
         raise TransformError(
             f"{job.name} is not the same in a worker as here:\n"
-            + "".join(f"  {change}\n" for change in changes[:5])
+            + "".join(f"  {difference}\n" for difference in differences[:5])
             + "  A worker has its own environment, and a spawned one imports modules afresh: if a file was edited since"
-            " it was imported, restart.\n  If `init` makes the difference, or it cannot change the result, use ignore=."
+            " it was imported, restart.\n"
+            '  Threads share all that is here:  workers=oncemap.Workers(count, kind="thread")'
+            + (f"\n  If `init` makes the difference, or it cannot change the result:  {advice}" if advice else "")
         )
-    return job._replace(key=key)
+    return job._replace(key=key, checker=Checker(key, keyed))
 
 
 def reseed() -> None:
@@ -69,30 +81,47 @@ def reseed() -> None:
         torch.manual_seed(random.getrandbits(63))
 
 
-def work(
-    job: Job, calls: Positions, seconds: float, rank: int, interrupts: Interrupts, timeout: float | None
-) -> Outcome:
-    """Make a unit of calls and store their outputs. Any pickler takes the outcome."""
-    function = plain_function(job)
-    outcome = Caller(job, _timed(function, timeout) if timeout else function, rank, interrupts).run(calls, seconds)
-    if isinstance(outcome.stop, SystemExit):  # it must not end the parent without a word
-        first = min(outcome.taken, len(calls) - 1)
-        outcome.failures.append(Failed(calls[first : first + job.calls_per_invocation], outcome.stop, fatal=True))
-        outcome.stop = None
-    for stream in filter(None, (sys.stdout, sys.stderr)):  # the worker may be killed before it could
-        with suppress(OSError, ValueError):
-            stream.flush()
-    outputs, outcome.outputs = outcome.outputs, []
-    try:
-        started = time.monotonic()
-        outcome.drift = job.drift() if len(calls) else None
-        outcome.overhead = time.monotonic() - started
-        outcome.stored = store_outputs(job.store, outputs)
-    except Exception as error:
-        outcome.stop = error
-    outcome.failures = [failed._replace(error=_PicklableError(failed.error)) for failed in outcome.failures]
-    outcome.stop = outcome.stop and _PicklableError(outcome.stop)
-    return outcome
+class Worker:
+    """``environment`` is the process's, as it was before ``init``. In a shared process, other code draws too."""
+
+    def __init__(self, arrival: Arrival, environment: Mapping[str, str], is_shared: bool = False) -> None:
+        self._is_shared = is_shared
+        self._options, self._read_by_init = arrival.options, arrival.read_by_init
+        with known.applied(self._options):
+            self._job = job = _checked(arrival)
+            self._watcher = Watcher(job.checker, job.store.files.folder, environment)
+
+    def work(
+        self, calls: Positions, seconds: float, rank: int, interrupts: Interrupts, timeout: float | None
+    ) -> Outcome:
+        """Make a unit of calls and store their outputs. Any pickler takes the outcome."""
+        job = self._job
+        with known.applied(self._options), listeners.reporting_to(()), self._watcher.opened(by_call=True) as watch:
+            function = _timed(plain_function(job), timeout) if timeout else plain_function(job)
+            for seen in self._read_by_init:
+                watch.add(seen)
+            outcome = Caller(job, function, rank, interrupts, watch).run(calls, seconds)
+        if isinstance(outcome.stop, SystemExit):  # it must not end the parent without a word
+            first = min(outcome.taken, len(calls) - 1)
+            outcome.failures.append(Failed(calls[first : first + job.calls_per_invocation], outcome.stop, fatal=True))
+            outcome.stop = None
+        for stream in filter(None, (sys.stdout, sys.stderr)):  # the worker may be killed before it could
+            with suppress(OSError, ValueError):
+                stream.flush()
+        outputs, outcome.outputs = outcome.outputs, []
+        try:
+            started = time.monotonic()
+            if len(calls):
+                outcome.drift, outcome.news = job.drift(), self._watcher.news(watch)
+                if self._is_shared and not self._watcher.may_use_random(watch):
+                    outcome.news.drawn.discard("random")
+            outcome.overhead = time.monotonic() - started
+            outcome.stored = store_outputs(job.store, outputs)
+        except Exception as error:
+            outcome.stop = error
+        outcome.failures = [failed._replace(error=_PicklableError(failed.error)) for failed in outcome.failures]
+        outcome.stop = outcome.stop and _PicklableError(outcome.stop)
+        return outcome
 
 
 def _timed(function: Callable[..., Any], seconds: float) -> Callable[..., Any]:

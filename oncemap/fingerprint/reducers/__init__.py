@@ -20,7 +20,9 @@ _FILES = {
     **{name: name for name in ("tokenizers", "torch", "transformers")},
     **dict.fromkeys(("filelock", "loguru", "rich", "structlog", "tqdm"), "reporting"),
     **dict.fromkeys(("aiohttp", "botocore", "httpx", "httpx2", "requests", "sdk", "urllib3"), "clients"),
-    "sqlalchemy": "clients",
+    **dict.fromkeys(("sqlite3", "duckdb", "_duckdb", "sqlalchemy", "peewee", "django", "asyncpg"), "databases"),
+    **dict.fromkeys(("psycopg2", "psycopg_pool", "pymongo", "redis"), "databases"),
+    "rdkit": "chemistry",
     **dict.fromkeys(("_regex", "jinja2", "regex", "sentencepiece", "tiktoken"), "text"),
     **dict.fromkeys(("_wrappers", "tenacity", "wrapt"), "decorators"),
     "PIL": "pil",
@@ -99,5 +101,5 @@ def _names(dotted: str, cls: type) -> bool:
 
 @cache
 def _built_in(top: str) -> dict[str, Any]:
-    file = "stdlib" if top in sys.stdlib_module_names else _FILES.get(top)
+    file = _FILES.get(top) or ("stdlib" if top in sys.stdlib_module_names else None)
     return import_module(f"{__name__}.{file}").REDUCERS if file else {}

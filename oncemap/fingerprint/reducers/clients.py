@@ -1,4 +1,4 @@
-"""HTTP and API clients count by where they send requests and what they add to them. A database's client has no key.
+"""HTTP and API clients count by where they send requests and what they add to them.
 
 Connections, credentials, time-outs and retries are left out.
 """
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from oncemap.fingerprint.reducers.parts import Parts, live, without
+from oncemap.fingerprint.reducers.parts import Parts, without
 
 # Among a client's attributes, which its library names. Not "author", "sort_key" or "page_token".
 _CREDENTIAL = re.compile(
@@ -96,7 +96,6 @@ REDUCERS = {
     "urllib3.PoolManager": _pool_manager,
     "aiohttp.ClientSession": _aiohttp,
     "botocore.BaseClient": _boto,
-    **dict.fromkeys(("sqlalchemy.Engine", "sqlalchemy.Connection", "sqlalchemy.Pool"), live),
     # The clients of OpenAI, Anthropic, Groq and others come from one generator, and share their layout.
     "sdk.BaseClient": _sdk,
     **dict.fromkeys(("sdk.SyncAPIResource", "sdk.AsyncAPIResource"), lambda part: Parts({"client": part._client})),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from oncemap.fingerprint.reducers.parts import Parts, hide
+from oncemap.fingerprint.reducers.parts import Parts, hide, without
 
 
 def _dataset(data: Any) -> Parts:
@@ -11,4 +11,13 @@ def _dataset(data: Any) -> Parts:
     return Parts(members | {"format": data.format, "indexes": data._indexes}, hide(data, ["info", "split"]))
 
 
-REDUCERS = {"datasets.Dataset": _dataset}
+def _stream(stream: Any) -> Parts:
+    """Each pass starts its record of progress afresh. A state that was loaded to resume from is kept apart."""
+    return without(stream, ["_state_dict", "_prepared_ex_iterable"])
+
+
+REDUCERS = {
+    "datasets.Dataset": _dataset,
+    "datasets.IterableDataset": _stream,
+    "datasets._BaseExamplesIterable": _stream,
+}

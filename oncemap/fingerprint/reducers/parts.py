@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Parts:
@@ -21,9 +21,10 @@ class Content(NamedTuple):
 
 
 class FileContent(NamedTuple):
-    """The bytes of a local file."""
+    """The bytes of a local file, or as a "tree" of all that a glob or URL leads to."""
 
     path: str
+    aspect: Literal["content", "tree"] = "content"
 
 
 class Live(Exception):

@@ -115,7 +115,7 @@ _INERT = (
 )
 _LIVE = (
     *("builtins.generator", "builtins.coroutine", "builtins.async_generator", "builtins.frame", "_socket.socket"),
-    *("sqlite3.Connection", "sqlite3.Cursor", "subprocess.Popen", "threading.Thread", "_csv.reader"),
+    *("subprocess.Popen", "threading.Thread", "_csv.reader"),
     *("multiprocessing.BaseProxy", "multiprocessing._ConnectionBase", "shelve.Shelf"),
 )
 _DESCRIPTORS = ("method_descriptor", "wrapper_descriptor", "getset_descriptor", "member_descriptor")

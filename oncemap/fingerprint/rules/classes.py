@@ -6,11 +6,11 @@ from typing import Any
 
 from oncemap._released import name_in_keys
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.origins import ONCEMAP, PYTHON, class_package, function_package, named_package
 from oncemap.fingerprint.reducers import class_members
 from oncemap.fingerprint.rules import functions, modules, values
 from oncemap.fingerprint.tree import GENERATED
 from oncemap.fingerprint.walk import Walk
+from oncemap.inputs.packages import ONCEMAP, PYTHON, class_package, function_package, named_package
 
 # Where a class was written, and caches that Python and the picklers fill or rebuild.
 _INCIDENTAL = {
@@ -38,6 +38,8 @@ def _class(walk: Walk, node: Node, cls: type) -> None:
         place = name_in_keys(cls.__qualname__) if package is ONCEMAP else (cls.__module__, cls.__qualname__)
         node.say("class", *place, text=f"class {cls.__name__}")
         walk.package(node, package)
+        if package is PYTHON:
+            walk.reach.modules.add(cls.__module__)
         if package is not ONCEMAP:
             for base in cls.__mro__[:-1]:
                 modules.link_patches(walk, node, vars(base))
@@ -55,7 +57,7 @@ def _class(walk: Walk, node: Node, cls: type) -> None:
     for name, value in sorted(members.items()):
         if type(value) not in (GetSetDescriptorType, MemberDescriptorType):
             if maker is None:
-                walk.reach(cls, name)
+                walk.note_value(cls, name)
             if walk.link(node, f".{name}", _member, value, name=name):
                 node.facts.append(name)
     values.link_members(walk, node, {"__annotations__": _hints(cls) or None})

@@ -7,6 +7,7 @@ from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings
 from oncemap.fingerprint.rules.paths import link_files
 from oncemap.fingerprint.walk import Walk
+from oncemap.inputs.variables import is_schedulers
 
 # When all variables count, these do not: they describe the shell or the process, and differ in a run's own workers.
 _INCIDENTAL = ("_", "OLDPWD", "PYTHONFAULTHANDLER", "PYTHONHASHSEED", "SHLVL", "TOKENIZERS_PARALLELISM")
@@ -28,7 +29,8 @@ def getenv(walk: Walk, node: Node, symbol: Symbol, bindings: Bindings) -> None:
 def everything(walk: Walk, node: Node) -> None:
     node.say("all environment variables")
     for name in sorted(os.environ):
-        if name not in _INCIDENTAL and not name.startswith("ONCEMAP_") and not name.endswith(_PER_WORKER):
+        is_incidental = name in _INCIDENTAL or name.startswith("ONCEMAP_") or name.endswith(_PER_WORKER)
+        if not is_incidental and not is_schedulers(name):  # the watch sees one that the code does read
             walk.link(node, f"environment {name}", _variable, name, name=name, variable=True)
 
 

@@ -10,20 +10,21 @@ from oncemap._errors import InputError
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings, attribute, is_followed, is_path, is_users
-from oncemap.fingerprint.origins import ONCEMAP, class_package, function_package
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find, wrapper_parts
 from oncemap.fingerprint.rules import classes, environment, modules, narrowing, paths, values
 from oncemap.fingerprint.scope import parse
 from oncemap.fingerprint.walk import Rule, Walk
-from oncemap.inputs.input import ABSENT
+from oncemap.inputs.input import ABSENT, DENIED, UNKNOWN
 from oncemap.inputs.names import public
+from oncemap.inputs.packages import ONCEMAP, class_package, function_package, importable_package, is_exported
 
 # How a function is called, which settles whether the names of its parameters count. The root is given a row by
 # position and the rest by name, and is the one function whose defaults are known to be what it receives.
 Style = Literal["positional", "keywords", "root"]
 _Given = dict[str, tuple[str, Any]]  # arguments by name, each with the option that it came from
 _ARGUMENTS = ("fn_kwargs", "arguments")
+_FORMAT_LIBRARIES = {"numpy": "numpy", "pandas": "pandas", "arrow": "pyarrow"}
 _REFLECTION = ("__", "getdoc", "get_type_hints", "signature")
 _PARSERS = ("parse_args", "parse_known_args")
 _SETTERS = {"setattr", "delattr", "vars", "__dict__", "__setattr__", "__globals__"}
@@ -41,6 +42,8 @@ def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style, outer: _Given |
     for option in sorted(recipe.options.keys() - _ARGUMENTS):
         node.facts.append(option)
         values.link(walk, node, f"option {option}", recipe.options[option])
+    if library := _FORMAT_LIBRARIES.get(recipe.options.get("batch_format", "")):
+        walk.later(lambda: _link_library(walk, node, library))
     for number, entry in enumerate(recipe.depends_on):
         node.facts.append(number)
         walk.link(node, f"depends_on {public(entry).rstrip('/').rpartition('/')[2]}", _dependency, entry)
@@ -49,14 +52,21 @@ def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style, outer: _Given |
         values.link(walk, node, "version", recipe.version)
 
 
+def _link_library(walk: Walk, node: Node, library: str) -> bool:
+    """Count a library whose objects a function is handed, if it has not been met in another way."""
+    if library not in walk.reach.libraries and (package := importable_package(library)):
+        walk.package(node, package)
+    return True
+
+
 def _dependency(walk: Walk, node: Node, entry: str) -> None:
     if walk.survey:
         return
     seen = walk.look("tree", os.path.expanduser(entry))
     if seen.state == ABSENT:
         raise InputError(f"depends_on names {public(entry)}, but no file matches it")
-    if seen.failure:
-        raise InputError(f"depends_on names {public(entry)}, which cannot be read: {seen.failure}")
+    if seen.state in (DENIED, UNKNOWN):
+        raise InputError(f"depends_on names {public(entry)}, which cannot be read: {seen.note}")
     node.say("file", seen.state)
 
 
@@ -70,7 +80,7 @@ def title(obj: Any) -> str:
     return obj.__name__ if issubclass(type(obj), type | BuiltinMethodType) else type(obj).__name__
 
 
-def unwrap(obj: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any], bool]:
+def unwrap(obj: Any, walk: Walk | None = None) -> tuple[Any, tuple[Any, ...], dict[str, Any], bool]:
     """What calling an object calls, the arguments that come bound to it, and whether the first is its `self`."""
     args: tuple[Any, ...] = ()
     keywords: dict[str, Any] = {}
@@ -82,6 +92,8 @@ def unwrap(obj: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any], bool]:
         elif cls is functools.partial:
             obj, args, keywords, receiver = obj.func, (*obj.args, *args), obj.keywords | keywords, False
         elif cls is functools._lru_cache_wrapper and is_followed(obj.__wrapped__):
+            if walk:
+                note_cache(walk, obj)
             obj = obj.__wrapped__
         elif cls is staticmethod:
             obj = obj.__func__
@@ -97,9 +109,20 @@ def unwrap(obj: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any], bool]:
             obj = call
 
 
+def note_cache(walk: Walk, cache: Any) -> None:
+    """Its contents are in no key, so the watch has to know what they may have come from."""
+    inner = unwrap(cache.__wrapped__)[0]
+    if is_users(inner):
+        while function_package(inner):
+            inner = inner.__wrapped__
+        walk.reach.caches[cache] = inner.__code__
+    elif not is_exported(cache, getattr(cache, "__module__", None), getattr(cache, "__qualname__", "")):
+        walk.reach.caches[cache] = None
+
+
 def link_call(walk: Walk, node: Node, label: str, obj: Any, style: Style, given: _Given | None = None) -> None:
     """Count something that is only called."""
-    target, args, keywords, receiver = unwrap(obj)
+    target, args, keywords, receiver = unwrap(obj, walk)
     named = {name: ("", value) for name, value in keywords.items()} | (given or {})
     if type(target) is Recipe and not args:
         walk.link(node, label, recipe, target, style, named)
@@ -169,6 +192,7 @@ def _function(
             return
     else:
         walk.link(node, "code", _code, bindings.digest, _signature(code, style, len(args), named))
+        walk.reach.add_code(code)
         _note(walk, bindings)
     _link_bound(walk, node, bindings, bound, receiver)
     for name, (option, value) in direct.items():
@@ -248,19 +272,21 @@ def _note(walk: Walk, bindings: Bindings) -> None:
 def _link_captured(walk: Walk, node: Node, bindings: Bindings, own: bool) -> None:
     names = bindings.function.__globals__
     if own:  # whatever stood for the value that led here does not stand for this code's own variables
-        node.scope = node.scope._replace(lenient=walk.survey)
+        node.scope = node.scope._replace(lenient=walk.lenient)
     module = sys.modules.get(names.get("__name__", ""))
     home = module if isinstance(module, ModuleType) and vars(module) is names else None
     for symbol in bindings.analysis.captured():
         name, value = symbol.name, bindings.variable(symbol)
         if symbol.kind == "global" and own and home:
-            walk.reach(home, name)
+            walk.note_value(home, name)
         if symbol.kind == "global" and modules.is_builtin(value, name):
             node.facts.append(name if own else None)
         elif own or symbol.kind == "closure":
             label = f"{symbol.kind} {name}"
             linked = walk.link(node, label, narrowing.used, value, symbol, bindings, name=name, variable=True)
             node.facts.append([name] if symbol.stored or not linked else True)  # other code may read it by its name
+            if linked and symbol.kind == "closure":
+                _note_cell(walk, node, bindings.function, symbol)
     if own:
         for symbol in bindings.analysis.imports:
             name = symbol.name[0]
@@ -270,6 +296,26 @@ def _link_captured(walk: Walk, node: Node, bindings: Bindings, own: bool) -> Non
         if any(call.called() in _PARSERS and not call.args for call in bindings.analysis.calls):
             values.link(walk, node, "command line", sys.argv[1:], "argv", variable=True)
         walk.later(lambda: _link_frame(walk, node, bindings, home))
+
+
+def _note_cell(walk: Walk, node: Node, function: FunctionType, symbol: Symbol) -> None:
+    """Two closures with equal variables differ if one can assign what the other reads."""
+    cell = (function.__closure__ or ())[function.__code__.co_freevars.index(symbol.name)]
+    users = walk.cells.setdefault(id(cell), [])
+    users.append((node, function, symbol))
+
+    def attempt() -> bool:
+        writers = {each for _, each, use in users if use.stored}
+        readers = {each for _, each, use in users if use.loaded and use.hows() != {"update"}}
+        if is_shared := bool(writers and readers and len(writers | readers) > 1):
+            for user, *_ in users:
+                user.facts.append(("shared cell", number))
+        return is_shared
+
+    if len(users) == 2:
+        walk.shared_cells += 1
+        number = walk.shared_cells
+        walk.later(attempt)
 
 
 def _link_frame(walk: Walk, node: Node, bindings: Bindings, home: ModuleType | None) -> bool:

@@ -11,19 +11,23 @@ from typing import Any
 
 from oncemap._released import name_in_keys
 from oncemap.fingerprint.code.symbols import Symbol
+from oncemap.fingerprint.generators import is_generator_class
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import MISSING, OPAQUE, Bindings, attribute, is_path, own_attributes
-from oncemap.fingerprint.origins import (
+from oncemap.fingerprint.reducers import find
+from oncemap.fingerprint.reducers.parts import nothing
+from oncemap.fingerprint.rules import narrowing, values
+from oncemap.fingerprint.walk import Walk
+from oncemap.inputs.packages import (
     ONCEMAP,
     PYTHON,
     class_package,
     function_package,
     importable_package,
+    is_library,
     module_package,
     named_package,
 )
-from oncemap.fingerprint.rules import narrowing, values
-from oncemap.fingerprint.walk import Walk
 
 _NOTEBOOK = ("In", "Out", "exit", "get_ipython", "open", "quit", "_dh", "_ih", "_oh")
 _DATA = (dict, list, tuple, set, frozenset, FunctionType, functools.partial, functools._lru_cache_wrapper)
@@ -52,7 +56,7 @@ def namespace(walk: Walk, node: Node, names: dict[str, Any], module: ModuleType 
         if not special and not history and name.isidentifier():
             members[name] = names[name]
             if module:
-                walk.reach(module, name)
+                walk.note_value(module, name)
     values.link_members(walk, node, members, variables=True)
     values.link_if_mentioned(walk, node, "__doc__", names.get("__doc__"), "getdoc")
 
@@ -69,6 +73,8 @@ def installed(walk: Walk, node: Node, obj: object, home: object, name: str) -> N
     module = sys.modules.get(home)
     if package:
         walk.package(node, package)
+        if package is PYTHON:
+            walk.reach.modules.add(home.lstrip("_"))
         if home not in _HOOKED and isinstance(module, ModuleType):
             walk.link(node, "", _patches, own_attributes(module), same=("patches", home))
     elif (file := own_attributes(module).get("__file__") or "").endswith((".so", ".pyd")):  # the user's extension
@@ -123,8 +129,17 @@ def library_attribute(walk: Walk, node: Node, owner: Any, name: str, symbol: Sym
     else:
         own = getattr(value, "__name__", None) if type(value) in (MethodType, BuiltinFunctionType) else None
         node.say("library value", own)
+        if type(value) is MethodType and isinstance(owner, ModuleType) and _holds_settings(value.__self__):
+            walk.reach.library_objects[f"{owner.__name__}.{name}.__self__"] = value.__self__
         for inner, member in symbol.attrs.items() if owner is not sys else ():
             walk.link(node, f".{inner}", library_attribute, value, inner, member, bindings, name=inner)
+
+
+def _holds_settings(obj: object) -> bool:
+    """Whether a library's object is its way to keep what users set, as ``jieba.dt`` is behind ``jieba.cut``."""
+    cls = type(obj)
+    is_plain = not issubclass(cls, type) and not is_generator_class(cls) and find(cls)[0] is not nothing
+    return is_plain and is_library(cls.__module__)
 
 
 def _is_data(value: Any) -> bool:

@@ -21,12 +21,12 @@ from oncemap.fingerprint.lookup import (
     on_class,
     owner_of,
 )
-from oncemap.fingerprint.origins import module_package, named_package
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.rules import environment, functions, modules, values
 from oncemap.fingerprint.rules.paths import link_files
 from oncemap.fingerprint.scope import Scope
-from oncemap.fingerprint.walk import Walk
+from oncemap.fingerprint.walk import Walk, variable_path
+from oncemap.inputs.packages import module_package, named_package
 
 # Methods whose result and whose failure say nothing of what the object holds.
 _WRITERS: dict[object, tuple[str, ...]] = {
@@ -68,6 +68,8 @@ def used(walk: Walk, node: Node, obj: Any, symbol: Symbol, bindings: Bindings, r
 def written(walk: Walk, node: Node, obj: object) -> None:
     node.say("only written")
     walk.written.add(id(obj))
+    if (type(obj) in (int, float) or writers(obj)) and not issubclass(type(obj), io.IOBase):
+        walk.reach.filled.append(".".join(step.name for step in variable_path(node) if step.name))
     if type(obj) is not tuple and type(obj) not in values.SCALARS:
         _link_readers(walk, node, id(obj))
 
@@ -217,9 +219,9 @@ def _attribute(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, bind
     cls = obj if issubclass(type(obj), type) else type(obj)
     if issubclass(type(obj), ModuleType):
         found = modules.submodule(obj, name) if found is MISSING else found
-        walk.reach(obj, name)
+        walk.note_value(obj, name)
     elif (owner := owner_of(cls, name)) and named_package(str(owner.__module__)) is None:
-        walk.reach(owner, name)
+        walk.note_value(owner, name)
     if symbol.stored:
         _link_readers(walk, node, (id(obj), name))
     else:

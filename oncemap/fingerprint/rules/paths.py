@@ -12,13 +12,13 @@ from oncemap.fingerprint.code import queries
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import MISSING, PATH_METHODS, Bindings, is_path
-from oncemap.fingerprint.origins import function_package
 from oncemap.fingerprint.walk import Walk
 from oncemap.inputs.input import ABSENT, DENIED
 from oncemap.inputs.names import has_wildcard
+from oncemap.inputs.packages import function_package
 
 # What of a path the code can see: its "name", one of _TESTS, or the content of a "file", "folder" or "glob".
-# A "write" sees nothing, and a file that is "handed on" may be read by code that is not known.
+# A "write" needs its name, and an "append" nothing. A file that is "handed on" may be read by unknown code.
 Sight = tuple[str, str]
 _WRITING_METHODS = ("mkdir", "touch", "unlink", "write_bytes", "write_text")
 _NAMING = ("name", "parts", "stem", "suffix", "suffixes")
@@ -52,7 +52,7 @@ def _link_sights(walk: Walk, node: Node, sights: Iterable[Sight], shown: str | N
         if how in _TESTS:
             kind = walk.state_of("kind", name)
             node.facts.append((kind == "file", kind == "folder"))
-        elif how == "name" or (how != "write" and not link_file(walk, node, name, how, shown)):
+        elif how in ("name", "write") or (how != "append" and not link_file(walk, node, name, how, shown)):
             named = True
     return named
 
@@ -121,7 +121,7 @@ def link_member(walk: Walk, node: Node, name: str, path: Any) -> None:
             for sight in _sights(path, symbol, bindings.assuming(symbol, path), set(), 0)
             if sight[0] != "handed on" or is_path(path)
         }
-        if is_path(path) and ("write", os.fspath(path)) not in sights:
+        if is_path(path) and sights.isdisjoint((how, os.fspath(path)) for how in ("write", "append")):
             sights.add(("file", os.fspath(path)))
         _link_sights(walk, node, sorted(sights - counted))
         counted.update(sights)
@@ -197,9 +197,10 @@ def _sights(path: Any, symbol: Symbol, bindings: Bindings, seen: set[Any], depth
 
 
 def _method(name: str, method: str, member: Symbol, bindings: Bindings) -> Iterator[Sight]:
-    adds = method == "open" and member.only_called() and all(_writes(call, 0, bindings) for call in member.calls())
-    if adds or method in _WRITING_METHODS:
-        yield "write", name
+    if method == "open" and member.only_called() and all(_writes(call, 0, bindings) for call in member.calls()):
+        yield from ((_writes(call, 0, bindings), name) for call in member.calls())
+    elif method in _WRITING_METHODS:
+        yield "write" if method.startswith("write") else "append", name
     elif method in ("open", "read_bytes", "read_text"):
         yield "file", name
     elif method in _TESTS:
@@ -216,7 +217,7 @@ def _passed(path: Any, symbol: Symbol, call: Symbol, bindings: Bindings, seen: s
     if not opens:
         yield "name", name
     if opens or called == "open":
-        yield "write" if _writes(call, 1, bindings) else "file", name
+        yield _writes(call, 1, bindings) or "file", name
     elif depth < _DEPTH and (inner := _parameter(callee, symbol, call, path)):
         yield from _sights(path, *inner, seen, depth + 1)
     elif called in _TESTS:
@@ -243,8 +244,11 @@ def _parameter(callee: Any, symbol: Symbol, call: Symbol, path: Any) -> tuple[Sy
     return (parameter, bindings) if parameter else None
 
 
-def _writes(call: Symbol, place: int, bindings: Bindings) -> bool:
+def _writes(call: Symbol, place: int, bindings: Bindings) -> str:
+    """Whether a call of `open` is a "write" or an "append". Nothing, if it may read."""
     mode = bindings.value(call.args[place] if len(call.args) > place else call.keywords.get("mode"))
-    if type(mode) is int:
-        return bool(mode & os.O_WRONLY)
-    return type(mode) is str and "+" not in mode and set(mode) <= set("awxbt") and bool(set(mode) & set("awx"))
+    if type(mode) is int and mode & os.O_WRONLY:
+        return "append" if mode & os.O_APPEND else "write"
+    if type(mode) is str and set(mode) <= set("awxbt") and set(mode) & set("awx"):
+        return "append" if "a" in mode else "write"
+    return ""

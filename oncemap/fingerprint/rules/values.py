@@ -1,20 +1,23 @@
 """A value in whole: scalars, containers, and objects by their reducer or by the parts that they would pickle."""
 
 import copyreg
+import functools
 import marshal
 import os
+import random
+import threading
 from collections.abc import Callable, Iterable
 from itertools import chain, islice, zip_longest
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from xxhash import xxh3_128_digest
 
 from oncemap._errors import OncemapError
 from oncemap._wording import type_name
+from oncemap.fingerprint import generators
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import is_path, on_class, own_attributes
-from oncemap.fingerprint.origins import ONCEMAP, class_package, named_package
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide
@@ -22,6 +25,7 @@ from oncemap.fingerprint.rules import classes, environment, functions, modules
 from oncemap.fingerprint.rules.paths import SEARCHED, link_file, link_if_opened, link_member
 from oncemap.fingerprint.tree import scalar_text
 from oncemap.fingerprint.walk import Walk
+from oncemap.inputs.packages import ONCEMAP, class_package, is_library, named_package
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _TEXTS = frozenset({str, bytes})
@@ -52,7 +56,7 @@ def link_members(walk: Walk, node: Node, members: dict[str, Any], variables: boo
             if link(walk, node, label, value, name, variable=variables):
                 node.facts.append(name)
         elif walk.enter(node, label, name, variables):
-            node.facts.append((name, value))
+            node.facts.append((name, _as_surveyed(value) if walk.survey else value))
             node.notes.append((label, value))
             if type(value) is str:
                 link_member(walk, node, name, value)
@@ -78,7 +82,7 @@ def _held_path(walk: Walk, node: Node, path: Any, name: str) -> None:
 def whole(walk: Walk, node: Node, obj: Any) -> None:
     cls = type(obj)
     if cls in SCALARS:
-        node.say("scalar", obj, text=scalar_text(obj))
+        node.say("scalar", _as_surveyed(obj) if walk.survey else obj, text=scalar_text(obj))
         return
     walk.readers.setdefault(id(obj), node)
     if rule := _RULES.get(cls):
@@ -91,6 +95,11 @@ def whole(walk: Walk, node: Node, obj: Any) -> None:
         environment.everything(walk, node)
     else:
         _object(walk, node, obj)
+
+
+def _as_surveyed(value: object) -> object:
+    """A survey shows whether something has been put away for later, which a counter that moves on has not."""
+    return 0 if type(value) in (int, float) else value
 
 
 def _is_short(value: Any) -> bool:
@@ -195,7 +204,7 @@ def _content(walk: Walk, node: Node, content: Content) -> None:
 
 
 def _file_content(walk: Walk, node: Node, file: FileContent) -> None:
-    node.say("content", xxh3_128_digest(walk.state_of("content", file.path).encode()))
+    node.say("content", xxh3_128_digest(walk.state_of(file.aspect, file.path).encode()))
 
 
 def _parts(walk: Walk, node: Node, parts: Parts) -> None:
@@ -206,8 +215,17 @@ def _parts(walk: Walk, node: Node, parts: Parts) -> None:
 def _object(walk: Walk, node: Node, obj: Any) -> None:
     cls = type(obj)
     if cls not in walk.facts_of_types:
-        walk.facts_of_types[cls] = find(cls)
-    reducer, custom = walk.facts_of_types[cls]
+        walk.facts_of_types[cls] = *find(cls), generators.is_generator_class(cls)
+    reducer, custom, is_generator = walk.facts_of_types[cls]
+    if is_generator and obj is not random._inst:
+        walk.reach.generators.append(obj)
+        obj = generators.as_it_was(obj, walk.generator_states[id(obj)]) if id(obj) in walk.generator_states else obj
+    elif cls in (BuiltinFunctionType, MethodType) and obj.__self__ is random._inst:
+        walk.reach.modules.add("random")
+    elif cls is functools._lru_cache_wrapper:
+        functions.note_cache(walk, obj)
+    elif issubclass(cls, threading.local):  # other threads have their own contents
+        walk.reach.caches[obj] = None
     if is_path(obj) and not reducer:
         node.say("path", os.fspath(obj))
         link_file(walk, node, os.fspath(obj))
@@ -238,7 +256,9 @@ def _object(walk: Walk, node: Node, obj: Any) -> None:
         functions.recipe(walk, node, found, "keywords")
     elif custom:  # the reducer answers for what the object's own methods read, but not for other code
         hidden = {} if class_package(cls) is ONCEMAP else hide(obj, own_attributes(obj))
-        _reduced(walk, node, obj, Parts({"(reduced)": found}, hidden), walk.foreign_mentions)
+        walk.reach.hides_state |= bool(hidden)
+        shown = {name: read() for name, read in hidden.items()} if walk.survey else {}
+        _reduced(walk, node, obj, Parts({"(reduced)": found} | shown, hidden), walk.foreign_mentions)
     else:
         _reduced(walk, node, obj, found if type(found) is Parts else Parts({"(reduced)": found}), walk.mentions)
 
@@ -304,7 +324,29 @@ def _pickled(obj: Any) -> Parts | str:
     state = {**(state[0] or {}), **state[1]} if slotted else state
     if type(state) is not dict or not all(type(name) is str and (slotted or name in own) for name in state):
         state = {} if state is None else {"(state)": state}
-    return Parts(members | state)
+    return Parts(members | state | _files_named(obj, args), _left_out(obj, state))
+
+
+def _left_out(obj: object, state: dict[str, Any]) -> dict[str, Any]:
+    """The attributes that an object's own way of pickling drops, or replaces with something else."""
+    cls = type(obj)
+    if all(on_class(cls, name) is vars(object)[name] for name in ("__getstate__", "__reduce__", "__reduce_ex__")):
+        return {}
+    slots = [name for name in copyreg._slotnames(cls) if class_package(cls) is None]  # type: ignore[attr-defined]
+    held = own_attributes(obj) | {name: getattr(obj, name, None) for name in slots}
+    is_cached = {name for name in held if hasattr(type(on_class(cls, name)), "__get__") and name not in slots}
+    return hide(
+        obj, (name for name, value in held.items() if state.get(name, ...) is not value and name not in is_cached)
+    )
+
+
+def _files_named(obj: object, arguments: Any) -> dict[str, Any]:
+    """A native object that pickles as no more than a file's name, as KenLM's model does, has that file loaded."""
+    if len(arguments) != 1 or type(arguments[0]) not in _TEXTS or not is_library(type(obj).__module__):
+        return {}
+    is_native = type(on_class(type(obj), "__init__")) is not FunctionType and not isinstance(obj, str | bytes)
+    is_file = is_native and len(arguments[0]) < _LONG and os.path.isfile(arguments[0])
+    return {"(file)": FileContent(os.fsdecode(arguments[0]))} if is_file else {}
 
 
 def _dilled(obj: object) -> Any:

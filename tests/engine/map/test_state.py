@@ -1,6 +1,5 @@
 """Functions that keep state give the result of one loop."""
 
-import random
 import re
 import time
 import warnings
@@ -92,7 +91,7 @@ class Lazy:
     model = None
 
     def __init__(self):
-        self.memo, self.count, self.rng = {}, 0, random.Random(0)
+        self.memo, self.count = {}, 0
 
     def by_attribute(self, row):
         self.model = self.model or {"scale": 2}
@@ -102,14 +101,11 @@ class Lazy:
         self.count += 1
         return {"y": min(self.count, row["x"] * 0)}
 
-    def by_generator(self, row):
-        return {"y": self.rng.random() + row["x"]}
-
     def by_memo(self, row):
         return {"y": self.memo.setdefault(row["x"], 2 * row["x"])}
 
 
-@pytest.mark.parametrize("method", ["by_attribute", "by_count", "by_generator", "by_memo"])
+@pytest.mark.parametrize("method", ["by_attribute", "by_count", "by_memo"])
 def test_the_ignore_that_the_warning_offers_restores_reuse_by_row(method):
     with pytest.warns(UserWarning) as caught:
         om.map({"x": [1, 2]}, getattr(Lazy(), method))

@@ -49,7 +49,7 @@ def test_ignore_version_and_depends_on(tmp_path):
 
 
 def test_an_argument_without_a_key_is_named():
-    with pytest.raises(om.UnhashableError, match=r'ignore=\["rows"\]'):
+    with pytest.raises(om.UnhashableError, match="argument rows is a live generator"):
         om.memoize(lambda rows: list(rows))(row for row in "ab")
 
 

@@ -164,10 +164,15 @@ def test_a_peek_does_not_stop_the_next_pass_from_storing(numbers, made):
 
 
 def test_a_source_that_changes_its_state_is_not_stored():
-    rng = np.random.default_rng(0)
-    with pytest.warns(UserWarning, match=r'ignore=\["rng"\]'):
-        list(om.snapshot(lambda: (yield rng.random())))
-    frozen = om.snapshot(lambda: (yield rng.random()), ignore="rng")
+    seen = set()
+
+    def source():
+        yield len(seen)
+        seen.add(len(seen))
+
+    with pytest.warns(UserWarning, match=r'ignore=\["seen"\]'):
+        assert [list(om.snapshot(source)) for _ in range(2)] == [[0], [1]]
+    frozen = om.snapshot(source, ignore="seen")
     assert list(frozen) == list(frozen)
 
 

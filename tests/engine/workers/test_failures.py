@@ -57,7 +57,7 @@ timeout = 3 if "TIMEOUT" in os.environ else None
 options = {"kind": kind.replace("async", "thread"), "init": lambda: fail("init"), "timeout": timeout}
 workers = 1 if kind == "serial" else om.Workers(2, **options)
 function = work_async if kind == "async" else work
-result = om.map({"x": list(range(40))}, function, workers=workers, ignore=["fail", "model", "failure"])
+result = om.map({"x": list(range(40))}, function, workers=workers, ignore=["fail", "model", "failure", "./"])
 assert result["y"] == [-x for x in range(40)]
 """
 

@@ -73,7 +73,7 @@ def test_each_process_has_its_rank_environment_numbers_and_share_of_the_cores(ki
         return {"rank": rank, "device": device, "draws": [draw(), np.random.rand()], "threads": threads}
 
     workers = om.Workers(2, kind=kind, init=init, env=lambda rank: {"DEVICE": f"gpu{rank}"})
-    result = om.dataset({"x": [0] * 10}).map(probe, with_rank=True, workers=workers)
+    result = om.dataset({"x": [0] * 10}).map(probe, with_rank=True, workers=workers, ignore="random")
     assert set(zip(result["rank"], result["device"], strict=True)) == {(0, "gpu0"), (1, "gpu1")}
     assert len(np.unique(result["draws"])) == 20
     assert max(result["threads"]) <= max(1, os.cpu_count() // 2)

@@ -24,9 +24,18 @@ _SITES = ("site-packages", "dist-packages")
 _IMMUTABLE, _HEAP = 1 << 8, 1 << 9
 
 
+def is_installed(path: str) -> bool:
+    """Whether a file is Python's or a library's, judged quickly by its place alone."""
+    return path.startswith((PACKAGE, _STDLIB)) or f"site-packages{os.sep}" in path or f"dist-packages{os.sep}" in path
+
+
 def function_package(function: FunctionType) -> Package | None:
     """The package whose code a function runs, or None for the user's. `__module__` may be another's."""
-    file, home = function.__code__.co_filename, function.__globals__
+    return code_package(function.__code__.co_filename, function.__globals__)
+
+
+def code_package(file: str, home: dict[str, Any]) -> Package | None:
+    """The same, for code from a file that runs among some globals."""
     name = home.get("__name__")
     if name in ("__main__", "__mp_main__") or not isinstance(name, str):
         return None
@@ -76,6 +85,17 @@ def module_package(module: ModuleType) -> Package | None:
     if "." in name and not names.get("__path__"):  # made by an extension, or by the package above it
         return named_package(name.rpartition(".")[0])
     return _file_package(os.path.abspath(file), name) if isinstance(file, str) else None
+
+
+def is_library(module: str) -> bool:
+    """Whether a loaded module is installed, and is neither Python's nor oncemap's."""
+    return module in sys.modules and named_package(module) not in (None, PYTHON, ONCEMAP)
+
+
+def is_distribution(name: str) -> bool:
+    from importlib import metadata
+
+    return name in sys.modules or any(metadata.Distribution.discover(name=name))
 
 
 def importable_package(name: str) -> Package | None:

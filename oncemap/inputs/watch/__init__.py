@@ -1,0 +1,12 @@
+"""Seeing what a running step uses.
+
+    events, spies, urls     a file, URL or variable is used --+
+    tracing -> sites        code runs, or hands a path on ----+--> listeners --> watch --> trail of one call
+                                                                  (whose use?)   (for all calls)
+
+session    puts the first row in place while any watch is open
+origins    what the stack says of a use: whether it is the step's, and what may keep its content for other calls
+loaders    what such keepers hold, for later steps in this process
+handing    the paths among the arguments of native code and of subprocesses
+writes     what a call made itself
+"""

@@ -1,0 +1,138 @@
+"""Python's audit events: files that are opened, listed, renamed and removed, subprocesses, imports and pickles."""
+
+import os
+import sys
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+from oncemap.inputs.input import look
+from oncemap.inputs.watch import handing, tracing, urls, uses
+from oncemap.inputs.watch.listeners import Listener, enclosing, of_a_read, open_watches
+from oncemap.inputs.watch.origins import Origin
+from oncemap.inputs.watch.uses import report, report_path
+
+
+def hook(event: str, args: tuple[Any, ...]) -> None:
+    """Any library may raise an event, in a form of its own, and its operation must go ahead."""
+    if event in _EVENTS and open_watches:
+        try:
+            _EVENTS[event](*args)
+        except Exception as error:
+            for listener in of_a_read():
+                listener.watch.cannot_follow(f"its use of {event} could not be followed ({type(error).__name__})")
+        tracing.resume()
+
+
+def _on_open(path: object, mode: object, flags: int) -> None:
+    if not flags & (os.O_EXCL | os.O_TRUNC | os.O_WRONLY):
+        report_path(of_a_read(), path, uses.read)
+    elif flags & os.O_EXCL:
+        report_path(enclosing(), path, _created)
+    elif flags & os.O_TRUNC:
+        report_path(enclosing(), path, uses.written)
+    else:
+        report_path(enclosing(), path, lambda listener, origin, name: listener.trail().appended(name))
+
+
+def _created(listener: Listener, origin: Origin, path: str) -> None:
+    if os.path.lexists(path):
+        uses.read(listener, origin, path, "kind")
+    else:
+        uses.written(listener, origin, path)
+
+
+def _on_list(path: object) -> None:
+    report_path(of_a_read(), "." if path is None else path, uses.read, "listing")
+
+
+def _is_by_name(*folders: int | None) -> bool:
+    """Whether an event's paths stand alone, rather than in folders given by descriptor."""
+    return all(folder is None or folder < 0 for folder in folders)
+
+
+def _on_mkdir(path: object, mode: int, folder: int | None) -> None:
+    if _is_by_name(folder):
+        report_path(enclosing(), path, lambda listener, origin, name: listener.trail().made_folder(name))
+
+
+def _on_remove(path: object, folder: int | None) -> None:
+    if _is_by_name(folder):
+        report_path(enclosing(), path, uses.written)
+
+
+def _on_rename(source: object, target: object, *folders: int | None) -> None:
+    if _is_by_name(*folders):
+        report_path(of_a_read(), source, uses.read, "tree")
+        report_path(enclosing(), target, uses.written, True)
+
+
+def _on_link(source: object, target: object, *folders: int | None) -> None:
+    if _is_by_name(*folders):
+        report_path(enclosing(), target, uses.written)
+
+
+def _on_chdir(path: object) -> None:
+    for watch in open_watches:
+        watch.folders.may_have_moved = True
+
+
+def _on_connect(database: object) -> None:
+    if isinstance(database, str | bytes | os.PathLike):
+        name = os.fsdecode(database)
+        name = name.removeprefix("file:").removeprefix("//").partition("?")[0] if name.startswith("file:") else name
+        if name not in ("", ":memory:"):
+            report_path(of_a_read(), name, _connected)
+
+
+def _connected(listener: Listener, origin: Origin, path: str) -> None:
+    """A database's log may change while the stamp of its file does not, so it is digested at once."""
+    uses.read(listener, origin, path, known=look("content", path))
+
+
+def _on_subprocess(program: Any, arguments: Any, folder: Any, environment: object) -> None:
+    report(of_a_read(), sys._getframe(), handing.to_subprocess, arguments, folder)
+
+
+def _on_find_class(module: str, name: str) -> None:
+    report(of_a_read(), sys._getframe(), _unpickled, module, name)
+
+
+def _unpickled(listener: Listener, origin: Origin, module: str, name: str) -> None:
+    keepers = origin.keepers + origin.library_keepers()
+    listener.watch.used_code(module, name, None, keepers)
+    listener.watch.used_module(module, keepers)
+
+
+def _on_exec(code: object) -> None:
+    """A module is being imported."""
+    if isinstance(code, CodeType) and code.co_name == "<module>":
+        urls.install()
+
+
+def _on_network(*args: object) -> None:
+    if listeners := [listener for listener in enclosing() if not listener.watch.uses_network]:
+        report(tuple(listeners), sys._getframe(), uses.network, chores_too=True)
+
+
+_EVENTS: dict[str, Callable[..., object]] = {
+    "open": _on_open,
+    "os.listdir": _on_list,
+    "os.scandir": _on_list,
+    "os.mkdir": _on_mkdir,
+    "os.remove": _on_remove,
+    "os.rename": _on_rename,
+    "os.link": _on_link,
+    "os.symlink": _on_link,
+    "os.chdir": _on_chdir,
+    "shutil.rmtree": lambda path, *_: report_path(enclosing(), path, uses.written, True),
+    "sqlite3.connect": _on_connect,
+    "subprocess.Popen": _on_subprocess,
+    "os.system": lambda command: _on_subprocess(None, ["sh", "-c", command], None, None),
+    "pickle.find_class": _on_find_class,
+    "import": lambda module, *_: report(of_a_read(), sys._getframe(), uses.imported, module),
+    "exec": _on_exec,
+    "socket.connect": _on_network,
+    "socket.sendto": _on_network,
+    "http.client.send": _on_network,
+}

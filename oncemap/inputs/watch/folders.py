@@ -1,0 +1,42 @@
+"""Where a step's paths start from, and what it has learnt of whole folders."""
+
+import os
+import tempfile
+
+from oncemap.inputs.input import Input, look
+
+
+class Folders:
+    def __init__(self, cache: str) -> None:
+        self.cache = os.path.join(cache, "")
+        self._first = self._working = _working_folder()
+        self.may_have_moved = False  # then the working folder is asked for each time
+        self._trees: dict[str, Input] = {}
+
+    def full(self, path: str) -> str:
+        if self.may_have_moved:
+            self._working = _working_folder()
+        if os.name == "nt":
+            return os.path.normpath(os.path.join(self._working, path))
+        return os.path.normpath(path if path.startswith("/") else self._working + path)
+
+    def spelling(self, path: str, full: str) -> str:
+        """A relative path is checked from the folder in which the step starts, so it is of no use from another."""
+        return path if self._working == self._first else full
+
+    def hold_much_else(self, full: str) -> bool:
+        others = self._working, self.cache, tempfile.gettempdir(), os.path.expanduser("~")
+        return any(os.path.join(other, "").startswith(os.path.join(full, "")) for other in others)
+
+    def tree(self, folder: str) -> Input:
+        """It is looked at once, since every call may hand over the same one."""
+        if (full := self.full(folder)) not in self._trees:
+            self._trees[full] = look("tree", folder)
+        return self._trees[full]._replace(path=folder)
+
+
+def _working_folder() -> str:
+    try:
+        return os.path.join(os.getcwd(), "")
+    except FileNotFoundError:  # it was removed, which a step that names its files in full does not mind
+        return ""

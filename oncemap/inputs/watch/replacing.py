@@ -1,0 +1,34 @@
+"""Names that stand for something else while any watch is open."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+_INHERITED = object()
+_replaced: list[tuple[Any, str, Any, Any]] = []
+
+
+def replace(owner: Any, name: str, replacement: Any) -> None:
+    _replaced.append((owner, name, vars(owner).get(name, _INHERITED), replacement))
+    setattr(owner, name, replacement)
+
+
+def wrap(owner: type, name: str, spy: Callable[..., Any]) -> None:
+    """The spy is called with the original method first."""
+    original = getattr(owner, name)
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return spy(original, *args, **kwargs)
+
+    replace(owner, name, functools.update_wrapper(method, original))
+
+
+def is_replaced(owner: Any) -> bool:
+    return any(owner is each for each, *_ in _replaced)
+
+
+def undo() -> None:
+    while _replaced:
+        owner, name, original, replacement = _replaced.pop()
+        if vars(owner).get(name) is replacement:
+            delattr(owner, name) if original is _INHERITED else setattr(owner, name, original)

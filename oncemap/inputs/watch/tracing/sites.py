@@ -1,0 +1,202 @@
+"""What is made of the start of a function, and of a call in it.
+
+A site is one place in the code that makes a call. Each is looked at for its first few calls, and for good once it is
+seen to hand over a path.
+"""
+
+import functools
+import importlib
+import os
+import random
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from oncemap.inputs import clock
+from oncemap.inputs.input import Aspect
+from oncemap.inputs.watch import handing, uses
+from oncemap.inputs.watch.listeners import Listener, enclosing, of_a_read, open_watches
+from oncemap.inputs.watch.origins import Origin, can_be_input, role_of
+from oncemap.inputs.watch.tracing.callees import Callee, describe
+from oncemap.inputs.watch.trail import Trail
+from oncemap.inputs.watch.uses import report
+
+USER_LOOKS, LIBRARY_LOOKS = 16, 2
+_FUTILE_STARTS = 20  # code that starts this often on no step's behalf is passed over for a while
+_SPEAKS_OF_FILES = re.compile("path|file|folder|dir|root|fname|source", re.I)
+_TAKES_MANY_FILES = re.compile("read|load|open|scan|dataset|train|file|path", re.I)
+_SENDING = ("send", "sendall", "request", "_request", "urlopen", "handle_request", "handle_async_request")
+_TESTS: dict[object, Aspect] = {os.stat: "stat", os.lstat: "stat", os.access: "kind"}
+
+futile_starts: Counter[CodeType] = Counter()
+unsettled: dict[FrameType, list[Listener]] = {}  # by a frame that is waiting for native code to return
+
+
+class Site:
+    def __init__(self, looks: int) -> None:
+        self.looks_left = looks
+        self.finds = 0  # how often it has handed over a path that would not have been seen otherwise
+        self.last_named: list[tuple[Trail, str]] = []  # to a library, which may have gone on to open them itself
+
+    @property
+    def is_open(self) -> bool:
+        return self.finds > 0 or self.looks_left > 0
+
+
+def reset() -> None:
+    futile_starts.clear()
+    unsettled.clear()
+
+
+def looks_for(frame: FrameType) -> int:
+    """How many calls to look at, at each site in a frame's code."""
+    role = role_of(frame.f_globals)
+    return USER_LOOKS if role == "user" else LIBRARY_LOOKS * (role == "library" and _speaks_of_files(frame.f_code))
+
+
+@functools.lru_cache(maxsize=2**16)
+def _speaks_of_files(code: CodeType) -> bool:
+    return bool(_SPEAKS_OF_FILES.search(" ".join((*code.co_varnames, *code.co_names))))
+
+
+def started(frame: FrameType) -> bool:
+    """Tell the watches of code that has begun to run. It gives whether they need not hear of it again."""
+    role, code = role_of(frame.f_globals), frame.f_code
+    if role == "network" and code.co_name in _SENDING:
+        return report(enclosing(), frame, uses.network, chores_too=True) or _is_futile(code)
+    if code is importlib.import_module.__code__:  # the module may be loaded already, and hold nothing but data
+        report(of_a_read(), frame, uses.imported, frame.f_locals["name"])
+        return False
+    if role not in ("user", "library"):
+        return True
+    if listeners := tuple(listener for listener in of_a_read() if code not in listener.watch.code_seen):
+        report(listeners, frame.f_back, _ran, code, frame.f_globals)
+    return all(code in watch.code_seen for watch in open_watches) or _is_futile(code)
+
+
+def _is_futile(code: CodeType) -> bool:
+    futile_starts[code] += 1
+    return futile_starts[code] >= _FUTILE_STARTS
+
+
+def has_given_up() -> bool:
+    return max(futile_starts.values(), default=0) >= _FUTILE_STARTS
+
+
+def _ran(listener: Listener, origin: Origin, code: CodeType, names: dict[str, Any]) -> None:
+    watch, module, is_users = listener.watch, str(names.get("__name__")), role_of(names) == "user"
+    if origin.is_by_us and not is_users:
+        return
+    watch.code_seen.add(code)
+    if not is_users:
+        watch.used_module(module, origin.keepers)
+    elif watch.knowledge.caches_of(code) is None:
+        watch.used_code(module, code.co_qualname, code, origin.keepers)
+    for name in _modules_named(code, names):
+        watch.used_module(name, origin.keepers)
+
+
+def _modules_named(code: CodeType, names: dict[str, Any]) -> Iterator[str]:
+    """Native code raises no event when it runs, so whatever the code that does run refers to counts too."""
+    value: Any
+    for value in map(names.get, code.co_names):
+        kind = type(value)
+        if issubclass(kind, ModuleType):
+            yield str(object.__getattribute__(value, "__dict__").get("__name__"))
+        elif kind in (BuiltinFunctionType, MethodType) and value.__self__ is random._inst:
+            yield "random"
+        elif issubclass(kind, type) or kind in (FunctionType, BuiltinFunctionType, functools._lru_cache_wrapper):
+            yield str(value.__module__)
+    if not clock.LOCAL_TIME_NAMES.isdisjoint(code.co_names):
+        yield clock.LOCAL_TIME
+
+
+def called(frame: FrameType, site: Site, operands: list[Any]) -> None:
+    """Look at a call that is about to be made. Once it has returned, ``returned`` should follow."""
+    site.looks_left -= 1
+    site.finds += any(trail.needed_naming(path) for trail, path in site.last_named)
+    site.last_named = []
+    if operands and (listeners := of_a_read()):
+        try:
+            tell = _choose(operands[0], operands[1:], is_by_user=role_of(frame.f_globals) == "user")
+        except Exception:  # an object that resists inspection is no reader of files
+            return
+        if tell:
+            report(listeners, frame, tell, frame, site)
+
+
+def returned(frame: FrameType) -> None:
+    for listener in unsettled.pop(frame, ()):
+        report((listener,), None, uses.settled)
+
+
+def call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Make a call that the user's code asked for, from code that is not traced."""
+    frame = sys._getframe()
+    if tell := _choose(function, [*args, *kwargs.values()], is_by_user=True):
+        report(of_a_read(), frame, tell, frame, Site(0))
+    try:
+        return function(*args, **kwargs)
+    finally:
+        returned(frame)
+
+
+def _choose(function: Any, arguments: list[Any], is_by_user: bool) -> uses.Tell | None:
+    """What there is to tell of a call, if anything."""
+    callee = describe(function)
+    if is_by_user and callee.role != "user" and "seed" in callee.name:
+        return functools.partial(_seeded, _generators_seeded_by(function, callee))
+    if callee.role == "python":
+        return _choose_for_python(function, arguments, is_by_user)
+    is_unseen = callee.is_native and callee.role in ("library", "user")
+    if not is_unseen and not (is_by_user and callee.role == "library"):
+        return None
+    texts = list(handing.texts_in(arguments, lists_too=bool(_TAKES_MANY_FILES.search(callee.name))))
+    return functools.partial(_handed, callee, texts) if texts or is_by_user else None
+
+
+def _choose_for_python(function: Any, arguments: list[Any], is_by_user: bool) -> uses.Tell | None:
+    if function is os.getcwd and is_by_user:
+        return lambda listener, origin, *_: uses.working_folder(listener, origin)
+    if type(function) is BuiltinFunctionType and function in _TESTS:
+        return functools.partial(_tested, _TESTS[function], list(handing.texts_in(arguments[:1])))
+    if function is map and is_by_user and (applied := describe(arguments[0])).role == "library":
+        return functools.partial(_handed, applied._replace(is_native=False), list(handing.texts_in(arguments, True)))
+    return None
+
+
+def _generators_seeded_by(function: Any, callee: Callee) -> set[str]:
+    if callee.module in ("random", "_random") or callee.module.startswith("numpy"):
+        owner, numpy = getattr(function, "__self__", None), sys.modules.get("numpy.random.mtrand")
+        is_numpys = numpy and function is numpy.seed
+        return {"numpy.random"} if is_numpys else {"random"} if owner is random._inst else set()
+    if callee.module.startswith("torch"):
+        return {"torch"} if callee.module == "torch.random" else set()
+    return {"random", "numpy.random", "torch"} if type(function) is FunctionType and callee.name != "seed" else set()
+
+
+def _seeded(generators: set[str], listener: Listener, origin: Origin, frame: FrameType, site: Site) -> None:
+    if not origin.keepers:  # a loader runs once, and the calls after it draw on from there
+        listener.watch.seeded |= generators
+
+
+def _tested(aspect: Aspect, paths: list[str], listener: Listener, origin: Origin, frame: FrameType, site: Site) -> None:
+    for path in filter(can_be_input, paths):
+        uses.tested(listener, origin, path, aspect, is_asked_for=True)
+        site.finds += 1
+
+
+def _handed(callee: Callee, texts: list[str], listener: Listener, origin: Origin, frame: FrameType, site: Site) -> None:
+    if origin.is_by_us:
+        return
+    listener.watch.used_module(callee.module, origin.keepers)
+    if not texts:
+        return
+    if callee.is_native:
+        site.finds += handing.to_native(listener, origin, texts)
+        unsettled.setdefault(frame, []).append(listener)
+    else:
+        site.last_named += [(listener.trail(), path) for path in handing.to_library(listener, origin, texts)]
