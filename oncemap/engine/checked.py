@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from xxhash import xxh3_128_hexdigest
+
 from oncemap._errors import CacheError
 from oncemap.cache import Manifest, Reason, Record, Ref, entries, inputs
 from oncemap.engine.outside.checker import Checker
@@ -99,7 +101,7 @@ class CheckedStep(Step):
             seen for seen in self.inputs if seen.aspect == "generator" and seen.state not in (UNSEEDED, ANY_START)
         ]
         # A result that drew from seeded generators is found again by their starts, however many there are.
-        state = entries.variant(entry, sorted(seen[1:3] if seeded else seen[:3] for seen in seeded or self.inputs))
+        state = entries.variant(entry, sorted(seen[1:3] for seen in seeded) or _states(self.inputs))
         name, newest = entries.newest(self.store, entry)
         earlier = self._set_aside(newest, state) if newest else []
         generators = sorted({seen.path for seen in seeded}) or (newest or {}).get("generators", [])
@@ -123,3 +125,9 @@ class CheckedStep(Step):
             return earlier
         self.store.entries.write(newest["state"], newest | {"earlier": []})
         return earlier if newest.get("is_seeded") else list(dict.fromkeys([newest["state"], *earlier]))[:_EARLIER]
+
+
+def _states(used: list[Input]) -> str:
+    """A digest that does not depend on their order."""
+    text = "\n".join(sorted([f"{seen.state} {seen.aspect} {seen.path}" for seen in used]))
+    return xxh3_128_hexdigest(text.encode(errors="surrogateescape"))

@@ -16,8 +16,8 @@ from oncemap.inputs import databases, stamps
 from oncemap.inputs.names import has_wildcard
 from oncemap.inputs.place import MISSING, Kind, Place, read_digest, split_glob
 
-_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
-_SMALL = 2**16
+READING = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+SMALL = 2**16
 
 
 def stat_stamp(status: os.stat_result) -> tuple[int, int, int, int]:
@@ -46,12 +46,12 @@ def glance(path: str) -> str:
 def digest_if_stamped(path: str, stamp: str) -> tuple[str, str] | None:
     """A file's digest and stamp, if it has not changed since a glance. A small file takes just four system calls."""
     try:
-        descriptor = databases.parked(path) or os.open(path, _READING)
+        descriptor = databases.parked(path) or os.open(path, READING)
     except OSError:
         return None
     is_database = True
     try:
-        start = os.read(descriptor, _SMALL)
+        start = os.read(descriptor, SMALL)
         status = os.fstat(descriptor)
         is_database = bool(databases.log_suffix_for(start))
         if str(stat_stamp(status)) != stamp:
@@ -94,7 +94,7 @@ class Local(Place):
 
         The stat is taken from the open file: NFS may answer a plain one from its cache for a minute.
         """
-        descriptor = databases.parked(self.path) or os.open(self.path, _READING)
+        descriptor = databases.parked(self.path) or os.open(self.path, READING)
         log_suffix = ""
         try:
             digest, log_suffix, stamp = self._digest_of_open(descriptor, seed)
@@ -104,7 +104,7 @@ class Local(Place):
 
     def has_stamp(self, stamp: str) -> bool:
         try:
-            descriptor = os.open(self.path, _READING)
+            descriptor = os.open(self.path, READING)
         except OSError:
             return False
         is_same = str(stat_stamp(os.fstat(descriptor))) == stamp

@@ -22,6 +22,7 @@ ONCEMAP = Package("oncemap", "")
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _SITES = ("site-packages", "dist-packages")
 _IMMUTABLE, _HEAP = 1 << 8, 1 << 9
+_by_name: dict[str, tuple[ModuleType, Package]] = {}
 
 
 def is_installed(path: str) -> bool:
@@ -68,8 +69,12 @@ def named_package(name: str) -> Package | None:
     while name not in sys.modules and "." in name:
         name = name.rpartition(".")[0]
     module = sys.modules.get(name)
+    if (known := _by_name.get(name)) and known[0] is module:
+        return known[1]
     if isinstance(module, ModuleType):
-        return module_package(module)
+        if package := module_package(module):
+            _by_name[name] = module, package
+        return package
     return PYTHON if name in sys.stdlib_module_names else None
 
 

@@ -62,7 +62,7 @@ def on_an_object(scale):
     model = SimpleNamespace(scale=scale, mode="train")
 
     def function(row):
-        model.mode = "eval"
+        vars(model).update(mode="eval")
         return {"y": row["x"] * vars(model)["scale"]}
 
     return function
@@ -74,7 +74,7 @@ def on_a_function(scale):
         return x * scale
 
     helper.last = None
-    return lambda row: {"y": next(map(lambda each: each(row["x"]), [helper]))}
+    return lambda row: {"y": [helper][0](row["x"])}
 
 
 def in_a_function_that_replaces_itself(scale):
@@ -102,7 +102,7 @@ STATES = [
     (in_an_empty_memo, ["memo"]),
     (lambda scale: in_an_empty_memo(scale, collections.OrderedDict), ["memo"]),
     (on_an_object, ["model.mode"]),
-    (on_a_function, ["helper.last"]),
+    (on_a_function, None),
     (in_a_dict_that_is_passed_on, None),
     (in_a_memo_that_starts_with_data, None),
     (in_a_function_that_replaces_itself, None),

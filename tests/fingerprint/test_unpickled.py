@@ -39,7 +39,7 @@ steps = [Scaler()]
 steps[0].scale, steps[0].handle = 2, <<1|2>>
 def f(x): return [step.scale * x for step in steps]
 
-=== differ: whether two closures share a cell
+=== differ, stays: whether two closures share a cell
 def counter():
     count = 0
     def add():
@@ -50,7 +50,7 @@ def counter():
 add, get = <<counter()|(counter()[0], counter()[1])>>
 def f(x): return add(), get()
 
-=== differ: which closures share which cell
+=== differ, stays: which closures share which cell
 def counter():
     count = 0
     def step():

@@ -67,7 +67,7 @@ class Caller:
         self._trails = CallTrails(watch)
         if "decimal" in str(job.input.schema.types):  # arithmetic on such values runs no code that would show it
             watch.used_module("decimal", ())
-        self._running = Running(watch, listeners.enclosing(), self._trails.current)
+        self._running = Running(watch, listeners.enclosing(), self._trails)
 
     def halt(self) -> None:
         """Start no further call. Any thread may ask."""

@@ -91,7 +91,7 @@ class Watcher:
         return self._caches.get(code, ()) if code in self._reach.codes else None
 
     def answers_for(self, seen: Input) -> bool:
-        return seen[:3] in self._keyed
+        return bool(self._keyed) and seen[:3] in self._keyed
 
     def inputs_of_code(self, module: str, name: str, code: CodeType | None) -> list[Input]:
         """A method counts with its class. What cannot be found again by name counts by its source file."""

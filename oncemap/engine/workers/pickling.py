@@ -36,6 +36,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, for_dill: set[type]) -> None:
         super().__init__(file)
         self.for_dill, self.last = for_dill, None
+        self.cells: dict[int, object] = {}  # by the identity of the cell that each stands for
         self.generator_names = {
             id(getattr(sys.modules[module], name)): f"{module}:{name}"
             for module, name in _GLOBAL_GENERATORS
@@ -62,7 +63,17 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _tokenizer, (pickle.dumps(obj), obj.encode_special_tokens)
         if (type(obj).__module__, type(obj).__name__) == ("rdkit.Chem.rdchem", "Mol"):
             return type(obj), (chemistry.as_bytes(obj),), vars(obj) or None
-        return super().reducer_override(obj)
+        reduced = super().reducer_override(obj)
+        return (
+            self._with_shared_cells(obj, *reduced) if type(obj) is FunctionType and type(reduced) is tuple else reduced
+        )
+
+    def _with_shared_cells(self, function: FunctionType, make: Any, arguments: Any, *rest: Any) -> tuple[Any, ...]:
+        """cloudpickle gives each closure cells of its own, so that one would no longer see what another assigns."""
+        *others, cells = arguments
+        pairs = zip(function.__closure__ or (), cells or (), strict=True)
+        shared = tuple(self.cells.setdefault(id(original), empty) for original, empty in pairs)
+        return make, (*others, shared or cells), *rest
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:

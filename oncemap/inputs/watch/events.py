@@ -3,20 +3,25 @@
 import os
 import sys
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from oncemap.inputs.input import look
 from oncemap.inputs.watch import handing, tracing, urls, uses
-from oncemap.inputs.watch.listeners import Listener, enclosing, of_a_read, open_watches
+from oncemap.inputs.watch.listeners import Listener, context, enclosing, of_a_read, open_watches, thread
 from oncemap.inputs.watch.origins import Origin
+from oncemap.inputs.watch.shortcut import route_of
 from oncemap.inputs.watch.uses import report, report_path
+
+_WRITING = os.O_EXCL | os.O_TRUNC | os.O_WRONLY
 
 
 def hook(event: str, args: tuple[Any, ...]) -> None:
     """Any library may raise an event, in a form of its own, and its operation must go ahead."""
-    if event in _EVENTS and open_watches:
+    if event in _EVENTS and open_watches and not thread.is_quiet:
         try:
+            if event == "open" and _took_shortcut(args[0], args[2]):
+                return
             _EVENTS[event](*args)
         except Exception as error:
             for listener in of_a_read():
@@ -24,9 +29,29 @@ def hook(event: str, args: tuple[Any, ...]) -> None:
         tracing.resume()
 
 
+def _took_shortcut(path: object, flags: int) -> bool:
+    listeners = context.get()
+    if not listeners or len(listeners) > 1 or flags & _WRITING or type(path) is not str:
+        return False
+    _, _, base, _, calls = listeners[0]
+    if calls is None or not calls.shortcuts.known or route_of(sys._getframe(2), base) not in calls.shortcuts.known:
+        return False
+    thread.is_quiet = True
+    try:
+        return calls.read_by_shortcut(path)
+    finally:
+        thread.is_quiet = False
+
+
+def _opened(listener: Listener, origin: Origin, path: str, frame: FrameType | None) -> None:
+    uses.read(listener, origin, path)
+    if listener.calls and (seen := listener.trail().plain_read(path)):
+        listener.calls.shortcuts.learn(route_of(frame, listener.base), seen)
+
+
 def _on_open(path: object, mode: object, flags: int) -> None:
-    if not flags & (os.O_EXCL | os.O_TRUNC | os.O_WRONLY):
-        report_path(of_a_read(), path, uses.read)
+    if not flags & _WRITING:
+        report_path(of_a_read(), path, _opened, sys._getframe(1).f_back)
     elif flags & os.O_EXCL:
         report_path(enclosing(), path, _created)
     elif flags & os.O_TRUNC:

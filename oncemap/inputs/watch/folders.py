@@ -4,6 +4,15 @@ import os
 import tempfile
 
 from oncemap.inputs.input import Input, look
+from oncemap.inputs.packages import is_installed
+
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
+
+
+def can_be_input(path: str) -> bool:
+    """The files of the system and of libraries are none."""
+    is_systems = path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")
+    return not is_systems and "\0" not in path and not is_installed(path + os.sep)
 
 
 class Folders:
@@ -11,6 +20,7 @@ class Folders:
         self.cache = os.path.join(cache, "")
         self._first = self._working = _working_folder()
         self.may_have_moved = False  # then the working folder is asked for each time
+        self._last_plain: str | None = None
         self._trees: dict[str, Input] = {}
 
     def full(self, path: str) -> str:
@@ -23,6 +33,15 @@ class Folders:
     def spelling(self, path: str, full: str) -> str:
         """A relative path is checked from the folder in which the step starts, so it is of no use from another."""
         return path if self._working == self._first else full
+
+    def is_plain(self, path: str) -> bool:
+        """Whether a file can be recorded just as it is spelt. The last folder's answer is kept, for speed."""
+        folder = path.rpartition(os.sep)[0]
+        if folder != self._last_plain:
+            if not can_be_input(path) or self.full(path).startswith(self.cache):
+                return False
+            self._last_plain = folder
+        return not self.may_have_moved
 
     def hold_much_else(self, full: str) -> bool:
         others = self._working, self.cache, tempfile.gettempdir(), os.path.expanduser("~")

@@ -11,8 +11,9 @@ from typing import Any
 from oncemap.inputs.input import look
 from oncemap.inputs.names import is_http, is_url, public
 from oncemap.inputs.watch import uses
+from oncemap.inputs.watch.folders import can_be_input
 from oncemap.inputs.watch.listeners import Listener
-from oncemap.inputs.watch.origins import Origin, can_be_input
+from oncemap.inputs.watch.origins import Origin
 
 _LONGEST = 4096
 _FILE_NAME = re.compile(r"[^\s\"'<>|{}]*[^\s\"'<>|{}./]\.[A-Za-z]\w{0,11}")

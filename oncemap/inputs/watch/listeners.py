@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:  # a hit imports none of these
     from oncemap.inputs.watch.loaders import Keepers
     from oncemap.inputs.watch.trail import Trail
-    from oncemap.inputs.watch.watch import Watch
+    from oncemap.inputs.watch.watch import CallTrails, Watch
 
 
 class Listener(NamedTuple):
@@ -21,6 +21,7 @@ class Listener(NamedTuple):
     trail: Callable[[], Trail]  # that of the call under way
     base: FrameType | None = None  # the frames below this one are the step's
     keepers: Keepers = ()  # those above the start of this thread or task
+    calls: CallTrails | None = None  # if this very thread makes a map's calls
 
 
 Listeners = tuple[Listener, ...]

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Literal
 
-from oncemap.inputs.packages import ONCEMAP, PYTHON, code_package, is_installed
+from oncemap.inputs.packages import ONCEMAP, PYTHON, code_package
 from oncemap.inputs.watch.listeners import Listener
 from oncemap.inputs.watch.loaders import Keepers
 
 Role = Literal["user", "library", "python", "oncemap", "housekeeping", "network", "spy", "caller"]
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
 _ROLES: dict[Role, str] = {
     "spy": r"oncemap\.inputs\.watch\.(events|replacing|sites|spies|tracing|urls|uses)",
     "caller": r"oncemap\.engine\.(memoize|snapshot|call\.(caller|loop)|workers\.(local|worker))",
@@ -32,12 +31,6 @@ _CACHE_WORD = re.compile("cache|memoi", re.I)
 _CONTAINER_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
 _STORE_GLOBAL = dis.opmap["STORE_GLOBAL"]
 _roles: dict[tuple[object, object], Role] = {}
-
-
-def can_be_input(path: str) -> bool:
-    """The files of the system and of libraries are none."""
-    is_systems = path.startswith(_SYSTEM) and not path.startswith("/dev/shm/")
-    return not is_systems and "\0" not in path and not is_installed(path + os.sep)
 
 
 def role_of(names: dict[str, Any]) -> Role:

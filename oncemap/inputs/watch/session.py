@@ -4,14 +4,13 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from oncemap.inputs import stamps
 from oncemap.inputs.watch import events, listeners, replacing, spies, tracing, urls
 from oncemap.inputs.watch.listeners import Listener, Listeners, open_watches, threads_at_work
-from oncemap.inputs.watch.trail import Trail
-from oncemap.inputs.watch.watch import Watch
+from oncemap.inputs.watch.watch import CallTrails, Watch
 
 _lock = threading.RLock()
 
@@ -46,14 +45,16 @@ class Running:
         self,
         watch: Watch,
         outer: Listeners,
-        trail: Callable[[], Trail] | None = None,
+        calls: CallTrails | None = None,
         keeper: stamps.Keeper | None = None,
     ) -> None:
         self._watch, self._outer, self._keeper = watch, outer, keeper
-        self._trail = trail or (lambda: watch.trail)
+        self._calls, self._trail = calls, calls.current if calls else lambda: watch.trail
 
     def __enter__(self) -> None:
-        listener = Listener(self._watch, self._trail, sys._getframe(1), self._watch.knowledge.keepers_of_all)
+        listener = Listener(
+            self._watch, self._trail, sys._getframe(1), self._watch.knowledge.keepers_of_all, self._calls
+        )
         self._token = listeners.context.set((*self._outer, listener))
         self._stamps_token = self._keeper and stamps.keeper.set(self._keeper)
         self._threads = threads_at_work.get(self._watch, [])

@@ -79,6 +79,11 @@ class Trail:
     def has_seen(self, path: str) -> bool:
         return ("content", path) in self._seen
 
+    def plain_read(self, path: str) -> Input | None:
+        """A file that was read, if nothing may keep it and no other use had to be known to tell that."""
+        is_plain = ("content", path) not in self.keepers and not self.needed_naming(path)
+        return self._seen.get(("content", path)) if is_plain else None
+
     def has_read(self, path: str) -> bool:
         return ("content", path) in self._certain
 

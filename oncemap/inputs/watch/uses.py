@@ -9,9 +9,10 @@ from typing import Any
 from oncemap.inputs import variables
 from oncemap.inputs.input import FILE_ASPECTS, Aspect, Input, look
 from oncemap.inputs.names import is_url, public
+from oncemap.inputs.watch.folders import can_be_input
 from oncemap.inputs.watch.listeners import Listener, Listeners, enclosing, of_a_read, thread
 from oncemap.inputs.watch.loaders import Keepers
-from oncemap.inputs.watch.origins import Origin, can_be_input
+from oncemap.inputs.watch.origins import Origin
 
 Tell = Callable[..., Any]  # takes a listener, the origin, and what else there is to say
 

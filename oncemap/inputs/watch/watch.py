@@ -11,6 +11,7 @@ from oncemap.inputs.names import is_url
 from oncemap.inputs.watch import loaders
 from oncemap.inputs.watch.folders import Folders
 from oncemap.inputs.watch.loaders import Keepers
+from oncemap.inputs.watch.shortcut import Shortcuts, small_file
 from oncemap.inputs.watch.trail import Trail
 
 
@@ -55,6 +56,7 @@ class Watch:
         self.keepers: list[object] = []  # what these hold, whoever read it, counts for every call
         self.call_trails: list[CallTrails] = []
         self._environment = environment  # as it was at first: what the calls set themselves is no input
+        self._hides_state = knowledge.hides_state
         self._unshared: list[Input] = []  # for `share_all`
         self._shared: dict[tuple[str, str, str], Input] = {}
         self._unreported: list[Input] = []
@@ -68,7 +70,7 @@ class Watch:
         if seen[:3] not in self._shared and not self.knowledge.answers_for(seen):
             self._shared[seen[:3]] = seen
             self._unreported.append(seen)
-            if self.knowledge.hides_state:
+            if self._hides_state:
                 self._unshared.append(seen)
 
     def cannot_follow(self, why: str) -> None:
@@ -97,11 +99,17 @@ class Watch:
         for seen in trail.finish():
             if trail.keepers and (keepers := trail.keepers.get(seen[:2])):
                 self.add(seen, keepers)
-            elif not self.knowledge.answers_for(seen):
+            elif self.is_own(seen):
                 own.append(seen)
-        if self.knowledge.hides_state:
-            self._unshared += own
         return own
+
+    def is_own(self, seen: Input) -> bool:
+        """Whether an input that nothing is seen to keep is to be listed for its call."""
+        if self.knowledge.answers_for(seen):
+            return False
+        if self._hides_state:
+            self._unshared.append(seen)
+        return True
 
     def has_seen_more(self) -> bool:
         """Whether ``share_all`` would have anything to do."""
@@ -141,6 +149,7 @@ class CallTrails:
         self.finished: Sized = ()  # its length is the place of the call under way, which spares each call a report
         self._call = -1
         self.under_way: Trail | None = None
+        self.shortcuts = Shortcuts()
         watch.call_trails.append(self)
         self._inputs: dict[int, list[Input]] = {}
 
@@ -149,6 +158,17 @@ class CallTrails:
             self._end_trail()
             self._call, self.under_way = call, Trail(self._watch.folders)
         return self.under_way
+
+    def read_by_shortcut(self, path: str) -> bool:
+        """Record a file that is being opened by a known route. It gives False if the call's trail has to be asked."""
+        call, watch = len(self.finished), self._watch
+        if (self.under_way and call == self._call) or not watch.folders.is_plain(path):
+            return False
+        if (seen := small_file(path)) is None:
+            return False
+        if watch.is_own(seen):
+            self._inputs.setdefault(call, []).append(seen)
+        return True
 
     def _end_trail(self) -> None:
         trail, self.under_way = self.under_way, None

@@ -79,6 +79,22 @@ def test_each_process_has_its_rank_environment_numbers_and_share_of_the_cores(ki
     assert max(result["threads"]) <= max(1, os.cpu_count() // 2)
 
 
+def test_closures_that_share_a_variable_share_it_in_a_worker():
+    last = None
+
+    def put(value):
+        nonlocal last
+        last = value
+
+    def echo(row):
+        put(row["x"])
+        found = last
+        put(None)
+        return {"y": found}
+
+    assert om.map({"x": [1, 2]}, echo, workers=2)["y"] == [1, 2]
+
+
 def test_spawn_needs_no_main_guard_and_prepares_before_it_unpickles(script):
     done = script("""
         import multiprocessing, os, sys, oncemap as om

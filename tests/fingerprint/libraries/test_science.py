@@ -37,7 +37,8 @@ def test_a_word_added_to_jieba(script):
         import sys, jieba, oncemap as om
         for word in sys.argv[1:]:
             jieba.add_word(word, 100_000)
-        done = om.dataset({"text": ["蓝色水壶", "水壶"]}).map(lambda row: {"y": len(jieba.lcut(row["text"]))}, workers=2)
+        data = om.dataset({"text": ["蓝色水壶", "水壶"]})
+        done = data.map(lambda row: {"y": len(jieba.lcut(row["text"]))}, workers=2)
         print(done["y"], done.run.rows_computed)
     """
     runs = [script(source, *words, env={"TMPDIR": "."}).stdout for words in ([], ["蓝色水壶"], [])]

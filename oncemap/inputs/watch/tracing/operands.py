@@ -7,6 +7,7 @@ known of the frame is found in its expected place, and a build whose layout is n
 import ctypes
 import dis
 import sys
+from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
@@ -21,6 +22,7 @@ _COUNTED_NAMES = ("PRECALL",) if "PRECALL" in dis.opmap else ("CALL", "CALL_KW")
 _COUNTED = {dis.opmap[name] for name in _COUNTED_NAMES if name in dis.opmap}
 
 
+@lru_cache(maxsize=4096)
 def call_offsets(code: CodeType) -> list[int]:
     operations = enumerate(code.co_code[::2])
     return [2 * place for place, operation in operations if operation in _COUNTED or operation == _SPREAD]

@@ -20,15 +20,15 @@ from oncemap.inputs.watch.tracing.sites import Site
 from oncemap.inputs.watch.watch import Watch
 
 Tracer = Callable[[FrameType, Any, Any], Any]
-_FIRST_CREDIT, _FIRST_CREDIT_OF_MAP_WITH_LIBRARIES = 5_000, 50_000
-_FOR_NEW_CODE, _FOR_A_FIND, _FOR_A_SECOND = 300, 5_000, 10_000
+_FIRST_CREDIT, _FOR_NEW_CODE, _FOR_A_FIND, _FOR_A_SECOND = 2_000, 100, 5_000, 3_000
+_RESERVE = 50_000  # for a map that uses libraries, while a branch of its code has yet to run
 _FOR_A_RETURN, _RETURNS = 2_000, 8  # after a call that used it all up, but not time after time
 _LEAST_TO_RESUME = 500
 _CALL = dis.opmap["CALL"]
 
 
 class _State:
-    credit = returns_left = 0
+    credit = reserve = returns_left = 0
     counted_at = 0.0
     never_pauses = False
 
@@ -45,8 +45,8 @@ _tracers: dict[CodeType, "_CodeTracer | None"] = {}
 
 
 def start(watch: Watch) -> None:
-    is_likely_native = watch.by_call and watch.knowledge.uses_libraries
-    _State.credit = max(_State.credit, _FIRST_CREDIT_OF_MAP_WITH_LIBRARIES if is_likely_native else _FIRST_CREDIT)
+    _State.credit = max(_State.credit, _FIRST_CREDIT)
+    _State.reserve = _RESERVE if watch.by_call and watch.knowledge.uses_libraries else _State.reserve
     _State.counted_at, _State.returns_left = time.monotonic(), _RETURNS
     _done.clear()
     _tracers.clear()
@@ -54,7 +54,7 @@ def start(watch: Watch) -> None:
 
 
 def stop() -> None:
-    _State.credit, _State.never_pauses = 0, False
+    _State.credit, _State.reserve, _State.never_pauses = 0, 0, False
     _done.clear()
     _tracers.clear()
     sites.reset()
@@ -91,7 +91,7 @@ def _turn_off() -> None:
 
 def _on_call(frame: FrameType, event: str, arg: object) -> Tracer | None:
     _State.credit -= 1
-    if _State.credit < 0 and not _State.never_pauses:
+    if _State.credit < 0 and not _goes_on():
         _pause(frame)
         return None
     code = frame.f_code
@@ -105,9 +105,9 @@ def _at_start(frame: FrameType, code: CodeType) -> "_CodeTracer | None":
         return None
     is_done = sites.started(frame)
     if code not in _tracers and any(code in watch.code_seen for watch in open_watches):
-        _State.credit += _FOR_NEW_CODE + len(code.co_code)
-        _State.returns_left = _RETURNS
         looks = sites.looks_for(frame)
+        _State.credit += _FOR_NEW_CODE + (len(code.co_code) if looks else 0)
+        _State.returns_left = _RETURNS
         _tracers[code] = _CodeTracer(code, looks) if looks else None
     if is_done:
         _done[code] = _tracers.get(code)
@@ -120,6 +120,9 @@ class _CodeTracer:
     def __init__(self, code: CodeType, looks: int) -> None:
         self.sites = {offset: Site(looks) for offset in operands.call_offsets(code)}
         self._runs_left = looks if looks == sites.LIBRARY_LOOKS else sys.maxsize
+
+    def has_unrun_site(self) -> bool:
+        return any(site.looks_left == sites.USER_LOOKS for site in list(self.sites.values()))
 
     def begin(self, frame: FrameType) -> Tracer | None:
         self._runs_left -= 1
@@ -134,7 +137,7 @@ class _CodeTracer:
             sites.returned(frame)
         if (site := self.sites.get(frame.f_lasti)) and event == "opcode":
             self._look(frame, site)
-        elif _State.credit < 0 and not _State.never_pauses:
+        elif _State.credit < 0 and not _goes_on():
             _pause(frame)
 
     def _look(self, frame: FrameType, site: Site) -> None:
@@ -145,6 +148,15 @@ class _CodeTracer:
             _State.never_pauses |= site.finds > 1 or bool(site.finds and any(each.by_call for each in open_watches))
         if not site.is_open:
             self.sites.pop(frame.f_lasti, None)
+
+
+def _goes_on() -> bool:
+    """Find more credit, if there is a reason to."""
+    if _State.never_pauses:
+        _State.credit = _FIRST_CREDIT
+    elif _State.reserve > 0 and any(tracer and tracer.has_unrun_site() for tracer in list(_tracers.values())):
+        _State.credit, _State.reserve = _FIRST_CREDIT, _State.reserve - _FIRST_CREDIT
+    return _State.credit > 0
 
 
 def _pause(frame: FrameType) -> None:

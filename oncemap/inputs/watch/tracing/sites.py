@@ -18,8 +18,9 @@ from typing import Any
 from oncemap.inputs import clock
 from oncemap.inputs.input import Aspect
 from oncemap.inputs.watch import handing, uses
+from oncemap.inputs.watch.folders import can_be_input
 from oncemap.inputs.watch.listeners import Listener, enclosing, of_a_read, open_watches
-from oncemap.inputs.watch.origins import Origin, can_be_input, role_of
+from oncemap.inputs.watch.origins import Origin, role_of
 from oncemap.inputs.watch.tracing.callees import Callee, describe
 from oncemap.inputs.watch.trail import Trail
 from oncemap.inputs.watch.uses import report
@@ -31,6 +32,7 @@ _TAKES_MANY_FILES = re.compile("read|load|open|scan|dataset|train|file|path", re
 _SENDING = ("send", "sendall", "request", "_request", "urlopen", "handle_request", "handle_async_request")
 _TESTS: dict[object, Aspect] = {os.stat: "stat", os.lstat: "stat", os.access: "kind"}
 
+_modules_of_library_code: dict[CodeType, set[str]] = {}
 futile_starts: Counter[CodeType] = Counter()
 unsettled: dict[FrameType, list[Listener]] = {}  # by a frame that is waiting for native code to return
 
@@ -72,8 +74,12 @@ def started(frame: FrameType) -> bool:
         return False
     if role not in ("user", "library"):
         return True
-    if listeners := tuple(listener for listener in of_a_read() if code not in listener.watch.code_seen):
-        report(listeners, frame.f_back, _ran, code, frame.f_globals)
+    modules = _modules_of_library_code.get(code) if role == "library" else None
+    for listener in of_a_read():
+        if modules and modules <= listener.watch.modules_seen:
+            listener.watch.code_seen.add(code)
+        elif code not in listener.watch.code_seen:
+            report((listener,), frame.f_back, _ran, code, frame.f_globals)
     return all(code in watch.code_seen for watch in open_watches) or _is_futile(code)
 
 
@@ -91,11 +97,13 @@ def _ran(listener: Listener, origin: Origin, code: CodeType, names: dict[str, An
     if origin.is_by_us and not is_users:
         return
     watch.code_seen.add(code)
+    modules = set(_modules_named(code, names))
     if not is_users:
-        watch.used_module(module, origin.keepers)
+        modules.add(module)
+        _modules_of_library_code[code] = modules
     elif watch.knowledge.caches_of(code) is None:
         watch.used_code(module, code.co_qualname, code, origin.keepers)
-    for name in _modules_named(code, names):
+    for name in sorted(modules):
         watch.used_module(name, origin.keepers)
 
 
