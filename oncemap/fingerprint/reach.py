@@ -14,6 +14,7 @@ class Reach:
         self.modules: set[str] = set()  # of Python's own
         self.caches: dict[Any, CodeType | None] = {}  # each with the user's code that fills it, if any
         self.hides_state = False  # whether `ignore` or a reducer of the user's left something out
+        self.names_native_reader = False
         self.generators: list[Any] = []  # of random numbers
         self.filled: list[str] = []  # the counters and containers that code only adds to
         self.library_objects: dict[str, object] = {}  # behind the bound methods that code calls

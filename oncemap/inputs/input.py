@@ -13,7 +13,7 @@ from oncemap.inputs.names import public, reason
 from oncemap.inputs.packages import importable_package
 from oncemap.inputs.place import MISSING
 
-FileAspect = Literal["kind", "size", "stat", "content", "listing", "tree", "left", "url", "url kind", "names"]
+FileAspect = Literal["kind", "size", "stat", "link", "content", "listing", "tree", "left", "url", "url kind", "names"]
 # The last four are of this process's memory. Only the engine can look at those.
 Aspect = FileAspect | Literal["cwd", "program", "variable", "package", "code", "settings", "cached", "generator"]
 FILE_ASPECTS = frozenset(get_args(FileAspect))
@@ -127,6 +127,7 @@ _STATES: dict[Aspect, Callable[[str], str]] = {
     "kind": lambda path: Local(path).kind(),  # whether there is a file or a folder
     "size": lambda path: f"{Local(path).kind()} {os.stat(path).st_size}",
     "stat": _stat,  # its kind, size and time
+    "link": lambda path: digest_of(os.readlink(path)),  # where a link leads
     "listing": _listing,  # the names in a folder
     "tree": lambda path: place_of(path).tree_digest(),  # all the content in a file, folder or glob, anywhere
     "left": lambda path: Local(path).digest(),  # what the step wrote

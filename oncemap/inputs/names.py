@@ -72,3 +72,8 @@ def _texts(value: object) -> Iterator[str]:
     elif isinstance(value, Mapping | list | tuple):
         for part in value.values() if isinstance(value, Mapping) else value:
             yield from _texts(part)
+
+
+def is_readers_name(function: str) -> bool:
+    """Whether native code is called as if it read files. That is only ever a reason to watch it more closely."""
+    return bool(re.search(r"read(?!y)|load(?!s)|open|file|capture", function, re.I))

@@ -59,6 +59,17 @@ def test_the_calls_in_the_fixture_hit_without_their_entries(fixture, maker, file
     assert maker["called"] == []
 
 
+def test_a_miss_after_the_first_release_says_that_the_rules_have_changed(fixture):
+    def run(stars):
+        def liked(row):
+            return row["stars"] > stars
+
+        return om.dataset({"stars": [1]}).filter(liked).run.reason
+
+    assert "oncemap's rules for keys have changed" in run(7)
+    assert "rules" not in run(8)
+
+
 def test_a_dataset_that_the_first_release_pickled(fixture, maker):
     pickled = maker["with_root"]((HERE / "format1.pickle").read_bytes(), maker["PICKLED_ROOT"], fixture.url)
     liked = pickle.loads(pickled)

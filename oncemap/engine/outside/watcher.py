@@ -83,6 +83,13 @@ class Watcher:
     def hides_state(self) -> bool:
         return self.checker.reach.hides_state
 
+    @property
+    def names_native_reader(self) -> bool:
+        return self._reach.names_native_reader
+
+    def has_drawn(self, generator: str) -> bool:
+        return generator in self.draws.drawn()
+
     @lazy
     def keepers_of_all(self) -> Keepers:
         return self._caches.get(None, ())
@@ -115,8 +122,11 @@ class Watcher:
 
 
 class _NoKey:
-    uses_libraries = hides_state = False
+    uses_libraries = hides_state = names_native_reader = False
     keepers_of_all: Keepers = ()
+
+    def has_drawn(self, generator: str) -> bool:
+        return False
 
     def caches_of(self, code: CodeType) -> Keepers | None:
         return ()

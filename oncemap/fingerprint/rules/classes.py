@@ -6,10 +6,12 @@ from typing import Any
 
 from oncemap._released import name_in_keys
 from oncemap.fingerprint.graph import Node
+from oncemap.fingerprint.lookup import on_class
 from oncemap.fingerprint.reducers import class_members
 from oncemap.fingerprint.rules import functions, modules, values
 from oncemap.fingerprint.tree import GENERATED
 from oncemap.fingerprint.walk import Walk
+from oncemap.inputs.names import is_readers_name
 from oncemap.inputs.packages import ONCEMAP, PYTHON, class_package, function_package, named_package
 
 # Where a class was written, and caches that Python and the picklers fill or rebuild.
@@ -40,6 +42,8 @@ def _class(walk: Walk, node: Node, cls: type) -> None:
         walk.package(node, package)
         if package is PYTHON:
             walk.reach.modules.add(cls.__module__)
+        elif is_readers_name(cls.__name__) and type(on_class(cls, "__init__")) is not FunctionType:
+            walk.reach.names_native_reader = True
         if package is not ONCEMAP:
             for base in cls.__mro__[:-1]:
                 modules.link_patches(walk, node, vars(base))

@@ -5,6 +5,7 @@ import functools
 import marshal
 import os
 import random
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from itertools import chain, islice, zip_longest
@@ -25,6 +26,7 @@ from oncemap.fingerprint.rules import classes, environment, functions, modules
 from oncemap.fingerprint.rules.paths import SEARCHED, link_file, link_if_opened, link_member
 from oncemap.fingerprint.tree import scalar_text
 from oncemap.fingerprint.walk import Walk
+from oncemap.inputs.names import is_readers_name
 from oncemap.inputs.packages import ONCEMAP, class_package, is_library, named_package
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
@@ -194,6 +196,8 @@ def _sentinel(walk: Walk, node: Node, obj: object) -> None:
 def _builtin(walk: Walk, node: Node, function: Any) -> None:
     owner = function.__self__
     if owner is None or isinstance(owner, ModuleType) or type(owner).__name__ in ("PyCapsule", "pybind11_detail"):
+        is_pythons = str(function.__module__).partition(".")[0] in sys.stdlib_module_names
+        walk.reach.names_native_reader |= not is_pythons and is_readers_name(function.__name__)
         modules.installed(walk, node, function, function.__module__, function.__name__)
     else:
         _object(walk, node, function)

@@ -74,7 +74,8 @@ def _in_text(text: str, file: str) -> Found:
             line += text.count("\n", counted_to, match.start(1))
             counted_to = match.start(1)
             statements.append(Statement(imported[first] + rest, verb == "(", bool(index), file, line))
-    lines = [line.partition("#")[0] for line in text.splitlines() if "seed" in line or "setstate" in line]
+    words = ["seed", "setstate", *(f"{name}(" for name, path in imported.items() if "seed" in path)]
+    lines = [line.partition("#")[0] for line in text.splitlines() if any(word in line for word in words)]
     calls = [call for line in lines for call in re.findall(r"(?<![\w.])(\w+)([\w.]*)\(", line)]
     return Found(statements, {imported[first] + rest for first, rest in calls if first in imported})
 

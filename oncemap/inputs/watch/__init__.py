@@ -8,5 +8,7 @@ session    puts the first row in place while any watch is open
 origins    what the stack says of a use: whether it is the step's, and what may keep its content for other calls
 loaders    what such keepers hold, for later steps in this process
 handing    the paths among the arguments of native code and of subprocesses
-writes     what a call made itself
+writes     what a call made itself; ``folders`` says where paths start from
+uses       tells the listeners of one use; ``shortcut`` spares the commonest kind most of that
+children   what forked processes use; ``replacing`` puts the spies in place
 """

@@ -5,6 +5,7 @@ import tempfile
 
 from oncemap.inputs.input import Input, look
 from oncemap.inputs.packages import is_installed
+from oncemap.inputs.watch.children import Spool
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/share/zoneinfo/")
 
@@ -21,6 +22,7 @@ class Folders:
         self._first = self._working = _working_folder()
         self.may_have_moved = False  # then the working folder is asked for each time
         self._last_plain: str | None = None
+        self.spool: Spool | None = None  # once a call has forked
         self._trees: dict[str, Input] = {}
 
     def full(self, path: str) -> str:
@@ -41,7 +43,7 @@ class Folders:
             if not can_be_input(path) or self.full(path).startswith(self.cache):
                 return False
             self._last_plain = folder
-        return not self.may_have_moved
+        return not self.may_have_moved and self.spool is None
 
     def hold_much_else(self, full: str) -> bool:
         others = self._working, self.cache, tempfile.gettempdir(), os.path.expanduser("~")

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from oncemap.inputs import variables
 from oncemap.inputs.input import look
 from oncemap.inputs.names import is_http, is_url, public
 from oncemap.inputs.watch import uses
@@ -17,7 +18,7 @@ from oncemap.inputs.watch.origins import Origin
 
 _LONGEST = 4096
 _FILE_NAME = re.compile(r"[^\s\"'<>|{}]*[^\s\"'<>|{}./]\.[A-Za-z]\w{0,11}")
-_IN_QUERY = re.compile(r"(?i)(?:\b(?:from|join|attach|to|read_\w+|\w+_scan)[\s(\[]+|',\s*)'([^'\n]+)(?=')")
+_IN_QUERY = re.compile(r"(?i)(?:\b(?:from|join|attach|database|to|read_\w+|\w+_scan)[\s(\[]+|',\s*)'([^'\n]+)(?=')")
 _SHELLS = ("sh", "bash", "zsh", "dash", "cmd.exe")
 
 
@@ -89,7 +90,11 @@ def to_subprocess(listener: Listener, origin: Origin, arguments: Any, folder: An
     given = [arguments] if isinstance(arguments, str | bytes | os.PathLike) else list(arguments)
     words = [os.fsdecode(word) for word in given]
     if os.path.basename(words[0]) in _SHELLS and "-c" in words[:-1]:
-        words = _split(words[words.index("-c") + 1]) or words
+        command = words[words.index("-c") + 1]
+        for name in re.findall(r"\$\{?([A-Za-z_]\w*)", command):
+            if variables.counts(name, for_library=True):
+                listener.watch.read_variable(name, origin.keepers)
+        words = _split(command) or words
     elif os.name == "nt" and len(words) == 1:
         words = _split(words[0])
     program, *rest = words
@@ -101,7 +106,13 @@ def to_subprocess(listener: Listener, origin: Origin, arguments: Any, folder: An
     texts = [part for word in texts_in(rest) for part in dict.fromkeys([word, word.rpartition("=")[2].lstrip("@")])]
     for text in filter(None, texts):
         path = os.path.join(os.fsdecode(folder), text) if folder and not is_url(text) else text
-        _hand(listener, origin, path, may_be_folder=bool(text.strip("./\\~* ")))
+        is_handed = _hand(listener, origin, path, may_be_folder=bool(text.strip("./\\~* ")))
+        if not is_handed and _is_new_in_a_folder(path):  # an output need have no extension
+            listener.trail().handed(path, uses.keepers_of(listener, origin, path))
+
+
+def _is_new_in_a_folder(path: str) -> bool:
+    return can_be_input(path) and not os.path.lexists(path) and os.path.isdir(os.path.dirname(path))
 
 
 def _split(command: str) -> list[str]:

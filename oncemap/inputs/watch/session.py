@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from oncemap.inputs import stamps
 from oncemap.inputs.watch import events, listeners, replacing, spies, tracing, urls
+from oncemap.inputs.watch.children import Spool
 from oncemap.inputs.watch.listeners import Listener, Listeners, open_watches, threads_at_work
 from oncemap.inputs.watch.watch import CallTrails, Watch
 
@@ -74,13 +75,22 @@ def _add_hooks() -> None:
     """Neither can be removed, so they are added once, and no sooner than the first miss."""
     sys.addaudithook(events.hook)
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_forget)
+        os.register_at_fork(before=_before_fork, after_in_child=_in_child)
 
 
-def _forget() -> None:
+def _before_fork() -> None:
+    forking = listeners.enclosing()
+    with listeners.reporting_to(()), suppress(OSError):
+        for listener in forking:
+            listener.watch.folders.spool = listener.watch.folders.spool or Spool()
+
+
+def _in_child() -> None:
+    """A process that a call has forked goes on reporting for it. Any other starts with no watch."""
     global _lock
     _lock = threading.RLock()
-    open_watches.clear()
+    open_watches[:] = [listener.watch for listener in listeners.enclosing() if listener.watch.folders.spool]
     threads_at_work.clear()
-    tracing.stop()
-    replacing.undo()
+    if not open_watches:
+        tracing.stop()
+        replacing.undo()

@@ -44,7 +44,7 @@ _WRITER = re.compile(r"(^|\.)(write|sink)_|Writer\.")
 def install() -> None:
     watched = ModuleType("os")
     stats = {name: functools.partial(_stat, name) for name in ("stat", "lstat")}
-    vars(watched).update(vars(os), **stats, getcwd=_getcwd, fspath=_fspath)
+    vars(watched).update(vars(os), **stats, getcwd=_getcwd, readlink=_readlink, fspath=_fspath)
     for name in _USERS_OF_OS:
         if getattr(module := sys.modules.get(name), "os", None) is os:
             replacing.replace(module, "os", watched)
@@ -64,6 +64,17 @@ def _stat(function: str, path: Any, **options: Any) -> Any:
 def _tested(listener: Listener, origin: Origin, path: str) -> None:
     called = origin.frames[-1].f_code.co_name if origin.frames else "stat"
     uses.tested(listener, origin, path, _ASPECTS.get(called, "kind"), is_asked_for=called in _ASPECTS)
+
+
+def _readlink(path: Any, **options: Any) -> Any:
+    if options.get("dir_fd") is None:
+        report_path(of_a_read(), path, _resolved)
+    return os.readlink(path, **options)
+
+
+def _resolved(listener: Listener, origin: Origin, path: str) -> None:
+    if not origin.is_by_library and not origin.is_by_us:  # a library goes on to use the file, which answers for it
+        uses.read(listener, origin, path, "link")
 
 
 def _getcwd() -> str:

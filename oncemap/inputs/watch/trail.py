@@ -54,6 +54,8 @@ class Trail:
         elif self._has_written and path in self.writes.replaced:
             return
         name = aspect, path
+        if self._folders.spool:
+            self._folders.spool.add(aspect, path)
         if certain:
             self._certain.add(name)
         if name not in self._seen:

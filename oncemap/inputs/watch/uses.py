@@ -14,6 +14,7 @@ from oncemap.inputs.watch.listeners import Listener, Listeners, enclosing, of_a_
 from oncemap.inputs.watch.loaders import Keepers
 from oncemap.inputs.watch.origins import Origin
 
+_ENVIRONMENTS_OWN = ("os", "collections.abc", "_collections_abc")
 Tell = Callable[..., Any]  # takes a listener, the origin, and what else there is to say
 
 
@@ -101,9 +102,8 @@ def working_folder(listener: Listener, origin: Origin) -> None:
 
 
 def variable(listener: Listener, origin: Origin, name: str) -> None:
-    is_asked_for = all(
-        frame.f_globals["__name__"] in ("os", "collections.abc", "_collections_abc") for frame in origin.frames
-    )
+    is_direct = all(frame.f_globals["__name__"] in _ENVIRONMENTS_OWN for frame in origin.frames)
+    is_asked_for = is_direct and not listener.watch.has_listed_variables  # or else it is one of them all
     if not origin.is_by_us and variables.counts(name, for_library=not is_asked_for):
         listener.watch.read_variable(name, origin.keepers + origin.library_keepers())
 

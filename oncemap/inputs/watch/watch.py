@@ -29,6 +29,12 @@ class Knowledge(Protocol):
     def keepers_of_all(self) -> Keepers:
         """Caches that are filled by no code of the user's, so that the stack does not show their use."""
 
+    @property
+    def names_native_reader(self) -> bool: ...
+
+    def has_drawn(self, generator: str) -> bool:
+        """Whether a global generator has moved since the step began."""
+
     def caches_of(self, code: CodeType) -> Keepers | None:
         """The caches around a function that the key reaches, or None if it does not reach it."""
 
@@ -49,7 +55,7 @@ class Watch:
         self.knowledge, self.by_call = knowledge, by_call
         self.folders = Folders(cache_folder)
         self.trail = Trail(self.folders)  # of the uses that are no single call's
-        self.uses_network = False
+        self.uses_network = self.has_listed_variables = False
         self.seeded: set[str] = set()  # the global generators that the calls seed themselves
         self.code_seen: set[CodeType] = set()
         self.modules_seen: set[str] = set()
@@ -77,6 +83,7 @@ class Watch:
         self.add(unfollowed(why))
 
     def read_variable(self, name: str, keepers: Keepers) -> None:
+        self.has_listed_variables |= name == variables.ALL
         if (name, keepers) not in self._variables_seen:
             self._variables_seen.add((name, keepers))
             self.add(Input("variable", name, variables.state(name, self._environment)), keepers)
@@ -126,6 +133,8 @@ class Watch:
         del self._unshared[:count]
 
     def _end_trail(self) -> None:
+        for aspect, path in self.folders.spool.take() if self.folders.spool else ():
+            self.trail.saw(aspect, path, certain=False)
         trail, self.trail = self.trail, Trail(self.folders)
         for seen in self.own_inputs(trail):
             self.add(seen)

@@ -126,6 +126,12 @@ def test_a_schedulers_variable_counts_for_the_users_own_code(monkeypatch):
         assert om.map({"x": [0]}, lambda row: {"y": setting("SLURM_ARRAY_TASK_ID")})["y"] == [task]
 
 
+def test_a_copy_of_the_environment_leaves_out_the_shells_own(program):
+    source = f"import os\n{ROWS}.map(lambda row: {{'y': os.environ.copy().get('STYLE', '')}})"
+    runs = [program(source, env=env) for env in ({"SHLVL": "1"}, {"SHLVL": "2"}, {"STYLE": "a"})]
+    assert runs == [(["", ""], 2), (["", ""], 0), (["a", "a"], 2)]
+
+
 def test_the_variables_of_workers_count_as_they_are_given(library, program):
     library("conf", ENVIRONMENT)
     source = f"""

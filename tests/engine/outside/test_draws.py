@@ -10,7 +10,7 @@ import oncemap as om
 
 GENERATORS = {
     "random": ("import random\nrandom.seed(SEED)", "random.random()"),
-    "aliased": ("from random import gauss, seed as start\nif SEED: start(SEED)  # seed", "gauss(0, 1)"),
+    "aliased": ("from random import gauss, seed as start\nif SEED: start(SEED)", "gauss(0, 1)"),
     "numpy": ("import numpy as np\nnp.random.seed(SEED)", "np.random.normal()"),
     "torch": ("import torch\ntorch.manual_seed(SEED)", "torch.rand(1).item()"),
     "by a library": ("import random, seeder\nseeder.prepare(SEED)", "random.random()"),
@@ -99,6 +99,14 @@ def test_a_seed_that_a_captured_object_set_when_it_was_made(program):
         om.dataset({"x": [0]}).map(Noise(int(sys.argv[1])))
     """
     assert [program(source, seed)[0] for seed in (1, 2)] == [[random.Random(seed).random() + 1 - 1] for seed in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    "inside", ["random.seed(random.random())", "was = random.getstate(); random.seed(1); random.setstate(was)"]
+)
+def test_the_scripts_seed_counts_though_a_call_sets_one_too(inside, program):
+    samples = [program(SAMPLES.format(start=f"random.seed({seed})", inside=inside, options=""), 2) for seed in (1, 2)]
+    assert samples[0][0] != samples[1][0]
 
 
 def test_a_step_that_seeds_itself_leaves_the_generator_where_it_would(script):

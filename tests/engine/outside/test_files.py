@@ -1,9 +1,11 @@
 """A file for each row: a change to one recomputes its row, however the row reached it."""
 
 import asyncio
+import contextlib
 import ctypes
 import glob
 import json
+import multiprocessing
 import os
 import re
 import shutil
@@ -163,6 +165,66 @@ def test_native_code_that_only_late_rows_use(write):
     mapped(number, [""] * 500 + NAMES)
     write({"data/b.csv": "7\n"})
     assert mapped(number, [""] * 500 + NAMES) == ([0] * 500 + [1, 7, 3], 1)
+
+
+def test_a_reader_that_is_picked_by_row_or_has_no_path_at_first(write):
+    def picked(row):
+        read = pa.OSFile if row["name"] == "b" else open
+        with read(f"data/{row['name']}.csv") as file:
+            return {"y": int(file.read())}
+
+    def optional(row):
+        with contextlib.suppress(OSError):
+            return {"y": int(pa.OSFile({"b": "DATA/B.CSV".lower()}.get(row["name"], "")).read())}
+        return {"y": 1}
+
+    for function in (picked, optional):
+        write(FILES)
+        mapped(function, ["a"] * 60 + ["b"])
+        write({"data/b.csv": "7\n"})
+        assert mapped(function, ["a"] * 60 + ["b"]) == ([1] * 60 + [7], 1)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_process_that_a_call_forks(write):
+    def number(row):
+        child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(text(row["name"])))
+        child.start(), child.join()
+        return {"y": child.exitcode}
+
+    write(FILES)
+    assert [mapped(number), mapped(number)] == [([1, 2, 3], 3), ([1, 2, 3], 0)]
+    write({"data/b.csv": "7\n"})
+    assert mapped(number)[0] == [1, 7, 3]
+
+
+def test_where_a_link_leads(write):
+    write(FILES)
+    for name in ("a.csv", "b.csv"):
+        Path("latest").unlink(missing_ok=True)
+        Path("latest").symlink_to(f"data/{name}")
+        assert mapped(lambda row: {"y": Path(row["name"]).resolve().name}, ["latest"]) == ([name], 1)
+
+
+def test_a_shells_variables_and_outputs(monkeypatch):
+    def save(row):
+        return {"y": subprocess.call(f"echo $STYLE > out/{row['name']}", shell=True)}
+
+    os.mkdir("out")
+    assert [mapped(save)[1], mapped(save)[1]] == [3, 0]
+    os.remove("out/a")
+    assert mapped(save)[1] == 1
+    monkeypatch.setenv("STYLE", "bold")
+    assert mapped(save)[1] == 3
+
+
+def test_watching_does_not_upset_code_that_counts_references():
+    def grow(row):
+        values = np.arange(3)
+        values.resize(5)
+        return {"y": len(values)}
+
+    assert mapped(grow, ["a"] * 40)[0] == [5] * 40
 
 
 def opens(path):

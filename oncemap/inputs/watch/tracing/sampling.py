@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import CodeType, FrameType, MethodDescriptorType
 from typing import Any
 
 from oncemap.inputs.watch.listeners import open_watches
@@ -47,6 +47,7 @@ _tracers: dict[CodeType, "_CodeTracer | None"] = {}
 def start(watch: Watch) -> None:
     _State.credit = max(_State.credit, _FIRST_CREDIT)
     _State.reserve = _RESERVE if watch.by_call and watch.knowledge.uses_libraries else _State.reserve
+    _State.never_pauses |= watch.by_call and watch.knowledge.names_native_reader
     _State.counted_at, _State.returns_left = time.monotonic(), _RETURNS
     _done.clear()
     _tracers.clear()
@@ -142,7 +143,11 @@ class _CodeTracer:
 
     def _look(self, frame: FrameType, site: Site) -> None:
         finds = site.finds
-        sites.called(frame, site, operands.at_instruction(frame, frame.f_lasti))
+        found = operands.at_instruction(frame, frame.f_lasti)
+        if found and type(found[0]) is MethodDescriptorType and found[0].__qualname__ == "ndarray.resize":
+            _pause_during(frame)  # it refuses an array with a further reference, and a traced call makes one
+            return
+        sites.called(frame, site, found)
         if site.finds > finds or site.last_named:
             _State.credit += _FOR_A_FIND
             _State.never_pauses |= site.finds > 1 or bool(site.finds and any(each.by_call for each in open_watches))
@@ -177,7 +182,8 @@ def _pause(frame: FrameType) -> None:
 
 def _pause_during(frame: FrameType, credit: int = 0) -> None:
     _turn_off()
-    frame.f_trace = _Resumer(frame.f_trace, credit)
+    if not isinstance(frame.f_trace, _Resumer):
+        frame.f_trace = _Resumer(frame.f_trace, credit)
 
 
 class _Resumer:

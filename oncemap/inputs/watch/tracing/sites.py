@@ -17,9 +17,10 @@ from typing import Any
 
 from oncemap.inputs import clock
 from oncemap.inputs.input import Aspect
+from oncemap.inputs.names import is_readers_name
 from oncemap.inputs.watch import handing, uses
 from oncemap.inputs.watch.folders import can_be_input
-from oncemap.inputs.watch.listeners import Listener, enclosing, of_a_read, open_watches
+from oncemap.inputs.watch.listeners import Listener, enclosing, of_a_read, open_watches, thread
 from oncemap.inputs.watch.origins import Origin, role_of
 from oncemap.inputs.watch.tracing.callees import Callee, describe
 from oncemap.inputs.watch.trail import Trail
@@ -28,8 +29,10 @@ from oncemap.inputs.watch.uses import report
 USER_LOOKS, LIBRARY_LOOKS = 16, 2
 _FUTILE_STARTS = 20  # code that starts this often on no step's behalf is passed over for a while
 _SPEAKS_OF_FILES = re.compile("path|file|folder|dir|root|fname|source", re.I)
-_TAKES_MANY_FILES = re.compile("read|load|open|scan|dataset|train|file|path", re.I)
+_TAKES_MANY_FILES = re.compile("read|load|open|scan|dataset|train|file|path|execute|sql|query", re.I)
 _SENDING = ("send", "sendall", "request", "_request", "urlopen", "handle_request", "handle_async_request")
+_USE_FILES_UNSEEN = ("multiprocessing", "concurrent.futures.process", "sqlite3", "dbm")
+_RESTORING = ("setstate", "set_state", "set_rng_state")
 _TESTS: dict[object, Aspect] = {os.stat: "stat", os.lstat: "stat", os.access: "kind"}
 
 _modules_of_library_code: dict[CodeType, set[str]] = {}
@@ -128,12 +131,27 @@ def called(frame: FrameType, site: Site, operands: list[Any]) -> None:
     site.finds += any(trail.needed_naming(path) for trail, path in site.last_named)
     site.last_named = []
     if operands and (listeners := of_a_read()):
+        thread.is_quiet = True
         try:
-            tell = _choose(operands[0], operands[1:], is_by_user=role_of(frame.f_globals) == "user")
+            is_by_user = role_of(frame.f_globals) == "user"
+            site.finds += is_by_user and not site.finds and _may_hand_over_later(frame.f_code, operands)
+            tell = _choose(operands[0], operands[1:], is_by_user)
         except Exception:  # an object that resists inspection is no reader of files
             return
+        finally:
+            thread.is_quiet = False
         if tell:
             report(listeners, frame, tell, frame, site)
+
+
+def _may_hand_over_later(code: CodeType, operands: list[Any]) -> bool:
+    """Whether this is a native reader that has had no path yet, or gives a file to a callee that it picks each time."""
+    callee, arguments = describe(operands[0]), operands[1:]
+    if callee.is_native and callee.role == "library" and is_readers_name(callee.name):
+        return any(argument is None or type(argument) is str for argument in arguments)
+    has_choice = callee.name not in code.co_names or any(each.knowledge.names_native_reader for each in open_watches)
+    is_picked = has_choice and callee.role in ("library", "python") and not callee.module.endswith("path")
+    return is_picked and any(map(os.path.isfile, handing.texts_in(arguments)))
 
 
 def returned(frame: FrameType) -> None:
@@ -156,9 +174,11 @@ def _choose(function: Any, arguments: list[Any], is_by_user: bool) -> uses.Tell 
     """What there is to tell of a call, if anything."""
     callee = describe(function)
     if is_by_user and callee.role != "user" and "seed" in callee.name:
-        return functools.partial(_seeded, _generators_seeded_by(function, callee))
+        return functools.partial(_seeded, _generators_seeded_by(function, callee, arguments))
+    if is_by_user and callee.name in _RESTORING:
+        return lambda listener, *_: listener.watch.seeded.clear()
     if callee.role == "python":
-        return _choose_for_python(function, arguments, is_by_user)
+        return _choose_for_python(function, callee, arguments, is_by_user)
     is_unseen = callee.is_native and callee.role in ("library", "user")
     if not is_unseen and not (is_by_user and callee.role == "library"):
         return None
@@ -166,19 +186,22 @@ def _choose(function: Any, arguments: list[Any], is_by_user: bool) -> uses.Tell 
     return functools.partial(_handed, callee, texts) if texts or is_by_user else None
 
 
-def _choose_for_python(function: Any, arguments: list[Any], is_by_user: bool) -> uses.Tell | None:
+def _choose_for_python(function: Any, callee: Callee, arguments: list[Any], is_by_user: bool) -> uses.Tell | None:
     if function is os.getcwd and is_by_user:
         return lambda listener, origin, *_: uses.working_folder(listener, origin)
     if type(function) is BuiltinFunctionType and function in _TESTS:
         return functools.partial(_tested, _TESTS[function], list(handing.texts_in(arguments[:1])))
-    if function is map and is_by_user and (applied := describe(arguments[0])).role == "library":
-        return functools.partial(_handed, applied._replace(is_native=False), list(handing.texts_in(arguments, True)))
+    is_for_others = callee.module.startswith(_USE_FILES_UNSEEN)
+    if is_by_user and (is_for_others or (function is map and describe(arguments[0]).role == "library")):
+        texts = handing.texts_in(arguments, lists_too=not callee.module.startswith("sqlite"))
+        return functools.partial(_handed, callee._replace(is_native=False), list(texts))
     return None
 
 
-def _generators_seeded_by(function: Any, callee: Callee) -> set[str]:
+def _generators_seeded_by(function: Any, callee: Callee, arguments: list[Any]) -> set[str]:
     if callee.module in ("random", "_random") or callee.module.startswith("numpy"):
-        owner, numpy = getattr(function, "__self__", None), sys.modules.get("numpy.random.mtrand")
+        owner = getattr(function, "__self__", arguments[0] if arguments else None)  # a method may come unbound
+        numpy = sys.modules.get("numpy.random.mtrand")
         is_numpys = numpy and function is numpy.seed
         return {"numpy.random"} if is_numpys else {"random"} if owner is random._inst else set()
     if callee.module.startswith("torch"):
@@ -187,8 +210,10 @@ def _generators_seeded_by(function: Any, callee: Callee) -> set[str]:
 
 
 def _seeded(generators: set[str], listener: Listener, origin: Origin, frame: FrameType, site: Site) -> None:
-    if not origin.keepers:  # a loader runs once, and the calls after it draw on from there
-        listener.watch.seeded |= generators
+    """The script's seed still counts if a draw came first, or if this is a loader, after which the calls draw on."""
+    watch = listener.watch
+    if not origin.keepers:
+        watch.seeded |= {name for name in generators - watch.seeded if not watch.knowledge.has_drawn(name)}
 
 
 def _tested(aspect: Aspect, paths: list[str], listener: Listener, origin: Origin, frame: FrameType, site: Site) -> None:

@@ -70,19 +70,23 @@ def test_the_files_behind_a_duckdb_view():
         assert prices(connection) == (22, 1)
 
 
-def test_a_computed_query_over_files():
+@pytest.mark.parametrize("is_parameter", [False, True])
+def test_a_computed_query_over_files(is_parameter):
     duckdb = pytest.importorskip("duckdb")
 
     def total(row):
         with duckdb.connect() as connection:
-            return {"y": connection.execute(f"select sum(n) from read_csv('{row['month']}/*.csv')").fetchone()[0]}
+            if is_parameter:
+                found = connection.execute("select sum(n) from read_csv(?)", [f"{row['month']}/1.csv"])
+            else:
+                found = connection.execute(f"select sum(n) from read_csv('{row['month']}/*.csv')")
+            return {"y": found.fetchone()[0]}
 
-    for name in ("may/1.csv", "june/1.csv", "june/2.csv"):
+    for name, number, computed in [("may/1.csv", 1, 1), ("june/1.csv", 1, 1), ("june/1.csv", 22, 1)]:
         Path(name).parent.mkdir(exist_ok=True)
-        Path(name).write_text("n\n1\n")
+        Path(name).write_text(f"n\n{number}\n")
         done = om.dataset({"month": ["may", "june"] if "june" in name else ["may"]}).map(total)
-        assert done.run.rows_computed == 1
-    assert done["y"] == [1, 2]
+        assert (done["y"][-1], done.run.rows_computed) == (number, computed)
 
 
 @pytest.mark.parametrize("library", ["sqlite3", "duckdb"])
