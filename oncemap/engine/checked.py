@@ -5,7 +5,7 @@ lists the others.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -74,7 +74,7 @@ class CheckedStep(Step):
             self.store.entries.write(name, record | {"inputs": saved, "objects": objects})
         return None
 
-    def reuse(self, used: list[Input], filled: Any = ()) -> None:
+    def reuse(self, used: list[Input], filled: Iterable[str] = ()) -> None:
         """Do what the calls that are not being made would have done, as far as that can be done."""
         self.inputs = used
         if any(seen.aspect == "generator" and seen.note for seen in used):
@@ -90,7 +90,7 @@ class CheckedStep(Step):
             used = (seen for seen in self.inputs if seen.aspect != "generator" or seen.state == UNSEEDED)
             pass_on(used, listeners.enclosing() if only_to_enclosing else None)
 
-    def tell_of_skipped(self, filled: Any = ()) -> None:
+    def tell_of_skipped(self, filled: Iterable[str] = ()) -> None:
         names = [name for name in dict.fromkeys([*filled, *self.key._reach.filled]) if name]
         if untold := [name for name in names if (self.name, name) not in _told_of]:
             _told_of.update((self.name, name) for name in untold)

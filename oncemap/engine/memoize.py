@@ -15,7 +15,6 @@ from oncemap.engine.step import POLL_SECONDS, Busy
 from oncemap.engine.watched import WatchedStep, require_same
 from oncemap.engine.wrapper import R, name_of
 from oncemap.fingerprint import Recipe
-from oncemap.inputs.input import Input
 from oncemap.inputs.watch import listeners
 
 _running: ContextVar[frozenset[str]] = ContextVar("oncemap_running", default=frozenset())
@@ -83,7 +82,8 @@ class MemoizedCall(WatchedStep):
             with self.watched():
                 yield
         except Exception:
-            self.pass_on_given(given)  # whoever catches this may go on to a result
+            self.inputs = given
+            self.pass_on(only_to_enclosing=True)  # a step that catches this may go on to a result
             raise
         finally:
             self.seconds = time.monotonic() - started
@@ -91,10 +91,6 @@ class MemoizedCall(WatchedStep):
         with listeners.reporting_to(()):
             self.watch.trail.add_given(given, folders)
             self.watch.trail.add_returned(arguments.paths_in(self.value, set()))
-
-    def pass_on_given(self, given: list[Input]) -> None:
-        self.inputs = given
-        self.pass_on(only_to_enclosing=True)
 
     def compare(self) -> None:
         fresh = self.value

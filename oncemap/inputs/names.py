@@ -76,4 +76,4 @@ def _texts(value: object) -> Iterator[str]:
 
 def is_readers_name(function: str) -> bool:
     """Whether native code is called as if it read files. That is only ever a reason to watch it more closely."""
-    return bool(re.search(r"read(?!y)|load(?!s)|open|file|capture", function, re.I))
+    return bool(re.search(r"(?<!th)read(?!y)|load(?!s)|open|(?<!pro)file|capture", function, re.I))

@@ -3,6 +3,7 @@
 results    a whole result and its entry; ``files`` digests those that rows name
 calls      the digest of each call; ``index`` says which are stored
 compute    the missing calls, in order; ``schedule`` deals them out to lanes
+inputs     what each call used; ``usage`` is what those of one run have in common
 collector  outputs into published shards, while it looks for drift
 assemble   shards into new columns; ``verify`` compares two such
 """

@@ -22,12 +22,12 @@ def _entries(cache: Any) -> dict[Any, Any]:
     if type(cache) is not _lru_cache_wrapper or not 0 < cache.cache_info().currsize <= _MOST_ENTRIES:
         return {}
     held = gc.get_referents(cache)
-    if cache.cache_info().maxsize is None:
-        return next(dict(part) for part in held if type(part) is dict and part is not vars(cache))
     table = next(part for part in reversed(held) if type(part) is dict and part is not vars(cache))
-    step = 3 if held[2] is type(next(iter(table.values()))) or held[3] is type(next(iter(table.values()))) else 2
-    start = int(held[0] is type(cache))
-    return {held[at]: held[at + 1] for at in range(start, start + step * len(table), step)}
+    if cache.cache_info().maxsize is None:
+        return dict(table)
+    link_class = type(next(iter(table.values())))
+    listed = [part for part in held if part is not link_class and part is not type(cache)][: 2 * len(table)]
+    return dict(zip(listed[::2], listed[1::2], strict=True))
 
 
 def digests(cache: Any) -> set[str]:

@@ -4,5 +4,6 @@ lanes      which lanes a map gets
 local      this thread, or other threads
 processes  a process, spawned or forked, which starts in ``boot``
 foreign    a slot on the user's own Executor
-shipping   what those two send, by ``pickling``; ``worker`` is what they run at the far end
+shipping   what those two send, by ``pickling``, with the ``settings`` of libraries;
+           ``worker`` is what they run at the far end
 """

@@ -30,5 +30,9 @@ def is_replaced(owner: Any) -> bool:
 def undo() -> None:
     while _replaced:
         owner, name, original, replacement = _replaced.pop()
-        if vars(owner).get(name) is replacement:
-            delattr(owner, name) if original is _INHERITED else setattr(owner, name, original)
+        if vars(owner).get(name) is not replacement:  # someone else has replaced it since
+            continue
+        if original is _INHERITED:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)

@@ -30,7 +30,8 @@ class Knowledge(Protocol):
         """Caches that are filled by no code of the user's, so that the stack does not show their use."""
 
     @property
-    def names_native_reader(self) -> bool: ...
+    def names_native_reader(self) -> bool:
+        """Whether the key reaches native code that, by its name, reads files."""
 
     def has_drawn(self, generator: str) -> bool:
         """Whether a global generator has moved since the step began."""

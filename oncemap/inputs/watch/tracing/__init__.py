@@ -1,6 +1,6 @@
 """Seeing which code runs, and what each call in it is given.
 
-sites       what is made of the start of a function, and of a call
+starts      what is made of the start of a function; ``sites`` does the same for a call
 monitoring  gives those from Python 3.12 on, at almost no cost
 sampling    gives them on Python 3.11, for as long as the cost stays small
 operands    the arguments of a call, which neither interface passes on; ``callees`` says whose code it calls

@@ -6,7 +6,7 @@ from types import CodeType
 from typing import Any
 
 from oncemap.inputs.watch.listeners import open_watches
-from oncemap.inputs.watch.tracing import operands, sites
+from oncemap.inputs.watch.tracing import operands, sites, starts
 from oncemap.inputs.watch.tracing.sites import Site
 from oncemap.inputs.watch.watch import Watch
 
@@ -41,7 +41,7 @@ def start(watch: Watch) -> None:
 
 def _restart(pause: float) -> None:
     _State.pause, _State.restart_at = pause, time.monotonic() + pause
-    sites.futile_starts.clear()
+    starts.futile_starts.clear()
     _monitoring.restart_events()
 
 
@@ -50,14 +50,15 @@ def stop() -> None:
         _monitoring.set_events(_State.tool, 0)
         while _sites:
             _monitoring.set_local_events(_State.tool, _sites.popitem()[1][0], 0)
-    sites.reset()
+    starts.futile_starts.clear()
+    sites.unsettled.clear()
 
 
 def enter() -> None:
     """Code that ran for others so far may be about to run for a step."""
-    if time.monotonic() > _State.restart_at and sites.futile_starts:
+    if time.monotonic() > _State.restart_at and starts.futile_starts:
         _State.restart_at = time.monotonic() + _State.pause
-        if sites.has_given_up():
+        if starts.has_given_up():
             _restart(2 * _State.pause)
 
 
@@ -71,7 +72,7 @@ def resume() -> None:
 
 def _on_start(code: CodeType, offset: int) -> Any:
     frame = sys._getframe(1)
-    is_done = sites.started(frame)
+    is_done = starts.started(frame)
     is_steps = any(code in watch.code_seen for watch in open_watches)
     if is_steps and id(code) not in _sites and (looks := sites.looks_for(frame)):
         _sites[id(code)] = code, looks, {}

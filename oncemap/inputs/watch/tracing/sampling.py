@@ -15,7 +15,7 @@ from typing import Any
 
 from oncemap.inputs.watch.listeners import open_watches
 from oncemap.inputs.watch.origins import role_of
-from oncemap.inputs.watch.tracing import operands, sites
+from oncemap.inputs.watch.tracing import operands, sites, starts
 from oncemap.inputs.watch.tracing.sites import Site
 from oncemap.inputs.watch.watch import Watch
 
@@ -51,14 +51,15 @@ def start(watch: Watch) -> None:
     _State.counted_at, _State.returns_left = time.monotonic(), _RETURNS
     _done.clear()
     _tracers.clear()
-    sites.futile_starts.clear()
+    starts.futile_starts.clear()
 
 
 def stop() -> None:
     _State.credit, _State.reserve, _State.never_pauses = 0, 0, False
     _done.clear()
     _tracers.clear()
-    sites.reset()
+    starts.futile_starts.clear()
+    sites.unsettled.clear()
 
 
 def enter() -> None:
@@ -104,7 +105,7 @@ def _at_start(frame: FrameType, code: CodeType) -> "_CodeTracer | None":
     if code.co_name == "_find_and_load":  # an import
         _pause_during(frame)
         return None
-    is_done = sites.started(frame)
+    is_done = starts.started(frame)
     if code not in _tracers and any(code in watch.code_seen for watch in open_watches):
         looks = sites.looks_for(frame)
         _State.credit += _FOR_NEW_CODE + (len(code.co_code) if looks else 0)

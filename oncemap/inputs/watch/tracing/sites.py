@@ -1,42 +1,35 @@
-"""What is made of the start of a function, and of a call in it.
+"""What is made of a call: the paths that it hands over or tests, and the generators that it seeds.
 
 A site is one place in the code that makes a call. Each is looked at for its first few calls, and for good once it is
 seen to hand over a path.
 """
 
 import functools
-import importlib
 import os
 import random
 import re
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterator
-from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from collections.abc import Callable
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
 from typing import Any
 
-from oncemap.inputs import clock
 from oncemap.inputs.input import Aspect
 from oncemap.inputs.names import is_readers_name
 from oncemap.inputs.watch import handing, uses
 from oncemap.inputs.watch.folders import can_be_input
-from oncemap.inputs.watch.listeners import Listener, enclosing, of_a_read, open_watches, thread
+from oncemap.inputs.watch.listeners import Listener, of_a_read, open_watches, thread
 from oncemap.inputs.watch.origins import Origin, role_of
 from oncemap.inputs.watch.tracing.callees import Callee, describe
 from oncemap.inputs.watch.trail import Trail
 from oncemap.inputs.watch.uses import report
 
 USER_LOOKS, LIBRARY_LOOKS = 16, 2
-_FUTILE_STARTS = 20  # code that starts this often on no step's behalf is passed over for a while
 _SPEAKS_OF_FILES = re.compile("path|file|folder|dir|root|fname|source", re.I)
 _TAKES_MANY_FILES = re.compile("read|load|open|scan|dataset|train|file|path|execute|sql|query", re.I)
-_SENDING = ("send", "sendall", "request", "_request", "urlopen", "handle_request", "handle_async_request")
 _USE_FILES_UNSEEN = ("multiprocessing", "concurrent.futures.process", "sqlite3", "dbm")
 _RESTORING = ("setstate", "set_state", "set_rng_state")
 _TESTS: dict[object, Aspect] = {os.stat: "stat", os.lstat: "stat", os.access: "kind"}
 
-_modules_of_library_code: dict[CodeType, set[str]] = {}
-futile_starts: Counter[CodeType] = Counter()
 unsettled: dict[FrameType, list[Listener]] = {}  # by a frame that is waiting for native code to return
 
 
@@ -51,11 +44,6 @@ class Site:
         return self.finds > 0 or self.looks_left > 0
 
 
-def reset() -> None:
-    futile_starts.clear()
-    unsettled.clear()
-
-
 def looks_for(frame: FrameType) -> int:
     """How many calls to look at, at each site in a frame's code."""
     role = role_of(frame.f_globals)
@@ -67,65 +55,7 @@ def _speaks_of_files(code: CodeType) -> bool:
     return bool(_SPEAKS_OF_FILES.search(" ".join((*code.co_varnames, *code.co_names))))
 
 
-def started(frame: FrameType) -> bool:
-    """Tell the watches of code that has begun to run. It gives whether they need not hear of it again."""
-    role, code = role_of(frame.f_globals), frame.f_code
-    if role == "network" and code.co_name in _SENDING:
-        return report(enclosing(), frame, uses.network, chores_too=True) or _is_futile(code)
-    if code is importlib.import_module.__code__:  # the module may be loaded already, and hold nothing but data
-        report(of_a_read(), frame, uses.imported, frame.f_locals["name"])
-        return False
-    if role not in ("user", "library"):
-        return True
-    modules = _modules_of_library_code.get(code) if role == "library" else None
-    for listener in of_a_read():
-        if modules and modules <= listener.watch.modules_seen:
-            listener.watch.code_seen.add(code)
-        elif code not in listener.watch.code_seen:
-            report((listener,), frame.f_back, _ran, code, frame.f_globals)
-    return all(code in watch.code_seen for watch in open_watches) or _is_futile(code)
-
-
-def _is_futile(code: CodeType) -> bool:
-    futile_starts[code] += 1
-    return futile_starts[code] >= _FUTILE_STARTS
-
-
-def has_given_up() -> bool:
-    return max(futile_starts.values(), default=0) >= _FUTILE_STARTS
-
-
-def _ran(listener: Listener, origin: Origin, code: CodeType, names: dict[str, Any]) -> None:
-    watch, module, is_users = listener.watch, str(names.get("__name__")), role_of(names) == "user"
-    if origin.is_by_us and not is_users:
-        return
-    watch.code_seen.add(code)
-    modules = set(_modules_named(code, names))
-    if not is_users:
-        modules.add(module)
-        _modules_of_library_code[code] = modules
-    elif watch.knowledge.caches_of(code) is None:
-        watch.used_code(module, code.co_qualname, code, origin.keepers)
-    for name in sorted(modules):
-        watch.used_module(name, origin.keepers)
-
-
-def _modules_named(code: CodeType, names: dict[str, Any]) -> Iterator[str]:
-    """Native code raises no event when it runs, so whatever the code that does run refers to counts too."""
-    value: Any
-    for value in map(names.get, code.co_names):
-        kind = type(value)
-        if issubclass(kind, ModuleType):
-            yield str(object.__getattribute__(value, "__dict__").get("__name__"))
-        elif kind in (BuiltinFunctionType, MethodType) and value.__self__ is random._inst:
-            yield "random"
-        elif issubclass(kind, type) or kind in (FunctionType, BuiltinFunctionType, functools._lru_cache_wrapper):
-            yield str(value.__module__)
-    if not clock.LOCAL_TIME_NAMES.isdisjoint(code.co_names):
-        yield clock.LOCAL_TIME
-
-
-def called(frame: FrameType, site: Site, operands: list[Any]) -> None:
+def called(frame: FrameType, site: Site, operands: list[Any], is_by_user: bool = False) -> None:
     """Look at a call that is about to be made. Once it has returned, ``returned`` should follow."""
     site.looks_left -= 1
     site.finds += any(trail.needed_naming(path) for trail, path in site.last_named)
@@ -133,7 +63,7 @@ def called(frame: FrameType, site: Site, operands: list[Any]) -> None:
     if operands and (listeners := of_a_read()):
         thread.is_quiet = True
         try:
-            is_by_user = role_of(frame.f_globals) == "user"
+            is_by_user = is_by_user or role_of(frame.f_globals) == "user"
             site.finds += is_by_user and not site.finds and _may_hand_over_later(frame.f_code, operands)
             tell = _choose(operands[0], operands[1:], is_by_user)
         except Exception:  # an object that resists inspection is no reader of files
@@ -162,8 +92,7 @@ def returned(frame: FrameType) -> None:
 def call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Make a call that the user's code asked for, from code that is not traced."""
     frame = sys._getframe()
-    if tell := _choose(function, [*args, *kwargs.values()], is_by_user=True):
-        report(of_a_read(), frame, tell, frame, Site(0))
+    called(frame, Site(1), [function, *args, *kwargs.values()], is_by_user=True)
     try:
         return function(*args, **kwargs)
     finally:
