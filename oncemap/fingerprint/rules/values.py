@@ -1,6 +1,5 @@
 """A value in whole: scalars, containers, and objects by their reducer or by the parts that they would pickle."""
 
-import copyreg
 import functools
 import marshal
 import os
@@ -18,16 +17,16 @@ from oncemap._errors import OncemapError
 from oncemap._wording import type_name
 from oncemap.fingerprint import generators
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import is_path, on_class, own_attributes
+from oncemap.fingerprint.lookup import is_path, own_attributes
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide
-from oncemap.fingerprint.rules import classes, environment, functions, modules
+from oncemap.fingerprint.rules import classes, environment, functions, modules, pickled
 from oncemap.fingerprint.rules.paths import SEARCHED, link_file, link_if_opened, link_member
 from oncemap.fingerprint.tree import scalar_text
 from oncemap.fingerprint.walk import Walk
 from oncemap.inputs.names import is_readers_name
-from oncemap.inputs.packages import ONCEMAP, class_package, is_library, named_package
+from oncemap.inputs.packages import ONCEMAP, class_package, named_package
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _TEXTS = frozenset({str, bytes})
@@ -241,7 +240,7 @@ def _object(walk: Walk, node: Node, obj: Any) -> None:
     try:
         found = reducer(obj) if reducer else NotImplemented
         if found is NotImplemented or type(found) is cls:  # a reducer may return a copy without what does not count
-            found, custom = _pickled(obj if found is NotImplemented else found), False
+            found, custom = pickled.parts_of(obj if found is NotImplemented else found), False
     except Live as live:
         walk.refuse(node, obj, f"is {live}" if str(live) else f"is a live {type_name(cls).removeprefix('builtins.')}")
         return
@@ -298,78 +297,6 @@ def _revealed(walk: Walk, node: Node, read: Callable[[], object]) -> None:
     except Exception as error:
         value = type(error).__name__
     link(walk, node, "", value)
-
-
-def _pickled(obj: Any) -> Parts | str:
-    """The parts that pickle would store."""
-    cls: Any = type(obj)
-    if hasattr(cls, "cursor") and hasattr(cls, "commit"):
-        raise Live
-    try:
-        found = copyreg.dispatch_table[cls](obj) if cls in copyreg.dispatch_table else cls.__reduce_ex__(obj, 4)
-    except Exception:
-        if (found := _dilled(obj)) is None:
-            raise
-    if isinstance(found, str):
-        return found
-    padded: list[Any] = [*found, None, None, None]
-    make, args, state, items, entries = padded[:5]
-    members: dict[str, Any] = {}
-    if issubclass(cls, set | frozenset):
-        members["(items)"] = frozenset(obj)
-    elif make is copyreg.__newobj__ and args[0] is cls:  # type: ignore[attr-defined]
-        members |= {"(arguments)": args[1:]} if args[1:] else {}
-    else:
-        members |= {"(made by)": Recipe(make), "(arguments)": args}
-    members |= {} if items is None else {"(items)": list(items)}
-    members |= {} if entries is None else {"(entries)": dict(entries)}
-    own = own_attributes(obj)
-    slotted = type(state) is tuple and len(state) == 2 and on_class(cls, "__getstate__") is object.__getstate__
-    state = {**(state[0] or {}), **state[1]} if slotted else state
-    if type(state) is not dict or not all(type(name) is str and (slotted or name in own) for name in state):
-        state = {} if state is None else {"(state)": state}
-    return Parts(members | state | _files_named(obj, args), _left_out(obj, state))
-
-
-def _left_out(obj: object, state: dict[str, Any]) -> dict[str, Any]:
-    """The attributes that an object's own way of pickling drops, or replaces with something else."""
-    cls = type(obj)
-    if all(on_class(cls, name) is vars(object)[name] for name in ("__getstate__", "__reduce__", "__reduce_ex__")):
-        return {}
-    slots = [name for name in copyreg._slotnames(cls) if class_package(cls) is None]  # type: ignore[attr-defined]
-    held = own_attributes(obj) | {name: getattr(obj, name, None) for name in slots}
-    is_cached = {name for name in held if hasattr(type(on_class(cls, name)), "__get__") and name not in slots}
-    return hide(
-        obj, (name for name, value in held.items() if state.get(name, ...) is not value and name not in is_cached)
-    )
-
-
-def _files_named(obj: object, arguments: Any) -> dict[str, Any]:
-    """A native object that pickles as no more than a file's name, as KenLM's model does, has that file loaded."""
-    if len(arguments) != 1 or type(arguments[0]) not in _TEXTS or not is_library(type(obj).__module__):
-        return {}
-    is_native = type(on_class(type(obj), "__init__")) is not FunctionType and not isinstance(obj, str | bytes)
-    is_file = is_native and len(arguments[0]) < _LONG and os.path.isfile(arguments[0])
-    return {"(file)": FileContent(os.fsdecode(arguments[0]))} if is_file else {}
-
-
-def _dilled(obj: object) -> Any:
-    """What dill's reducer for a type would store, for the few types that only dill can take apart."""
-    if class_package(type(obj)) is None:
-        return None
-    import io
-
-    import dill
-
-    found = []
-
-    class Recorder(dill.Pickler):  # type: ignore[misc]
-        def save_reduce(self, *parts: object, obj: object = None) -> None:
-            found.append(parts)
-
-    if save := dill.Pickler.dispatch.get(type(obj)):
-        save(Recorder(io.BytesIO()), obj)
-    return found[0] if found else None
 
 
 _RULES: dict[type, Callable[[Walk, Node, Any], None]] = {
