@@ -24,7 +24,8 @@ def drift_since(before: Key, recipe: Recipe, generators: Mapping[int, Any]) -> D
     Draws from the ``generators`` are no drift, and nor is what the calls set in a library.
     """
     files_before = before._reach.inputs
-    key_now = partial(recipe_key, recipe, warn=False, settings=before._reach.settings, generators=generators)
+    settings, project = before._reach.settings, before._reach.project
+    key_now = partial(recipe_key, recipe, warn=False, settings=settings, generators=generators, project=project)
     after = key_now()
     if after == before:
         return None

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
+from oncemap.fingerprint.calling import default_values, unwrap
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.lookup import MISSING, Bindings
+from oncemap.fingerprint.premises import premises
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.rules import functions
 from oncemap.fingerprint.walk import Walk
@@ -14,13 +16,13 @@ from oncemap.inputs.packages import function_package
 
 def columns_read(function: object, kwargs: Mapping[str, Any] | None = None) -> frozenset[str] | None:
     """The names by which `function(row, **kwargs)` subscripts the row. None, for all columns, unless that is proven."""
-    target, args, keywords, _ = functions.unwrap(function)
+    target, args, keywords, _ = unwrap(function)
     if type(target) is Recipe:
         return columns_read(target.function, kwargs)
     if type(target) is not FunctionType or function_package(target) or target.__code__.co_argcount <= len(args):
         return None
     names = target.__code__.co_varnames[: target.__code__.co_argcount]
-    bound = functions.default_values(target) | keywords | dict(kwargs or {}) | dict(zip(names, args, strict=False))
+    bound = default_values(target) | keywords | dict(kwargs or {}) | dict(zip(names, args, strict=False))
     bound.pop(names[len(args)], None)
     bindings = Bindings(target, bound)
     keys = _keys(bindings.analysis.parameters[names[len(args)]], bindings)
@@ -29,10 +31,13 @@ def columns_read(function: object, kwargs: Mapping[str, Any] | None = None) -> f
     found = [_names(key, bindings, set()) for key in keys]
     if not all(type(name) is str for names, _ in found for name in names):
         return None
-    if captured := [step for _, roots in found for root in roots for step in _steps(root) if step.kind != "const"]:
+    needed = [premises(root, bindings) for _, roots in found for root in roots]
+    if None in needed:
+        return None
+    if any(needed):
         walk = Walk(survey=True)
         walk.run(functions.recipe, Recipe(function, {"fn_kwargs": dict(kwargs or {})}), "root")
-        if not all(_is_fixed(step, bindings, walk) for step in captured):
+        if not all(walk.holds(each or []) for each in needed):
             return None
     return frozenset(name for names, _ in found for name in names)
 
@@ -71,18 +76,3 @@ def _names(key: Symbol, bindings: Bindings, seen: set[Symbol]) -> tuple[list[Any
         names = bindings.value(key.base)
         return list(names) if type(names) in (list, tuple, set, frozenset) else [MISSING], [key.base]
     return [bindings.value(key)], [key]
-
-
-def _steps(symbol: Symbol) -> list[Symbol]:
-    inner = [*symbol.args, *([symbol.base] if symbol.base else [])]
-    return [symbol, *(step for each in inner for step in _steps(each))]
-
-
-def _is_fixed(step: Symbol, bindings: Bindings, walk: Walk) -> bool:
-    """Whether nothing that the function reaches can change what one step of an expression gives."""
-    value = bindings.value(step)
-    if type(value) not in (str, int, tuple, frozenset) and walk.may_change(value):
-        return False
-    if step.kind in ("parameter", "op", "item"):
-        return True
-    return step.kind != "call" and walk.assigned.isdisjoint((step.name, "*"))

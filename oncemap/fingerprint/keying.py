@@ -30,12 +30,14 @@ def recipe_key(
     files: Iterable[Input] = (),
     settings: Mapping[str, object] | None = None,
     generators: Mapping[int, Any] | None = None,
+    project: str = "",
 ) -> Key:
     """The key of a recipe. With `warn`, a needless `ignore` is pointed out.
 
-    The other arguments ask what it would be if some files, the settings, or some generators were as they say.
+    The other arguments ask what it would be if some files, the settings, some generators or the project were as
+    they say.
     """
-    walk = Walk(assumed=files, generator_states=generators)
+    walk = Walk(assumed=files, generator_states=generators, project_folder=project)
     walk.root.label = functions.title(recipe.function)
     with listeners.reporting_to(()):
         walk.run(functions.recipe, recipe, "root")

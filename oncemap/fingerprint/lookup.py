@@ -4,6 +4,8 @@ import contextlib
 import functools
 import os
 import sys
+from collections.abc import Container, Iterator
+from importlib import import_module
 from types import (
     FunctionType,
     GetSetDescriptorType,
@@ -15,8 +17,10 @@ from types import (
 from typing import Any
 
 from oncemap.fingerprint.code import queries
+from oncemap.fingerprint.code.bytecode import Member
 from oncemap.fingerprint.code.digest import analyse
 from oncemap.fingerprint.code.symbols import Symbol
+from oncemap.fingerprint.reducers import entry_reader
 from oncemap.inputs.packages import PYTHON, function_package, is_exported, module_package, named_package
 
 MISSING: Any = type("Missing", (), {})()
@@ -99,7 +103,55 @@ def attribute(obj: Any, name: str) -> Any:
         return OPAQUE if kind is functools.cached_property and not is_users(member.func) else own[name]
     elif issubclass(cls, ModuleType) and "__getattr__" in own:
         return OPAQUE
+    if member is MISSING and absent is OPAQUE and (read := entry_reader(cls)):
+        return _entry(read, obj, name)
     return absent if member is MISSING else _bind(member, obj, cls)
+
+
+def _entry(read: Any, obj: object, name: str) -> Any:
+    try:
+        return read(obj, name)
+    except KeyError:
+        return MISSING
+    except Exception:
+        return OPAQUE
+
+
+def inherited(cls: type, obj: object, name: str) -> Any:
+    """The same, for `super(cls, obj).name`."""
+    actual = obj if issubclass(type(obj), type) else type(obj)
+    order: tuple[type, ...] = actual.__mro__  # type: ignore[attr-defined]
+    later = order[order.index(cls) + 1 :] if cls in order else ()
+    member = next((vars(base)[name] for base in later if name in vars(base)), OPAQUE)
+    if type(member) is property:
+        return Getter(member.fget, obj) if is_users(member.fget) and actual is not obj else OPAQUE  # type: ignore[arg-type]
+    return OPAQUE if member is OPAQUE else _bind(member, MISSING if actual is obj else obj, actual)  # type: ignore[arg-type]
+
+
+def import_or_missing(name: str) -> object:
+    if name in sys.modules:
+        return sys.modules[name]
+    try:
+        return import_module(name)
+    except Exception:  # the function will meet the same error, if it gets that far
+        return MISSING
+
+
+def submodule(module: ModuleType, name: str) -> object:
+    """What `from package import name` finds when the package has no such attribute."""
+    return import_or_missing(f"{module.__name__}.{name}") if "__path__" in own_attributes(module) else MISSING
+
+
+def _members(path: Member, symbol: Symbol, module: Any) -> Iterator[Member]:
+    """The variables that code reads from a module of the user's, and never assigns."""
+    if type(module) is not ModuleType or symbol.stored or module_package(module):
+        return
+    for name, member in symbol.attrs.items():
+        if not member.stored and not name.startswith("__"):
+            value = vars(module)[name] if name in vars(module) else submodule(module, name)
+            if name in vars(module):
+                yield (*path, name)
+                yield from _members((*path, name), member, value)
 
 
 def _bind(member: Any, obj: Any, cls: type) -> Any:
@@ -120,15 +172,23 @@ def _bind(member: Any, obj: Any, cls: type) -> Any:
 
 
 class Bindings:
-    """A function with the arguments that are known to be bound, in which symbols can be given their values."""
+    """A function with the arguments that are known to be bound, in which symbols can be given their values.
 
-    def __init__(self, function: FunctionType, bound: dict[str, Any]) -> None:
-        self.function, self.bound = function, bound
+    Those that are `guessed` are defaults, in whose place a caller may give something else.
+    """
+
+    def __init__(self, function: FunctionType, bound: dict[str, Any], guessed: Container[str] = ()) -> None:
+        self.function, self.bound, self.guessed = function, bound, guessed
+        self.origins: dict[str, tuple[Symbol, Bindings]] = {}  # of the arguments, if one call is meant
+        self.caller: Bindings | None = None
         self.analysis, self.digest = analyse(function.__code__)
         self._values: dict[Symbol, Any] = {}
         self.queries = list(queries.queries(self.analysis, self.value))
-        if self.queries and (names := queries.variables(self.queries, self.analysis, function.__globals__)):
-            self.analysis, self.digest = analyse(function.__code__, names)
+        names = queries.variables(self.queries, self.analysis, function.__globals__) if self.queries else ()
+        holders = (symbol for symbol in self.analysis.captured() if symbol.attrs)
+        members = frozenset(path for it in holders for path in _members((it.kind, it.name), it, self.variable(it)))
+        if names or members:
+            self.analysis, self.digest = analyse(function.__code__, names, members)
 
     def assuming(self, symbol: Symbol, value: object) -> "Bindings":
         """These bindings, if an expression that cannot be worked out were to give a value."""
@@ -138,6 +198,8 @@ class Bindings:
 
     def variable(self, symbol: Symbol) -> Any:
         function: Any = self.function
+        if symbol.base:
+            return own_attributes(self.variable(symbol.base)).get(symbol.name, MISSING)
         if symbol.kind == "global":
             found = function.__globals__.get(symbol.name, MISSING)
             if type(found) is FunctionType and found.__globals__.get("__name__") == "IPython.core.interactiveshell":

@@ -9,6 +9,7 @@ from oncemap.inputs.input import Input
 class Reach:
     def __init__(self) -> None:
         self.inputs: list[Input] = []  # a captured string that was tried as a path may be a secret
+        self.project = ""  # the folder that some paths count relative to, if any do
         self.codes: set[CodeType] = set()  # of the user's functions, and all that is nested in them
         self.libraries: set[str] = set()  # by the names that they are imported by
         self.modules: set[str] = set()  # of Python's own

@@ -22,7 +22,7 @@ _Row = tuple[str, str, str, dict[str, int]]
 _Kind = Literal["added", "removed", "changed"]
 
 
-_NAMEABLE = re.compile(r"(global |closure |default |argument |fn_kwargs\.|\.)\w+|self|\['\w+'\]")
+_NAMEABLE = re.compile(r"(global |closure |default |argument |fn_kwargs\.|\.)[\w.]+|self|\['\w+'\]")
 
 
 class _Step(NamedTuple):
@@ -255,6 +255,10 @@ def _target(node: Node) -> Node:
     return node
 
 
+def _differ(one: object, other: object) -> bool:
+    return isinstance(one, Node) and isinstance(other, Node) and one.digest != other.digest
+
+
 def _flatten(top: Node) -> tuple[str, bytes, dict[str, Any]]:
     """A node's text, own digest and children, with those of the nodes that it hands over to without a label."""
     text, nodes = "", [top]
@@ -268,6 +272,8 @@ def _flatten(top: Node) -> tuple[str, bytes, dict[str, Any]]:
                 nodes.append(child)
             elif label and len(children) < _MAX_CHILDREN:
                 mark = f" {child.digest[:3].hex()}" if node.kind == "set" else f" {seen[label]}" * (seen[label] > 1)
-                children.setdefault(label[:_MAX_TEXT] + mark, child)
+                shown = label[:_MAX_TEXT] + mark
+                if _differ(children.setdefault(shown, child), child):  # two helpers read different parts of it
+                    children.setdefault(f"{shown} {len(children)}", child)
     hidden = [child.digest for node in nodes for _, child in node.edges[_MAX_CHILDREN:]]
     return text, digest_of([node.own for node in nodes] + hidden), children

@@ -13,9 +13,11 @@ from oncemap._errors import InputError, UnhashableError
 from oncemap._wording import type_name
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
+from oncemap.fingerprint.premises import Premise
 from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.scope import Entry, Scope, package_entry
 from oncemap.fingerprint.tree import path_text
+from oncemap.inputs import project
 from oncemap.inputs.input import UNKNOWN, Aspect, Input, look
 from oncemap.inputs.packages import ONCEMAP, Package
 
@@ -34,9 +36,11 @@ class Walk:
         lenient: bool = False,
         assumed: Iterable[Input] = (),
         generator_states: Mapping[int, Any] | None = None,
+        project_folder: str = "",
     ) -> None:
         self.survey, self.lenient = survey, lenient
         self.reach = Reach()
+        self.reach.project = project_folder
         self.generator_states = generator_states or {}
         self._inputs: dict[tuple[Aspect, str], Input] = {}
         self._assumed = {(known.aspect, known.path): known for known in assumed}
@@ -87,9 +91,33 @@ class Walk:
             raise InputError(f"cannot make a key for {self.root.label}: {seen.note}. Try again once it can be read.")
         return seen.state
 
-    def may_change(self, obj: object) -> bool:
-        """Whether the code that was walked could change an object, other than by assigning an attribute by name."""
+    @property
+    def project(self) -> str:
+        self.reach.project = self.reach.project or project.roots()[0]
+        return self.reach.project
+
+    def holds(self, premises: Iterable[Premise]) -> bool:
+        """Whether all the code that has been walked leaves these names and objects as they are."""
+        return not any(
+            self._may_change(obj) or (name and not self.assigned.isdisjoint((name, "*"))) for name, obj in premises
+        )
+
+    def _may_change(self, obj: object) -> bool:
+        """Other than by assigning an attribute by name."""
+        if obj is None:
+            return False
         return id(obj) in self.escaped or id(obj) in self.written or bool(self.asked.get(id(obj), set()) - {"__iter__"})
+
+    def assume(self, premises: list[Premise], otherwise: Callable[[], object]) -> None:
+        """Rely on some premises, and count more should any code turn out to break them."""
+
+        def attempt() -> bool:
+            if is_broken := not self.holds(premises):
+                otherwise()
+            return is_broken
+
+        if premises:
+            self.later(attempt)
 
     def later(self, attempt: Callable[[], bool]) -> None:
         """Try something whenever the queue runs dry, until it returns True."""

@@ -92,7 +92,8 @@ def _prepare(assignment: Assignment) -> "Worker":
     else:
         job, init = assignment.work
         _limit_threads(int(assignment.env.get("OMP_NUM_THREADS", 0)))
-        arrival = Arrival(job, files_read_by(init) if init else [], job.key._reach.settings, job.checker.options)
+        reach = job.key._reach
+        arrival = Arrival(job, files_read_by(init) if init else [], reach.settings, reach.project, job.checker.options)
     from oncemap.engine.workers.worker import Worker, reseed
 
     reseed()

@@ -46,6 +46,7 @@ class Package(NamedTuple):
     job: bytes
     job_settings: list[_Setting]
     libraries: settings.Settings
+    project: str
 
     @property
     def is_in_sender(self) -> bool:
@@ -54,7 +55,7 @@ class Package(NamedTuple):
 
 
 def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
-    libraries = settings.pack(job.key._reach, job.checker.options)
+    libraries, project = settings.pack(job.key._reach, job.checker.options), job.key._reach.project
     job = job._replace(options=job.options | {"workers": None, "refresh": False}, checker=None)  # type: ignore[arg-type]
     init_data = send(init, {"init": init}, _REMEDY)
     roots = {job.name: job.function, f"{job.name} -> fn_kwargs": job.options["fn_kwargs"]}
@@ -64,7 +65,7 @@ def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
         init_settings = list(_settings(Recipe(init)))
     sent = {(one.owner, one.name) for one in init_settings}
     job_settings = [one for one in _settings(recipe(job.function, job.options)) if (one.owner, one.name) not in sent]
-    return Package((_THIS_PROCESS, os.getpid()), init_data, init_settings, job_data, job_settings, libraries)
+    return Package((_THIS_PROCESS, os.getpid()), init_data, init_settings, job_data, job_settings, libraries, project)
 
 
 class Arrival(NamedTuple):
@@ -73,6 +74,7 @@ class Arrival(NamedTuple):
     job: "Job"
     read_by_init: list[Input]
     settings: Mapping[str, object]  # as the sender's key has them
+    project: str  # likewise
     options: Mapping[str, Any] = MappingProxyType({})  # of libraries, to put in force while calls run
     lacking: Sequence[str] = ()  # the settings that could not be made as the sender's
 
@@ -91,7 +93,8 @@ def unpack(package: Package) -> Arrival:
     init_globals, job_globals = (getattr(getattr(one, "func", one), "__globals__", {}) for one in (init, init_copy))
     if init_globals is not job_globals:
         job_globals.update({name: value for name, value in init_globals.items() if not _is_scripts_code(value)})
-    return Arrival(job, read_by_init, package.libraries.in_key, options, settings.lacking(package.libraries))
+    lacking = settings.lacking(package.libraries)
+    return Arrival(job, read_by_init, package.libraries.in_key, package.project, options, lacking)
 
 
 def _is_scripts_code(value: object) -> bool:

@@ -2,13 +2,14 @@
 
 import dis
 from bisect import bisect_left
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator, Set
 from itertools import takewhile
 from types import CodeType
 from typing import Any
 
 _JUMPS = frozenset(dis.hasjrel) | frozenset(dis.hasjabs)
 _SILENT = {"CACHE", "COPY_FREE_VARS", "EXTENDED_ARG", "MAKE_CELL", "NOP", "NOT_TAKEN", "PRECALL", "RESUME"}
+_CELLS = 0x08
 _HINTS = 0x04 | 0x10  # evaluated at once, or on demand
 _PLACE = ("__firstlineno__", "__module__", "__qualname__")  # where a class body was written
 _SAME = {
@@ -41,10 +42,16 @@ class Op:
 Handler = tuple[int, int, int, int]  # the first and last-plus-one instruction covered, the handler, its stack depth
 
 
-def read(code: CodeType, unhinted: Container[int] = ()) -> tuple[list[Op], list[Handler]]:
+Member = tuple[str, ...]  # the kind and name of a variable that holds a module, and the attributes read from it
+
+
+def read(
+    code: CodeType, unhinted: Container[int] = (), outside: Set[str] = frozenset(), members: Collection[Member] = ()
+) -> tuple[list[Op], list[Handler]]:
     """The instructions and exception handlers of some code. Jumps and handlers give positions in the list.
 
-    `unhinted` holds the identities of nested code whose functions are to be made without their type hints.
+    `unhinted` holds the identities of nested code whose functions are to be made without their type hints. The closure
+    variables in `outside` are passed on as globals are, unseen. Each of `members` is loaded by one instruction.
     """
     ops: list[Op] = []
     for instruction in dis.get_instructions(code):
@@ -52,6 +59,11 @@ def read(code: CodeType, unhinted: Container[int] = ()) -> tuple[list[Op], list[
             _append(ops, op)
     for op in [op for op in ops if op.name == "LOAD_CONST" and id(op.arg) in unhinted]:
         _drop_hints(ops, ops.index(op))
+    for op in [op for op in ops if op.name == "LOAD_CELLS" and outside >= op.arg]:
+        _drop_cells(ops, ops.index(op))
+    ops = _with_members(ops, outside, members) if members else ops
+    for op in ops:
+        op.arg = None if op.name == "LOAD_CELLS" else op.arg
     offsets = [op.offset for op in ops]
     for op in ops:
         if op.target is not None:
@@ -68,7 +80,7 @@ def _append(ops: list[Op], op: Op) -> None:
     if op.name == "LOAD_CONST" and isinstance(op.arg, CodeType) and op.arg.co_freevars:
         # A closure's cells are loaded in the order of their names, which must not count.
         op.offset = ops[-len(op.arg.co_freevars) - 1].offset
-        ops[-len(op.arg.co_freevars) - 1 :] = [Op("LOAD_CELLS", None, 1, op.offset)]
+        ops[-len(op.arg.co_freevars) - 1 :] = [Op("LOAD_CELLS", set(op.arg.co_freevars), 1, op.offset)]
     elif op.name == "STORE_NAME" and op.arg in _PLACE and ops[-1].name in ("LOAD_CONST", "LOAD_NAME"):
         ops[-1] = Op("LOAD_CONST", None, 1, ops[-1].offset)
     ops.append(op)
@@ -76,19 +88,51 @@ def _append(ops: list[Op], op: Op) -> None:
 
 def _drop_hints(ops: list[Op], place: int) -> None:
     """Remove the expression that gives a function its hints, which ends just before its cells and code are loaded."""
-    steps = takewhile(lambda op: op.name in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"), ops[place + 1 :])
-    hinting = next((op for op in steps if (op.arg or 0) & _HINTS), None)
-    if hinting is None:
-        return
     start = end = place - bool(ops[place].arg.co_freevars)
+    if (taker := _taker(ops, place, _HINTS)) is None:
+        return
     while start and sum(op.effect for op in ops[start:end]) != 1:
         start -= 1
     if all(op.target is None for op in ops[start:end]):
-        if hinting.name == "MAKE_FUNCTION":
-            hinting.arg, hinting.effect = hinting.arg & ~_HINTS, hinting.effect + 1
-        else:
-            ops.remove(hinting)
+        _take_less(ops, taker, _HINTS)
         del ops[start:end]
+
+
+def _drop_cells(ops: list[Op], place: int) -> None:
+    if taker := _taker(ops, place + 1, _CELLS):
+        _take_less(ops, taker, _CELLS)
+        del ops[place]
+
+
+def _taker(ops: list[Op], place: int, part: int) -> Op | None:
+    """The instruction that gives one of its parts to the function whose code is loaded at a place."""
+    steps = takewhile(lambda op: op.name in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"), ops[place + 1 :])
+    return next((op for op in steps if (op.arg or 0) & part), None)
+
+
+def _take_less(ops: list[Op], taker: Op, part: int) -> None:
+    if taker.name == "MAKE_FUNCTION":
+        taker.arg, taker.effect = taker.arg & ~part, taker.effect + 1
+    else:
+        ops.remove(taker)
+
+
+def _with_members(ops: list[Op], outside: Set[str], members: Collection[Member]) -> list[Op]:
+    """`utils.clean` becomes one load, as `clean` is."""
+    joined: list[Op] = []
+    targets = {op.target for op in ops}
+    loaded: Member = ()
+    for op in ops:
+        if op.name == "LOAD_ATTR" and op.offset not in targets and (*loaded, op.arg) in members:
+            loaded = (*loaded, op.arg)
+            joined[-1] = Op("LOAD_MEMBER", loaded, 1, joined[-1].offset)
+            continue
+        joined.append(op)
+        if op.name == "LOAD_GLOBAL":
+            loaded = ("global", op.arg)
+        else:
+            loaded = ("closure", op.arg) if op.name == "LOAD_DEREF" and op.arg in outside else ()
+    return joined
 
 
 def _plain(instruction: dis.Instruction, code: CodeType) -> Iterator[Op]:

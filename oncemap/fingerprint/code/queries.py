@@ -19,9 +19,20 @@ _TABLE_LIBRARIES = ("_duckdb", "duckdb", "numpy", "pandas", "polars", "pyarrow")
 
 
 def queries(found: Analysis, value: Callable[[Symbol], Any]) -> Iterator[Query]:
-    for call in found.calls:
-        if call.args and call.called() in _METHODS and call.base and call.base.kind == "attr":
-            yield from ((call.called(), text) for text in _pieces(call.args[0], value))
+    for call in _calls(found):
+        yield from ((call.called(), text) for text in _pieces(call.args[0], value))
+
+
+def has_unknown_text(found: Analysis, value: Callable[[Symbol], Any]) -> bool:
+    return any(type(value(call.args[0])) is not str for call in _calls(found))
+
+
+def _calls(found: Analysis) -> Iterator[Symbol]:
+    return (
+        call
+        for call in found.calls
+        if call.args and call.called() in _METHODS and call.base and call.base.kind == "attr"
+    )
 
 
 def _pieces(symbol: Symbol, value: Callable[[Symbol], Any]) -> Iterator[str]:

@@ -9,17 +9,22 @@ _APPLIERS = ("filter", "map", "max", "min", "sorted")
 class Symbol:
     """A value in the code: a variable, a constant, or the result of an attribute, item, call or operator.
 
-    A use is one of: call, pass (as an argument), operand, index (as a key), contains, compare, iterate, store,
-    return and escape. Attributes and items that are read or assigned are symbols of their own.
+    A use is one of: call, pass (as an argument), operand, index (as a key), contains, compare, none (a test for
+    None), iterate, store, return and escape. Attributes and items that are read or assigned are symbols of their own.
+    A global with a `base` is one of another module, which is loaded through that.
     """
 
-    __slots__ = ("args", "attrs", "base", "items", "keywords", "kind", "loaded", "name", "sources", "stored", "uses")
+    __slots__ = (
+        *("args", "attrs", "base", "elements", "items", "keywords", "kind", "loaded", "name", "sources", "stored"),
+        "uses",
+    )
 
     def __init__(self, kind: str, name: Any = None, base: "Symbol | None" = None, args: "list[Symbol] | None" = None):
         self.kind, self.name, self.base, self.args = kind, name, base, args or []
         self.keywords: dict[str, Symbol] = {}
         self.attrs: dict[str, Symbol] = {}
         self.items: dict[object, Symbol] = {}
+        self.elements: list[Symbol] = []  # what each loop over it gives
         self.uses: list[tuple[str, Symbol]] = []  # how, and the call, operator, key or target concerned
         self.sources: list[Symbol] = []  # what is assigned to a variable
         self.loaded = self.stored = False
@@ -35,6 +40,13 @@ class Symbol:
         key.uses.append(("index", self))
         known = key.kind == "const" and type(key.name) in (str, int)
         return self.items.setdefault(key.name if known else key, Symbol("item", None, self, [key]))
+
+    def is_global(self, *names: str) -> bool:
+        return self.kind == "global" and self.base is None and self.name in names
+
+    def dotted(self) -> str:
+        """A variable's name, with the modules that it is loaded through."""
+        return f"{self.base.dotted()}.{self.name}" if self.base else str(self.name)
 
     def hows(self) -> set[str]:
         """The kinds of use, apart from attributes and items. `update` is `x += ...` whose result nothing reads."""
@@ -54,7 +66,7 @@ class Symbol:
     def only_run(self) -> bool:
         """Whether a function is only called, by this code or by a builtin such as `map` or `sorted`."""
         takers = [call.base for how, call in self.uses if how == "pass" and call.base]
-        applied = all(taker.kind == "global" and taker.name in _APPLIERS for taker in takers)
+        applied = all(taker.is_global(*_APPLIERS) for taker in takers)
         return applied and not self.attrs and not self.items and bool(self.uses) and self.hows() <= {"call", "pass"}
 
     def called(self) -> str:

@@ -5,11 +5,11 @@ it takes. Any other lets everything on the stack escape, so an unknown pattern a
 """
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from types import CodeType
 from typing import Any
 
-from oncemap.fingerprint.code.bytecode import Op, read
+from oncemap.fingerprint.code.bytecode import Member, Op, read
 from oncemap.fingerprint.code.symbols import Symbol
 
 _NESTED_STORES = ("STORE_DEREF", "DELETE_DEREF")
@@ -26,17 +26,26 @@ _ONE_RESULT = (
     *("BINARY_SLICE", "BUILD_", "CALL_INTRINSIC_", "COMPARE_OP", "CONVERT_VALUE", "FORMAT_", "GET_AWAITABLE", "IS_OP"),
     *("LIST_TO_TUPLE", "LOAD_BUILTIN", "LOAD_CELLS", "TO_BOOL", "END_SEND", "UNARY_", "YIELD_VALUE"),
 )
+# A variable from outside the function is spelt alike, whether it is in a module or in an enclosing function.
+_AS_GLOBAL = {f"{verb}_DEREF": f"{verb}_GLOBAL" for verb in ("LOAD", "STORE", "DELETE")}
 _ONE_OPERAND = ("JUMP_IF_", "SEND", "UNPACK_")
 
 
 class Analysis:
     """What one function's code, and the code nested in it, does."""
 
-    def __init__(self, code: CodeType, unhinted: Container[int] = (), queried: Iterable[str] = ()) -> None:
-        self.unhinted = unhinted
+    def __init__(
+        self,
+        code: CodeType,
+        unhinted: Container[int] = (),
+        queried: Iterable[str] = (),
+        members: Collection[Member] = (),
+    ) -> None:
+        self.unhinted, self.members = unhinted, members
         self.tokens: list[Any] = []  # the instructions, with variables by number
         self.numbers: dict[Symbol, int] = {}
         self.globals: dict[str, Symbol] = {}
+        self.of_modules: dict[Member, Symbol] = {}
         self.imports: list[Symbol] = []
         self.literals: dict[str, Symbol] = {}
         self.attributes: list[Symbol] = []
@@ -52,13 +61,24 @@ class Analysis:
     def variable(self, name: str) -> Symbol:
         return self.globals.setdefault(name, Symbol("global", name))
 
+    def member(self, path: Member) -> Symbol:
+        if len(path) == 2:
+            return self.variable(path[1]) if path[0] == "global" else self.closure[path[1]]
+        return self.of_modules.setdefault(path, Symbol("global", path[-1], self.member(path[:-1])))
+
+    def global_names(self) -> set[str]:
+        return {*self.globals, *(symbol.name for symbol in self.of_modules.values())}
+
     def captured(self) -> list[Symbol]:
         """The globals and closure variables, in order of first appearance."""
         return [symbol for symbol in self.numbers if symbol.kind in ("global", "closure")]
 
     def _widen(self, queried: Iterable[str]) -> None:
         """Give up on narrowing where code reaches variables by other means than loading them."""
-        named = {*self.globals, *(symbol.name for symbol in self.attributes if symbol.name not in ("eval", "exec"))}
+        named = {
+            *self.global_names(),
+            *(symbol.name for symbol in self.attributes if symbol.name not in ("eval", "exec")),
+        }
         bare = {call.base.name for call in self.calls if call.base and call.base.kind == "global" and not call.args}
         self.sees_globals = bool(named & {"globals", *_SEES_ALL})
         self.sees_locals = bool(named & {"locals", *_SEES_ALL} or bare & {"vars", "dir"})
@@ -89,7 +109,8 @@ class _Run:
             self.parameters[".0"].args = [outer[".0"]]
         for symbol in self.parameters.values():
             found.numbers[symbol] = len(found.numbers)
-        ops, handlers = read(code, found.unhinted)
+        self.outside = {name for name in code.co_freevars if outer[name].kind == "closure" and name != "__class__"}
+        ops, handlers = read(code, found.unhinted, self.outside, found.members)
         self.stores = Counter(op.arg for op in ops if op.name in _STORES)
         self.stores.update(_nested_stores(code))
         self.stack: list[Symbol] = []
@@ -97,7 +118,7 @@ class _Run:
         self.nested: list[Symbol] = []
         self._run(ops, handlers)
         found.tokens.append((code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & 0x3AC))
-        if "super" in code.co_names and self.parameters:
+        if "super" in code.co_names and self.parameters and not found.globals.get("super", _NULL).only_called():
             next(iter(self.parameters.values())).escape()
         for symbol in self.nested:
             given = {arg for call in symbol.calls() for arg in call.args}
@@ -125,16 +146,22 @@ class _Run:
                     arriving[handler][slot] = symbol if symbol.kind == "saved" else arriving[handler][slot]
             token = getattr(self, op.name, self._other)(op)
             if op.target is not None:
-                extra = op.jump_effect - op.effect
-                leaving = self.stack[: max(0, len(self.stack) + extra)] + [Symbol("unknown") for _ in range(extra)]
+                kept = self.stack[:-1] if op.name == "FOR_ITER" else self.stack  # at its end, a loop has no element
+                depth = max(0, len(self.stack) + op.jump_effect - op.effect)
+                leaving = kept[:depth] + [Symbol("unknown") for _ in range(depth - len(kept))]
                 if op.target > place:
                     arriving[op.target] = _merge(arriving.get(op.target, leaving), leaving)
                 else:  # a loop, or a handler that rejoins: what it brings, and was not there before, escapes
                     _merge([symbol for symbol in leaving if symbol not in arriving[op.target]], [])
                 token = places[op.target]
             if op.name != "PUSH_NULL":
-                self.found.tokens.append((op.name, token, handler and places[handler]))
+                self.found.tokens.append((self._spelling(op), token, handler and places[handler]))
             falls = op.name not in _ENDS
+
+    def _spelling(self, op: Op) -> str:
+        if op.name in _AS_GLOBAL and op.arg in self.outside:
+            return _AS_GLOBAL[op.name]
+        return "LOAD_GLOBAL" if op.name == "LOAD_MEMBER" else op.name
 
     def _pop(self, count: int = 1) -> list[Symbol]:
         self.stack[:0] = [Symbol("unknown") for _ in range(count - len(self.stack))]
@@ -155,10 +182,10 @@ class _Run:
             taken = 1 - op.effect
         else:
             taken = max(len(self.stack), -op.effect)
+        how = "compare" if op.name.startswith(("COMPARE", "POP_JUMP", "TO_")) else "escape"
         for symbol in self._pop(taken):
             if symbol is not _NULL:
-                is_tested = op.name.startswith(("COMPARE", "POP_JUMP", "TO_"))
-                symbol.uses.append(("compare" if is_tested else "escape", symbol))
+                symbol.uses.append(("none" if op.name.endswith("_NONE") else how, symbol))
         self.stack += [Symbol("unknown") for _ in range(taken + op.effect)]
         return op.arg
 
@@ -205,6 +232,10 @@ class _Run:
         self._push(self.found.variable(op.arg))
         return self._number(self.stack[-1])
 
+    def LOAD_MEMBER(self, op: Op) -> int:
+        self._push(self.found.member(op.arg))
+        return self._number(self.stack[-1])
+
     def STORE_GLOBAL(self, op: Op) -> int:
         self._store(self.found.variable(op.arg), op)
         return self._number(self.found.variable(op.arg))
@@ -247,6 +278,11 @@ class _Run:
     def LOAD_ATTR(self, op: Op) -> object:
         self._push(self._pop()[0].attr(op.arg))
         self.found.attributes.append(self.stack[-1])
+        return op.arg
+
+    def LOAD_SUPER_ATTR(self, op: Op) -> object:
+        self._push(self._called(*self._pop(3)).attr(op.arg[0]))
+        self.stack += [_NULL] * (op.effect + 2)
         return op.arg
 
     def STORE_ATTR(self, op: Op) -> object:
@@ -306,7 +342,11 @@ class _Run:
         (iterator,) = self._pop()
         iterator.escape()
         self.stack.append(iterator)
-        self._push(Symbol("element", None, iterator.base) if iterator.kind == "iterator" else Symbol("unknown"))
+        if iterator.kind == "iterator" and iterator.base:
+            iterator.base.elements.append(Symbol("element", None, iterator.base))
+            self._push(iterator.base.elements[-1])
+        else:
+            self._push(Symbol("unknown"))
 
     def KW_NAMES(self, op: Op) -> object:
         self.names = op.arg
@@ -331,12 +371,18 @@ class _Run:
 
     def _call(self, count: int) -> Symbol:
         callee, *args = [symbol for symbol in self._pop(count) if symbol is not _NULL]
-        call = Symbol("call", None, callee, args)
+        if callee.is_global("super") and not args and self.parameters:  # it finds its arguments in the frame
+            args = [self.variables.get("__class__", Symbol("unknown")), next(iter(self.parameters.values()))]
+            args[1].loaded = True
+        self._push(self._called(callee, *args))
+        return self.stack[-1]
+
+    def _called(self, callee: Symbol, *args: Symbol) -> Symbol:
+        call = Symbol("call", None, callee, list(args))
         callee.uses.append(("call", call))
         for arg in args:
             arg.uses.append(("pass", call))
         self.found.calls.append(call)
-        self._push(call)
         return call
 
     def IMPORT_NAME(self, op: Op) -> object:

@@ -23,6 +23,7 @@ _FILES = {
     **dict.fromkeys(("sqlite3", "duckdb", "_duckdb", "sqlalchemy", "peewee", "django", "asyncpg"), "databases"),
     **dict.fromkeys(("psycopg2", "psycopg_pool", "pymongo", "redis"), "databases"),
     "rdkit": "chemistry",
+    "omegaconf": "configs",
     **dict.fromkeys(("_regex", "jinja2", "regex", "sentencepiece", "tiktoken"), "text"),
     **dict.fromkeys(("_wrappers", "tenacity", "wrapt"), "decorators"),
     "PIL": "pil",
@@ -75,6 +76,12 @@ def class_members(cls: type, members: dict[str, Any]) -> dict[str, Any]:
     if "__pydantic_validator__" in members:  # a pydantic dataclass, which has no base to be known by
         members = _built_in("pydantic")["subclass of pydantic.BaseModel"](cls, members)
     return members
+
+
+def entry_reader(cls: type) -> Callable[[Any, str], object] | None:
+    """For a library's mapping whose entries are its attributes too: what reads one, or raises KeyError."""
+    top = str(cls.__module__).partition(".")[0]
+    return _built_in(top).get(f"entry of {top}.{cls.__name__}")
 
 
 def wrapper_parts(function: FunctionType) -> object:

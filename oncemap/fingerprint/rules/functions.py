@@ -3,21 +3,23 @@
 import functools
 import os
 import sys
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CodeType, FunctionType, ModuleType
 from typing import Any, Literal
 
 from oncemap._errors import InputError
+from oncemap.fingerprint.calling import default_values, unwrap
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import Bindings, attribute, is_followed, is_path, is_users
+from oncemap.fingerprint.lookup import Bindings, is_followed, is_path, is_users
 from oncemap.fingerprint.recipe import Recipe
-from oncemap.fingerprint.reducers import find, wrapper_parts
-from oncemap.fingerprint.rules import classes, environment, modules, narrowing, paths, values
+from oncemap.fingerprint.reducers import wrapper_parts
+from oncemap.fingerprint.rules import classes, environment, modules, narrowing, paths, spelling, values
 from oncemap.fingerprint.scope import parse
 from oncemap.fingerprint.walk import Rule, Walk
+from oncemap.fingerprint.writes import writers
 from oncemap.inputs.input import ABSENT, DENIED, UNKNOWN
 from oncemap.inputs.names import public
-from oncemap.inputs.packages import ONCEMAP, class_package, function_package, importable_package, is_exported
+from oncemap.inputs.packages import function_package, importable_package, is_exported
 
 # How a function is called, which settles whether the names of its parameters count. The root is given a row by
 # position and the rest by name, and is the one function whose defaults are known to be what it receives.
@@ -41,7 +43,10 @@ def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style, outer: _Given |
     link_call(walk, node, "", recipe.function, style, given | (outer or {}))
     for option in sorted(recipe.options.keys() - _ARGUMENTS):
         node.facts.append(option)
-        values.link(walk, node, f"option {option}", recipe.options[option])
+        if option == "batch_size" and recipe.options.get("reuse") == "row":
+            walk.link(node, "option batch_size", _any_batch_size)
+        else:
+            values.link(walk, node, f"option {option}", recipe.options[option])
     if library := _FORMAT_LIBRARIES.get(recipe.options.get("batch_format", "")):
         walk.later(lambda: _link_library(walk, node, library))
     for number, entry in enumerate(recipe.depends_on):
@@ -50,6 +55,11 @@ def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style, outer: _Given |
     if recipe.version is not None:
         node.facts.append(None)
         values.link(walk, node, "version", recipe.version)
+
+
+def _any_batch_size(walk: Walk, node: Node) -> None:
+    """Rows that are independent come out the same in any batch. The default size stands for them all."""
+    node.say("scalar", 1000, text="any")
 
 
 def _link_library(walk: Walk, node: Node, library: str) -> bool:
@@ -80,35 +90,6 @@ def title(obj: Any) -> str:
     return obj.__name__ if issubclass(type(obj), type | BuiltinMethodType) else type(obj).__name__
 
 
-def unwrap(obj: Any, walk: Walk | None = None) -> tuple[Any, tuple[Any, ...], dict[str, Any], bool]:
-    """What calling an object calls, the arguments that come bound to it, and whether the first is its `self`."""
-    args: tuple[Any, ...] = ()
-    keywords: dict[str, Any] = {}
-    receiver = False
-    while True:
-        cls = type(obj)
-        if cls is MethodType and (type(obj.__func__) is not FunctionType or is_users(obj.__func__)):
-            obj, args, receiver = obj.__func__, (obj.__self__, *args), True
-        elif cls is functools.partial:
-            obj, args, keywords, receiver = obj.func, (*obj.args, *args), obj.keywords | keywords, False
-        elif cls is functools._lru_cache_wrapper and is_followed(obj.__wrapped__):
-            if walk:
-                note_cache(walk, obj)
-            obj = obj.__wrapped__
-        elif cls is staticmethod:
-            obj = obj.__func__
-        elif cls is FunctionType or cls is Recipe or issubclass(cls, type):
-            return obj, args, keywords, receiver
-        elif hasattr(cls, "__oncemap_key__") and class_package(cls) is ONCEMAP and not args and not keywords:
-            found = obj.__oncemap_key__()
-            return found if type(found) is Recipe else obj, args, keywords, receiver
-        else:
-            call = attribute(obj, "__call__")
-            if type(call) is not MethodType or call.__self__ is not obj or find(cls)[0]:
-                return obj, args, keywords, receiver
-            obj = call
-
-
 def note_cache(walk: Walk, cache: Any) -> None:
     """Its contents are in no key, so the watch has to know what they may have come from."""
     inner = unwrap(cache.__wrapped__)[0]
@@ -122,7 +103,7 @@ def note_cache(walk: Walk, cache: Any) -> None:
 
 def link_call(walk: Walk, node: Node, label: str, obj: Any, style: Style, given: _Given | None = None) -> None:
     """Count something that is only called."""
-    target, args, keywords, receiver = unwrap(obj, walk)
+    target, args, keywords, receiver = unwrap(obj, functools.partial(note_cache, walk))
     named = {name: ("", value) for name, value in keywords.items()} | (given or {})
     if type(target) is Recipe and not args:
         walk.link(node, label, recipe, target, style, named)
@@ -137,7 +118,7 @@ def _other(walk: Walk, node: Node, target: Any, style: Style, args: tuple[Any, .
     owner = target.__self__ if type(target) is BuiltinMethodType else None
     if type(target) is Recipe:
         walk.link(node, "", recipe, target, "keywords")
-    elif owner is not None and target.__name__ in narrowing.writers(owner):
+    elif owner is not None and target.__name__ in writers(owner):
         narrowing.written(walk, node, owner)
     elif issubclass(type(target), type):
         classes.link(walk, node, "", target)
@@ -167,7 +148,7 @@ def _link_argument(walk: Walk, node: Node, name: str, option: str, rule: Rule, v
     if walk.link(node, label, rule, value, *args, name=name, variable=True):
         node.facts.append(name)
         if option and (type(value) is str or is_path(value)):  # a call that is given another path is another call
-            node.facts.append(os.fspath(value))
+            spelling.add(walk, node, value, *args[:2])
     node.scope = outside
 
 
@@ -179,7 +160,7 @@ def _function(
     parameters = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
     direct = {name: given for name, given in named.items() if name in parameters and name not in bound}
     known = default_values(function) | {name: value for name, (_, value) in direct.items()} if style == "root" else {}
-    bindings = Bindings(function, known | bound)
+    bindings = Bindings(function, known | bound, guessed=known.keys() - direct.keys() - bound.keys())
     home = str(function.__globals__.get("__name__"))
     node.say("function", len(args))
     node.scope = node.scope.through(home.rpartition(".")[2]).through(function.__name__)
@@ -231,14 +212,6 @@ def _link_defaults(walk: Walk, node: Node, bindings: Bindings, overridden: set[s
             node.facts.append(bindings.function.__code__.co_varnames.index(name))
 
 
-def default_values(function: FunctionType) -> dict[str, Any]:
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    last = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
-    keyword_only = function.__code__.co_varnames[len(names) :][: function.__code__.co_kwonlyargcount]
-    given = function.__kwdefaults__ or {}
-    return dict(reversed(list(last))) | {name: given[name] for name in keyword_only if name in given}
-
-
 def _code(walk: Walk, node: Node, digest: bytes, signature: tuple[str, ...]) -> None:
     node.say("bytecode", digest, signature)
 
@@ -256,16 +229,18 @@ def _note(walk: Walk, bindings: Bindings) -> None:
     walk.assigned |= found.assigned
     for symbol in found.attributes:
         base = symbol.base or symbol
-        if base.kind != "global" or symbol.name.startswith(_REFLECTION):
+        if base.kind not in ("global", "closure") or symbol.name.startswith(_REFLECTION):
             walk.mentions.add(symbol.name)
             if base.kind != "parameter" or base.name not in ("self", "cls"):
                 walk.foreign_mentions.add(symbol.name)
-    walk.mentions.update(name for name in found.globals if name.startswith(_REFLECTION))
-    if found.globals.keys() & {"getattr", "attrgetter", "methodcaller"}:
+    names = found.global_names()
+    walk.mentions.update(name for name in names if name.startswith(_REFLECTION))
+    if names & {"getattr", "attrgetter", "methodcaller"}:
         walk.mentions.update(found.literals)
         walk.foreign_mentions.update(found.literals)
-    if found.sees_globals or _SETTERS & {*found.globals, *(symbol.name for symbol in found.attributes)}:
+    if found.sees_globals or _SETTERS & {*names, *(symbol.name for symbol in found.attributes)}:
         walk.assigned.add("*")
+    walk.assigned |= walk.mentions & {"f_locals"}  # code that looks into frames can reach any helper's arguments
     paths.note(walk, bindings)
 
 
@@ -277,6 +252,9 @@ def _link_captured(walk: Walk, node: Node, bindings: Bindings, own: bool) -> Non
     home = module if isinstance(module, ModuleType) and vars(module) is names else None
     for symbol in bindings.analysis.captured():
         name, value = symbol.name, bindings.variable(symbol)
+        if symbol.base:
+            _link_member(walk, node, symbol, bindings, home, own)
+            continue
         if symbol.kind == "global" and own and home:
             walk.note_value(home, name)
         if symbol.kind == "global" and modules.is_builtin(value, name):
@@ -296,6 +274,23 @@ def _link_captured(walk: Walk, node: Node, bindings: Bindings, own: bool) -> Non
         if any(call.called() in _PARSERS and not call.args for call in bindings.analysis.calls):
             values.link(walk, node, "command line", sys.argv[1:], "argv", variable=True)
         walk.later(lambda: _link_frame(walk, node, bindings, home))
+
+
+def _link_member(
+    walk: Walk, node: Node, symbol: Symbol, bindings: Bindings, home: ModuleType | None, own: bool
+) -> None:
+    """Count `utils.clean` just as `clean` would count."""
+    assert symbol.base
+    first = symbol
+    while first.base:
+        walk.note_value(bindings.variable(first.base), first.name)
+        first = first.base
+    if first.kind == "global" and own and home:
+        walk.note_value(home, first.name)
+    if own or first.kind == "closure":
+        name, use = symbol.dotted(), (bindings.variable(symbol.base), symbol.name, symbol, bindings)
+        linked = walk.link(node, f"{first.kind} {name}", narrowing.member, *use, name=name, variable=True)
+        node.facts.append(linked or [name])
 
 
 def _note_cell(walk: Walk, node: Node, function: FunctionType, symbol: Symbol) -> None:

@@ -13,7 +13,16 @@ from oncemap._released import name_in_keys
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.generators import is_generator_class
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import MISSING, OPAQUE, Bindings, attribute, is_path, own_attributes
+from oncemap.fingerprint.lookup import (
+    MISSING,
+    OPAQUE,
+    Bindings,
+    attribute,
+    import_or_missing,
+    is_path,
+    own_attributes,
+    submodule,
+)
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.reducers.parts import nothing
 from oncemap.fingerprint.rules import narrowing, values
@@ -161,11 +170,6 @@ def _load(module: ModuleType, name: str) -> object:
             return submodule(module, name)
 
 
-def submodule(module: ModuleType, name: str) -> object:
-    """What `from package import name` finds when the package has no such attribute."""
-    return _import(f"{module.__name__}.{name}") if "__path__" in own_attributes(module) else MISSING
-
-
 def imported(walk: Walk, node: Node, symbol: Symbol, bindings: Bindings) -> None:
     """An import inside a function. The user's modules are imported now; a library is left for the function to load."""
     name, level, members = symbol.name
@@ -189,14 +193,14 @@ def _extends_path(call: Symbol, bindings: Bindings) -> bool:
 
 def _link_module(walk: Walk, node: Node, name: str, bound: str, symbol: Symbol, bindings: Bindings) -> None:
     package = importable_package(name)
-    if package is None and symbol.attrs and not own_attributes(_import(name)).get("__file__"):
+    if package is None and symbol.attrs and not own_attributes(import_or_missing(name)).get("__file__"):
         packages = (importable_package(f"{name}.{member}") for member in symbol.attrs)  # in a namespace package
         package = next(filter(None, packages), None)
     if package and package is not PYTHON:
         node.say("module", name)
         walk.package(node, package, loaded=False)
         _link_loaded_patches(walk, node, sys.modules.get(bound), symbol)
-    elif _import(name) is MISSING:
+    elif import_or_missing(name) is MISSING:
         node.say("missing module")
     else:
         narrowing.used(walk, node, sys.modules[bound], symbol, bindings)
@@ -231,12 +235,3 @@ def link_loader(walk: Walk, node: Node, obj: object, symbol: Symbol, bindings: B
         elif load.loaded:
             walk.refuse(node, obj, "loads a module by a computed name, so the code that it runs is not known")
     return True
-
-
-def _import(name: str) -> object:
-    if name in sys.modules:
-        return sys.modules[name]
-    try:
-        return importlib.import_module(name)
-    except Exception:  # the function will meet the same error, if it gets that far
-        return MISSING

@@ -1,14 +1,16 @@
-"""A value as far as code uses it: the attributes and items read, nothing if it is only written, else all of it."""
+"""A value as far as code and its helpers use it: the attributes and items read, nothing if it is only written, else
+all of it."""
 
 import io
 import os
-from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Hashable
+from functools import partial
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from oncemap._wording import type_name
+from oncemap.fingerprint.calling import unwrap
 from oncemap.fingerprint.code.symbols import Symbol
+from oncemap.fingerprint.following import Flow, follow
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import (
     MISSING,
@@ -20,49 +22,62 @@ from oncemap.fingerprint.lookup import (
     is_path,
     on_class,
     owner_of,
+    submodule,
 )
+from oncemap.fingerprint.premises import premises
 from oncemap.fingerprint.reducers import find
-from oncemap.fingerprint.rules import environment, functions, modules, values
+from oncemap.fingerprint.rules import environment, functions, modules, spelling, values
 from oncemap.fingerprint.rules.paths import link_files
 from oncemap.fingerprint.scope import Scope
 from oncemap.fingerprint.walk import Walk, variable_path
+from oncemap.fingerprint.writes import is_only_written, writers
 from oncemap.inputs.packages import module_package, named_package
-
-# Methods whose result and whose failure say nothing of what the object holds.
-_WRITERS: dict[object, tuple[str, ...]] = {
-    list: ("append", "clear", "extend", "insert"),
-    set: ("add", "clear", "discard", "update"),
-    deque: ("append", "appendleft", "clear", "extend"),
-    bytearray: ("append", "extend"),
-    Counter: ("clear", "subtract", "update"),
-    **dict.fromkeys((dict, defaultdict, OrderedDict), ("clear", "update")),
-    **dict.fromkeys(("queue.Queue", "_queue.SimpleQueue", "multiprocessing.queues.Queue"), ("put",)),
-}
-_ACCUMULATORS = (int, float, complex, bool, str, bytes, tuple, list, set, Counter)
-_MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
 
 
 def used(walk: Walk, node: Node, obj: Any, symbol: Symbol, bindings: Bindings, receiver: bool = False) -> None:
     """The rule for a value that code names. A receiver is the `self` of a method."""
     cls = type(obj)
-    if not symbol.loaded or _only_written(obj, symbol):
+    if not symbol.loaded or is_only_written(obj, symbol):
         written(walk, node, obj)
     elif obj is MISSING:
         node.say("undefined", symbol.name if symbol.kind == "global" else None)
     elif cls is str or is_path(obj):
         _path(walk, node, obj, symbol, bindings)
     elif cls in values.SCALARS:
-        values.whole(walk, node, obj)
+        values.whole(walk, node, spelling.of_number(obj, symbol, bindings) if cls is int else obj)
     elif obj is os.environ:
         environment.environ(walk, node, symbol, bindings)
     elif obj is os.getenv:
         environment.getenv(walk, node, symbol, bindings)
     elif is_followed(obj) and symbol.only_run():
         functions.link_call(walk, node, "", obj, "keywords" if symbol.by_keyword() else "positional")
-    elif cls in (dict, list, tuple) and (keys := _keys_read(obj, symbol)):
+    elif keys := _keys_read(obj, symbol, bindings):
         _items(walk, node, obj, keys, bindings)
-    elif not modules.link_loader(walk, node, obj, symbol, bindings):
+    elif modules.link_loader(walk, node, obj, symbol, bindings):
+        pass
+    elif (flow := follow(obj, symbol, bindings)) and all(_is_narrow(obj, *site) for site in flow.sites):
+        _followed(walk, node, obj, flow)
+    else:
         _object(walk, node, obj, symbol, bindings, receiver)
+
+
+def _is_narrow(obj: Any, symbol: Symbol, bindings: Bindings) -> bool:
+    """Whether less than all of a value counts for one place that uses it."""
+    if is_only_written(obj, symbol) or _keys_read(obj, symbol, bindings):
+        return True
+    if symbol.items or symbol.hows() - {"call"} or (symbol.uses and not is_followed(unwrap(obj)[0])):
+        return False
+    return not any(_is_opaque(obj, name, use) for name, use in symbol.attrs.items())
+
+
+def _followed(walk: Walk, node: Node, obj: Any, flow: Flow) -> None:
+    if not flow.sites and not flow.inherited:
+        node.say("not read")
+    for symbol, bindings in flow.sites:
+        walk.link(node, "", used, obj, symbol, bindings)
+    for found, (symbol, bindings) in flow.inherited:
+        walk.link(node, f".{symbol.name}", _found, obj, found, symbol, bindings, name=symbol.name)
+    walk.assume(flow.premises, otherwise=lambda: values.link(walk, node, "", obj))
 
 
 def written(walk: Walk, node: Node, obj: object) -> None:
@@ -85,47 +100,6 @@ def _link_readers(walk: Walk, node: Node, *identities: Hashable) -> None:
     walk.later(attempt)
 
 
-def writers(obj: object) -> tuple[str, ...]:
-    if issubclass(type(obj), io.IOBase):
-        return ("flush", "write", "writelines")
-    return _WRITERS.get(type(obj)) or _WRITERS.get(type_name(type(obj)), ())
-
-
-def _only_written(obj: Any, symbol: Symbol) -> bool:
-    if not (symbol.uses or symbol.attrs or symbol.items):
-        return False
-    updated = symbol.hows() == {"update"} and type(obj) in _ACCUMULATORS
-    if symbol.uses and not updated and not (issubclass(type(obj), io.IOBase) and _only_printed_to(symbol)):
-        return False
-    for name, member in symbol.attrs.items():
-        tallied = type(obj) in _MAPPINGS and all(_adds(obj, symbol, call) for call in member.calls())
-        if not member.only_called() or not (name in writers(obj) or tallied):
-            return False
-    return all(type(obj) in _MAPPINGS and (not item.loaded or _tallied(obj, item)) for item in symbol.items.values())
-
-
-def _only_printed_to(symbol: Symbol) -> bool:
-    return all(call.called() == "print" and call.keywords.get("file") is symbol for _, call in symbol.uses)
-
-
-def _adds(obj: Any, symbol: Symbol, call: Symbol) -> bool:
-    """Whether a call is the one in `obj[key] = obj.get(key, 0) + 1` or in `obj.setdefault(key, []).append(x)`."""
-    if len(call.args) != 2 or call.items:
-        return False
-    if call.called() == "setdefault":
-        plain = set(map(type, obj.values())) <= {list, set} and call.args[1].kind == "unknown"
-        return plain and not call.uses and all(name in ("add", "append") for name in call.attrs)
-    stored = [item for item in symbol.items.values() if not item.loaded]
-    fed_back = all(how == "operand" and any(map(result.accumulates, stored)) for how, result in call.uses)
-    return call.called() == "get" and not call.attrs and fed_back
-
-
-def _tallied(obj: Any, item: Symbol) -> bool:
-    """Whether `obj[key]` is only written, in a mapping that has a value for every key."""
-    factory = int if type(obj) is Counter else obj.default_factory if type(obj) is defaultdict else None
-    return factory in (int, float, list, set) and _only_written(factory(), item)
-
-
 def _path(walk: Walk, node: Node, path: Any, symbol: Symbol, bindings: Bindings) -> None:
     callees = {call.called() for _, call in symbol.uses}
     if symbol.name == "__name__" and callees == {"getLogger"} and not symbol.attrs and not symbol.items:
@@ -133,37 +107,52 @@ def _path(walk: Walk, node: Node, path: Any, symbol: Symbol, bindings: Bindings)
         return
     kind = "str" if type(path) is str else "path"
     named = link_files(walk, node, path, symbol, bindings)
-    node.say(kind, os.fspath(path) if named else None, text=kind if named or node.edges else "only written")
+    node.say(kind, text=kind if named or node.edges else "only written")
+    if named:
+        spelling.add(walk, node, path, symbol, bindings)
+    else:
+        node.facts.append(None)
 
 
-def _keys_read(obj: Any, symbol: Symbol) -> list[tuple[Any, Symbol | None]]:
-    """The constant keys by which a container is read, each with the use of its value. Empty if there is another use."""
-    found: list[tuple[Symbol, Symbol | None]] = [(item.args[0], item) for item in symbol.items.values()]
+class _Read(NamedTuple):
+    key: Symbol
+    use: Symbol | None  # of the entry, unless the key is only looked for
+
+
+def _keys_read(obj: Any, symbol: Symbol, bindings: Bindings) -> list[_Read]:
+    """The constant or captured keys by which a container is read. Empty if there is another use."""
+    if type(obj) not in (dict, list, tuple):
+        return []
+    found = [_Read(item.args[0], item) for item in symbol.items.values()]
     if type(obj) is dict and symbol.hows() <= {"contains"} and symbol.attrs.keys() <= {"get"}:
-        found += [(key, None) for _, key in symbol.uses]
+        found += [_Read(key, None) for _, key in symbol.uses]
         for get in symbol.attrs.values():
             if not get.only_called() or not all(call.args for call in get.calls()):
                 return []
-            found += [(call.args[0], call) for call in get.calls()]
+            found += [_Read(call.args[0], call) for call in get.calls()]
     elif symbol.uses or symbol.attrs:
         return []
     kinds = (str, int) if type(obj) is dict else (int,)
-    constant = all(key.kind == "const" and type(key.name) in kinds for key, _ in found)
-    return [(key.name, use) for key, use in found] if constant else []
+    are_known = all(type(bindings.value(key)) in kinds and premises(key, bindings) is not None for key, _ in found)
+    return found if are_known else []
 
 
-def _items(walk: Walk, node: Node, obj: Any, keys: list[tuple[Any, Symbol | None]], bindings: Bindings) -> None:
+def _items(walk: Walk, node: Node, obj: Any, reads: list[_Read], bindings: Bindings) -> None:
     mapping = type(obj) is dict
     node.say("items", None if mapping else len(obj), text=type(obj).__name__)
     walk.readers.setdefault(id(obj), node)
-    for number, (key, use) in enumerate(keys):
+    relied_on = [premise for read in reads for premise in premises(read.key, bindings) or ()]
+    walk.assume(relied_on, otherwise=partial(values.link, walk, node, "", obj))
+    for number, (symbol, use) in enumerate(reads):
+        key = bindings.value(symbol)
         if use and use.stored:
             walk.written.add(id(obj))
             _link_readers(walk, node, (id(obj), key))
         else:
             walk.readers.setdefault((id(obj), key), node)
         present = key in obj if mapping else -len(obj) <= key < len(obj)
-        label = f"[{key!r}]" if type(key) is int or key.isidentifier() else f"[key {number}]"
+        is_shown = type(key) is int or (symbol.kind == "const" and key.isidentifier())  # a captured string never is
+        label = f"[{key!r}]" if is_shown else f"[key {number}]"
         scope = None if use and not use.loaded else walk.enter(node, label, str(key))
         node.facts.append(scope and present)
         if scope and present and use:
@@ -175,7 +164,7 @@ def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, bindings: Bindings
     library = issubclass(type(obj), ModuleType) and module_package(obj)
     reducer, custom = find(type(obj))
     if hows - {"call"} or symbol.items or not (hows or symbol.attrs):
-        looked_at = type(obj) in (list, set) and hows <= {"compare", "contains", "iterate"} and not symbol.items
+        looked_at = type(obj) in (list, set) and hows <= {"compare", "contains", "iterate", "none"} and not symbol.items
         values.link(walk, node, "", obj, asked="__iter__" if looked_at else None)
         if "iterate" in hows:
             walk.asked.setdefault(id(obj), set()).add("__iter__")
@@ -187,9 +176,9 @@ def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, bindings: Bindings
     if listed and not library and issubclass(type(obj), type | ModuleType):  # their members count in sorted order
         node.facts.append([name for name in vars(obj) if not name.startswith("_")])
     followed = {}
-    for name, member in symbol.attrs.items():
-        if library or not _is_opaque(obj, name, member):
-            followed[name] = member
+    for name, use in symbol.attrs.items():
+        if library or not _is_opaque(obj, name, use):
+            followed[name] = use
         elif walk.enter(node, f".{name}", name):
             values.link(walk, node, "", obj, asked=name)
     if reducer and custom:
@@ -198,9 +187,9 @@ def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, bindings: Bindings
         node.scope = node.scope._replace(lenient=True)
     if not node.edges:
         node.say("attributes", text=type(obj).__name__)
-    for name, member in followed.items():
-        rule = modules.library_attribute if library else _attribute
-        if walk.link(node, f".{name}", rule, obj, name, member, bindings, name=name):
+    for name, use in followed.items():
+        rule = modules.library_attribute if library else member
+        if walk.link(node, f".{name}", rule, obj, name, use, bindings, name=name):
             node.facts.append(name)
 
 
@@ -214,11 +203,11 @@ def _is_opaque(obj: object, name: str, symbol: Symbol) -> bool:
     return attribute(obj, name) is OPAQUE
 
 
-def _attribute(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, bindings: Bindings) -> None:
+def member(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, bindings: Bindings) -> None:
     found = attribute(obj, name)
     cls = obj if issubclass(type(obj), type) else type(obj)
     if issubclass(type(obj), ModuleType):
-        found = modules.submodule(obj, name) if found is MISSING else found
+        found = submodule(obj, name) if found is MISSING else found
         walk.note_value(obj, name)
     elif (owner := owner_of(cls, name)) and named_package(str(owner.__module__)) is None:
         walk.note_value(owner, name)
@@ -226,6 +215,10 @@ def _attribute(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, bind
         _link_readers(walk, node, (id(obj), name))
     else:
         walk.readers.setdefault((id(obj), name), node)
+    _found(walk, node, obj, found, symbol, bindings)
+
+
+def _found(walk: Walk, node: Node, obj: Any, found: Any, symbol: Symbol, bindings: Bindings) -> None:
     if type(found) is Getter:
         node.scope = _beyond(node)
         functions.link_call(walk, node, "", found.method, "positional")
