@@ -83,11 +83,11 @@ class CheckedStep(Step):
         self.tell_of_skipped(filled)
 
     def pass_on(self, only_to_enclosing: bool = False) -> None:
-        """A step that this one may be serving has its inputs too. It sees for itself how a seeded generator moves."""
+        """A step that this one may be serving has its inputs too."""
         if listeners.open_watches:
             from oncemap.inputs.watch.uses import pass_on
 
-            used = (seen for seen in self.inputs if seen.aspect != "generator" or seen.state == UNSEEDED)
+            used = (seen for seen in self.inputs if _counts_outside(seen))
             pass_on(used, listeners.enclosing() if only_to_enclosing else None)
 
     def tell_of_skipped(self, filled: Iterable[str] = ()) -> None:
@@ -125,6 +125,11 @@ class CheckedStep(Step):
             return earlier
         self.store.entries.write(newest["state"], newest | {"earlier": []})
         return earlier if newest.get("is_seeded") else list(dict.fromkeys([newest["state"], *earlier]))[:_EARLIER]
+
+
+def _counts_outside(seen: Input) -> bool:
+    """An enclosing step sees for itself how a seeded generator moves, and what a slot is filled with."""
+    return seen.state == UNSEEDED if seen.aspect == "generator" else seen.aspect != "slot"
 
 
 def _states(used: list[Input]) -> str:

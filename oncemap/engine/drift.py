@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from oncemap._errors import UnhashableError
+from oncemap.engine.outside.slots import Slots
 from oncemap.fingerprint import Change, Key, Recipe, recipe_key
 from oncemap.inputs.input import Input
 
@@ -18,15 +20,26 @@ class Drift(NamedTuple):
         return str(self.files[0][0].change(self.files[0][1]) if self.files else self.state[0])
 
 
-def drift_since(before: Key, recipe: Recipe, generators: Mapping[int, Any]) -> Drift | None:
+def drift_since(before: Key, recipe: Recipe, generators: Mapping[int, Any], slots: Slots) -> Drift | None:
     """Files and state are told apart by taking the key once more, as if the files had stayed as they were.
 
-    Draws from the ``generators`` are no drift, and nor is what the calls set in a library.
+    Draws from the ``generators`` are no drift, and nor is the filling of ``slots``, or what the calls set in a library.
     """
-    files_before = before._reach.inputs
-    settings, project = before._reach.settings, before._reach.project
-    key_now = partial(recipe_key, recipe, warn=False, settings=settings, generators=generators, project=project)
-    after = key_now()
+    reach, files_before = before._reach, before._reach.inputs
+
+    def key_now(files: Iterable[Input] = ()) -> Key:
+        as_before = partial(recipe_key, settings=reach.settings, project=reach.project, generators=generators)
+        return as_before(recipe, warn=False, files=files, fills=slots.fills)
+
+    slots.drop_changed()
+    try:
+        after = key_now()
+    except UnhashableError:
+        if not slots.find_fills():
+            raise
+        after = key_now()
+    if after != before and slots.find_fills():
+        after = key_now()
     if after == before:
         return None
     now = {(seen.aspect, seen.path): seen for seen in after._reach.inputs}

@@ -67,12 +67,13 @@ class WatchedStep(CheckedStep):
     def check_drift(self) -> bool:
         trail = self.watch.trail
         with listeners.reporting_to(()):
-            self._take_inputs()
             try:
-                drift = drift_since(self.key, self.recipe(), self.checker.draws.captured_starts)
+                drift = drift_since(self.key, self.recipe(), self.checker.draws.captured_starts, self.checker.slots)
             except OncemapError as error:
                 warn(f"{self.name} is not cached, since it has no key once it has run: {error}")
                 return False
+            finally:
+                self._take_inputs()
         self.pass_on(only_to_enclosing=True)
         doubts = (seen.note for seen in self.inputs if seen.state == UNKNOWN and not self.checker.is_ignored(seen))
         problem = next(doubts, None)
@@ -97,7 +98,12 @@ class WatchedStep(CheckedStep):
         drawn = news.drawn - self.drawn_by_others - (set(GLOBAL) - news.self_seeded if news.uses_network else set())
         in_order = draws.in_order(drawn, exempt=news.self_seeded)
         unseeded = draws.unseeded(drawn - news.self_seeded)
-        self.inputs = [*news.shared, *unseeded, *draws.ends(in_order, drawn & news.self_seeded)]
+        self.inputs = [
+            *self.checker.slots.inherited,
+            *news.shared,
+            *unseeded,
+            *draws.ends(in_order, drawn & news.self_seeded),
+        ]
 
     def remember_result(self, manifest: Manifest | None, refs: list[Ref], **detail: Any) -> None:
         for each in self._keys:

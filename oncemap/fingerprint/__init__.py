@@ -3,6 +3,9 @@
 keying     takes a key: it runs a walk, seals the graph and keeps a bounded tree
 walk       visits each thing once, by the ``rules/``, and by a stand-in from ``reducers/`` if it has one
 code/      what a function's bytecode does with each name; ``lookup`` finds what the names stand for
+following  where a value goes: through ``calling`` a helper, for as long as some ``premises`` hold
+writes     the uses that learn nothing of a value; ``places`` and ``devices`` those that learn only part of a text
+slots/     what calls fill once, such as a model that is loaded on first use
 columns    the columns that a map reads, by the same analysis
 settings/  what is set in the libraries that a function reaches; ``generators`` are those of random numbers
 reach      what a walk met, for the watch to start from

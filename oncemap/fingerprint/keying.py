@@ -12,6 +12,8 @@ from oncemap.fingerprint.recipe import Names, Paths, Recipe
 from oncemap.fingerprint.rules import functions, values
 from oncemap.fingerprint.scope import parse
 from oncemap.fingerprint.settings import assigned, known
+from oncemap.fingerprint.slots import remembered
+from oncemap.fingerprint.slots.tables import Fill, by_id
 from oncemap.fingerprint.tree import Key, key_of
 from oncemap.fingerprint.walk import Walk
 from oncemap.inputs import clock
@@ -31,16 +33,24 @@ def recipe_key(
     settings: Mapping[str, object] | None = None,
     generators: Mapping[int, Any] | None = None,
     project: str = "",
+    fills: Iterable[Fill] | None = None,
 ) -> Key:
     """The key of a recipe. With `warn`, a needless `ignore` is pointed out.
 
     The other arguments ask what it would be if some files, the settings, some generators or the project were as
-    they say.
+    they say, and if the slots of `fills` were empty. By default, those are the ones that earlier steps filled just
+    as this function would.
     """
-    walk = Walk(assumed=files, generator_states=generators, project_folder=project)
-    walk.root.label = functions.title(recipe.function)
+    emptied = remembered.FILLS if fills is None else by_id(fills)
     with listeners.reporting_to(()):
-        walk.run(functions.recipe, recipe, "root")
+        while True:
+            walk = Walk(assumed=files, generator_states=generators, project_folder=project, fills=emptied)
+            walk.root.label = functions.title(recipe.function)
+            walk.run(functions.recipe, recipe, "root")
+            standing = remembered.standing(walk.reach, recipe) if fills is None else walk.reach.fills
+            if len(standing) == len(walk.reach.fills):
+                break
+            emptied = by_id(standing)
         walk.reach.settings = dict(_settings(walk, recipe) if settings is None else settings)
     for name, value in sorted(walk.reach.settings.items()):
         walk.root.facts.append((name, value))

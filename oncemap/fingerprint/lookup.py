@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from importlib import import_module
 from types import (
     FunctionType,
@@ -78,8 +78,8 @@ def is_followed(function: object) -> bool:
     return is_users(function) or not (is_exported(function, home, function.__qualname__) and named_package(home))
 
 
-def attribute(obj: Any, name: str) -> Any:
-    """An attribute's value, a Getter, MISSING or OPAQUE."""
+def attribute(obj: Any, name: str, own: Mapping[str, Any] | None = None) -> Any:
+    """An attribute's value, a Getter, MISSING or OPAQUE. `own` takes the place of the object's own attributes."""
     cls = type(obj)
     lookup = on_class(cls, "__getattribute__")
     if type(lookup) is not WrapperDescriptorType or lookup.__objclass__.__module__ not in _PLAIN_LOOKUP:
@@ -98,7 +98,7 @@ def attribute(obj: Any, name: str) -> Any:
     if issubclass(cls, type):
         if (found := on_class(obj, name)) is not MISSING:
             return _bind(found, MISSING, obj)
-    elif name in (own := own_attributes(obj)):
+    elif name in (own := own_attributes(obj) if own is None else own):
         # A library's cached property is part of the object: it must not matter whether it has been filled.
         return OPAQUE if kind is functools.cached_property and not is_users(member.func) else own[name]
     elif issubclass(cls, ModuleType) and "__getattr__" in own:

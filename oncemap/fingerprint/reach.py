@@ -3,6 +3,8 @@
 from types import CodeType
 from typing import Any
 
+from oncemap.fingerprint.lookup import Bindings
+from oncemap.fingerprint.slots.tables import Fill, Table
 from oncemap.inputs.input import Input
 
 
@@ -11,6 +13,11 @@ class Reach:
         self.inputs: list[Input] = []  # a captured string that was tried as a path may be a secret
         self.project = ""  # the folder that some paths count relative to, if any do
         self.codes: set[CodeType] = set()  # of the user's functions, and all that is nested in them
+        self.functions: list[Bindings] = []  # the user's
+        self.handed_on: set[int] = set()  # the identities of functions and other things that code passes around
+        self.tables: dict[int, Table] = {}  # where it read values from, by identity
+        self.fills: list[Fill] = []  # the slots that it counted as if they were still empty
+        self.met_live_value = False  # such as a generator, which a lenient walk passes over
         self.libraries: set[str] = set()  # by the names that they are imported by
         self.modules: set[str] = set()  # of Python's own
         self.caches: dict[Any, CodeType | None] = {}  # each with the user's code that fills it, if any

@@ -255,8 +255,9 @@ def _target(node: Node) -> Node:
     return node
 
 
-def _differ(one: object, other: object) -> bool:
-    return isinstance(one, Node) and isinstance(other, Node) and one.digest != other.digest
+def _differ(one: Any, other: Any) -> bool:
+    are_parts = all(isinstance(node, Node) and node.kind in ("attributes", "items") for node in (one, other))
+    return are_parts and one.digest != other.digest
 
 
 def _flatten(top: Node) -> tuple[str, bytes, dict[str, Any]]:

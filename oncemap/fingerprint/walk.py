@@ -16,6 +16,7 @@ from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.premises import Premise
 from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.scope import Entry, Scope, package_entry
+from oncemap.fingerprint.slots.tables import Fills, Unfilled
 from oncemap.fingerprint.tree import path_text
 from oncemap.inputs import project
 from oncemap.inputs.input import UNKNOWN, Aspect, Input, look
@@ -28,6 +29,7 @@ class Walk:
     """The state of one walk. A lenient one refuses nothing. A survey also skips bulk data and `ignore`.
 
     It takes the word of `assumed` for some files, and of `generator_states` for the generators with those identities.
+    It sees the slots of `fills` as they were before they were filled.
     """
 
     def __init__(
@@ -37,10 +39,12 @@ class Walk:
         assumed: Iterable[Input] = (),
         generator_states: Mapping[int, Any] | None = None,
         project_folder: str = "",
+        fills: Fills | None = None,
     ) -> None:
         self.survey, self.lenient = survey, lenient
         self.reach = Reach()
         self.reach.project = project_folder
+        self.unfilled = Unfilled(fills or {}, self.reach.tables, self.reach.fills)
         self.generator_states = generator_states or {}
         self._inputs: dict[tuple[Aspect, str], Input] = {}
         self._assumed = {(known.aspect, known.path): known for known in assumed}
@@ -57,7 +61,7 @@ class Walk:
         self.module_values: dict[tuple[int, str], tuple[object, str]] = {}
         self.readers: dict[Hashable, Node] = {}  # by the identity of the object read, alone or with an attribute
         self.asked: dict[int, set[str]] = {}  # attributes read from an object, if that is all that befalls it
-        self.escaped: set[int] = set()
+        self.escaped = self.reach.handed_on
         self.written: set[int] = set()
         self.cells: dict[int, list[tuple[Node, FunctionType, Symbol]]] = {}  # who uses each, by its identity
         self.facts_of_types: dict[type, Any] = {}

@@ -14,8 +14,8 @@ from oncemap.inputs.packages import importable_package
 from oncemap.inputs.place import MISSING
 
 FileAspect = Literal["kind", "size", "stat", "link", "content", "listing", "tree", "left", "url", "url kind", "names"]
-# The last four are of this process's memory. Only the engine can look at those.
-Aspect = FileAspect | Literal["cwd", "program", "variable", "package", "code", "settings", "cached", "generator"]
+EngineAspect = Literal["code", "settings", "cached", "slot", "generator", "accepted"]  # only it can look at these
+Aspect = FileAspect | Literal["cwd", "program", "variable", "package"] | EngineAspect
 FILE_ASPECTS = frozenset(get_args(FileAspect))
 ABSENT = "absent"
 DENIED = f"error {errno.EACCES}"  # this machine's answer, which the step gets too
@@ -32,6 +32,8 @@ _SUBJECTS = {
     "code": "the code of {}",
     "settings": "the settings of {}",
     "cached": "what {} had cached",
+    "slot": "the contents of {}",
+    "accepted": "the acceptance of {}",
     "generator": "the seed or state of {}",
 }
 
@@ -49,7 +51,8 @@ class Input(NamedTuple):
     def subject(self) -> str:
         if (self.aspect, self.path) == ("variable", variables.ALL):
             return "the environment"
-        return _SUBJECTS.get(self.aspect, "{}").format(public(self.path))
+        name = self.path.partition(" #")[0] if self.aspect == "slot" else public(self.path)
+        return _SUBJECTS.get(self.aspect, "{}").format(name)
 
     def change(self, now: "Input") -> str | None:
         """How it has changed, in words, or None if it has not."""

@@ -108,7 +108,7 @@ class Job(NamedTuple):
     def drift(self) -> Drift | None:
         """Calls that overlap draw from a captured generator in no set order, so for them that is state."""
         generators = {} if self.overlaps else self.checker.draws.captured_starts
-        return drift_since(self.key, self.checker.recipe, generators)
+        return drift_since(self.key, self.checker.recipe, generators, self.checker.slots)
 
     def warn(self, message: str) -> None:
         if not self.nested:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import TransformError
-from oncemap.cache import SHARD_BYTES
+from oncemap.cache import SHARD_BYTES, segments
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored, as_error, store_outputs
@@ -94,6 +94,7 @@ class Collector:
         self.computed = np.zeros(job.calls, bool)
         self._pending: list[Output] = []
         self._pending_bytes = 0
+        self._published: list[str] = []
         self._writing: Future[None] | None = None
         self._writer = ThreadPoolExecutor(1, "oncemap-writer")  # its thread starts on use, and ends with this object
         self._flushed_at = time.monotonic()
@@ -121,9 +122,11 @@ class Collector:
             self.found.inputs.add_own(outcome.inputs)
         if outcome.news:
             self.usage.add(outcome.news, is_from_worker=True)
-        elif self.job.overlaps and outcome.taken and not self.computed.any() and not self._pending:
-            self.usage.add(self._watcher.news(self._watch))  # the sooner the better, if it has to start again
         self.state.has_new_calls |= bool(outcome.outputs or outcome.failures)
+        if self.job.overlaps and outcome.taken and not self.computed.any() and not self._pending:
+            if self.job.checker.slots.may_have_fills():
+                self.state.look()
+            self._take_news()  # the sooner the better, if it has to start again
         failures = list(outcome.failures)
         parts: list[Output | Stored] = [*outcome.outputs, *outcome.stored]
         for part in parts:
@@ -143,6 +146,22 @@ class Collector:
         if self.job.nested and not isinstance(first.error, Mismatch):
             return first.error
         return as_error(self.job, first, kept=self.publishes_each_call)
+
+    def _take_news(self) -> None:
+        self.usage.add(self._watcher.news(self._watch))
+
+    def look(self) -> Drift | None:
+        """What was read to fill a slot counts for every call. The sooner that is known, the less counts with it."""
+        drift = self.state.look()
+        if self.job.checker.slots.has_news:
+            self._take_news()
+        return drift
+
+    def withdraw(self) -> None:
+        """Calls that were published when a slot seemed to be settled do not hold alone, if it has changed since."""
+        if self.state.drift and any(seen.aspect == "slot" for seen in self.usage.shared):
+            for name in self._published:
+                segments.discard(self.job.store, name)
 
     def _conflict(self, part: Output | Stored) -> Failed | None:
         """Outputs whose types cannot join the others' end the run at once, and like any failure are not kept."""
@@ -185,7 +204,7 @@ class Collector:
             writing.result()
         if pending:
             self.state.look()
-            self.usage.add(self._watcher.news(self._watch))  # only calls in this process leave outputs pending
+            self._take_news()  # only calls in this process leave outputs pending
             if wait:
                 self._store(pending)
             else:
@@ -204,6 +223,7 @@ class Collector:
         self.computed[stored.calls] = True
         if self.publishes_each_call:
             index.publish(self.job.store, self.calls.scope, self.calls, self.found, number, stored.calls)
+            self._published.append(self.found.segments[number][0])
 
     def _check_files(self, calls: Positions) -> None:
         if self.calls.files is None:

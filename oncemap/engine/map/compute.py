@@ -26,6 +26,7 @@ def compute(collector: Collector, report: Report) -> None:
             _spread(collector, watch, report, interrupts, alone=collector.job.unit == "dataset")
         finally:
             report.close()
+            collector.withdraw()
 
 
 def _spread(collector: Collector, watch: Watch, report: Report, interrupts: Interrupts, alone: bool) -> None:
@@ -47,6 +48,8 @@ def _spread(collector: Collector, watch: Watch, report: Report, interrupts: Inte
     if scheduler.must_start_again:  # this process still has the state that the key describes
         _tell_of_new_start(collector, report)
         job.checker.draws.rewind()
+        collector.withdraw()
+        collector.usage.forget_slots()
         collector.found.forget(np.s_[:])
         collector.failures.clear()
         collector.usage.lacking, collector.has_started_again = None, True
@@ -112,7 +115,7 @@ def _until_drift(scheduler: Scheduler, collector: Collector, todo: Positions) ->
         if next_gap < len(gaps) and state.total_seconds < _GAP_SECONDS:
             end = min(end, int(gaps[next_gap]))
         scheduler.run(todo[start:end])
-        if state.look():
+        if collector.look():
             return todo[start:end]
         if state.total_seconds > free_seconds + _LOOKING_SHARE * (time.monotonic() - began):
             size *= _GROWTH

@@ -11,6 +11,7 @@ from oncemap.inputs.input import FILE_ASPECTS, Input
 from oncemap.table import Positions
 
 _LEAST_IN_OBJECT = 2048  # clean-up keeps such an object for a finished map alone, so most segments have none
+_READS = FILE_ASPECTS - {"left"} | {"slot"}
 Groups = np.ndarray[Any, np.dtype[np.uint32]]
 
 
@@ -46,7 +47,7 @@ class CallInputs:
         """Those of some calls, each in its shard, whose reads no longer hold."""
 
         def has_changed(listed: Iterable[Input]) -> bool:
-            return bool(checker.check(seen for seen in listed if seen.aspect in FILE_ASPECTS - {"left"}).change)
+            return bool(checker.check(seen for seen in listed if seen.aspect in _READS).change)
 
         changed_shards = [shard for shard in set(shards.tolist()) if has_changed(self.shared.get(shard, ()))]
         by_own = np.array([has_changed(self.own.get(call, ())) for call in calls.tolist()], bool)

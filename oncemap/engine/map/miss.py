@@ -52,16 +52,16 @@ class Miss:
             segments.clear(self._job.store, self.calls.joint_scope)
             segments.clear(self._job.store, self.calls.overlapped_scope)
         compute(self.collector, self._report)
-        while len(undone := self._undone_by_writes()):
+        while len(undone := self._undone()):
             self.found.forget(undone)
             compute(self.collector, self._report)
         self.collector.usage.finish()
         compact(self._job.store, self.calls, self.found, self.collector.publishes_each_call)
 
-    def _undone_by_writes(self) -> Positions:
-        """The reused calls that read a file which the new calls have since written."""
+    def _undone(self) -> Positions:
+        """The reused calls that read a file which the new calls have since written, or a slot filled otherwise."""
         reused = np.flatnonzero((self.found.shard >= 0) & ~self.collector.computed)
-        if not len(reused) or not any(seen.aspect == "left" for seen in self.found.all_inputs()):
+        if not len(reused) or not any(seen.aspect in ("left", "slot") for seen in self.found.all_inputs()):
             return reused[:0]
         self._job.checker.forget_files()
         return self.found.inputs.read_what_changed(self._job.checker, reused, self.found.shard[reused])

@@ -11,9 +11,9 @@ from oncemap.inputs.input import Input
 class Usage:
     def __init__(self, job: Job) -> None:
         self._job, self._draws = job, job.checker.draws
-        self.shared: list[Input] = []  # it only grows
+        self.shared: list[Input] = list(job.checker.slots.inherited)  # it only grows
         self.in_order: set[str] = set()  # the generators by which each call depends on those before it
-        self.lacking: Input | None = None  # a setting that a worker does not have as this process does
+        self.lacking: Input | None = None  # a setting or slot that is not the same in every process
         self._known: set[tuple[str, str, str]] = set()
         self._drawn: set[str] = set()
         self.self_seeded: set[str] = set()
@@ -32,6 +32,15 @@ class Usage:
             if seen[:3] not in self._known:
                 self._known.add(seen[:3])
                 self.shared.append(seen)
+                if seen.aspect == "slot" and not self._job.checker.slots.agrees(seen) and is_from_worker:
+                    self.lacking = seen
+
+    def forget_slots(self) -> None:
+        """What workers filled theirs with says nothing of this process's."""
+        slots = self._job.checker.slots
+        slots.forget_workers()
+        self.shared = [seen for seen in self.shared if seen.aspect != "slot" or seen in slots.inherited]
+        self._known = {seen[:3] for seen in self.shared}
 
     def _as_here(self, seen: Input) -> Input:
         """Settings are this process's, but for those that a worker's ``init`` is there to make."""

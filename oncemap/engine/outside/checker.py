@@ -12,6 +12,7 @@ from oncemap._digests import digest_of
 from oncemap._lazy import lazy
 from oncemap.engine.outside import caches
 from oncemap.engine.outside.draws import ANY_START, Draws
+from oncemap.engine.outside.slots import Slots
 from oncemap.fingerprint import Key, Reach, Recipe, frozen, loose_key
 from oncemap.fingerprint.lookup import MISSING
 from oncemap.fingerprint.scope import package_entry
@@ -43,6 +44,10 @@ class Checker:
     @lazy
     def draws(self) -> Draws:
         return Draws(self.reach, is_ignored="random" in self.recipe.ignore)
+
+    @lazy
+    def slots(self) -> Slots:
+        return Slots(self.reach, self.recipe)
 
     @lazy
     def options(self) -> dict[str, Any]:
@@ -78,6 +83,8 @@ class Checker:
             return seen if seen.state in states else seen._replace(state=states[0])
         if seen.aspect == "generator":
             return seen if seen.state == ANY_START else seen._replace(state=self.draws.start_of(seen.path))
+        if seen.aspect == "slot":
+            return seen._replace(state=self.slots.expected(seen))
         if seen.aspect == "cached":
             return seen if seen.state in self._cached else seen._replace(state="other")
         return self.at_first(seen)

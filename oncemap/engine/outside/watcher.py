@@ -43,6 +43,7 @@ class Watcher:
         for cache, code in self._reach.caches.items():
             self._caches[code] = (*self._caches.get(code, ()), cache)
         self.draws, self.options = checker.draws, checker.options  # as they are before any call
+        checker.slots.begin()
 
     @contextmanager
     def opened(self, *, by_call: bool) -> Iterator[Watch]:
@@ -63,7 +64,8 @@ class Watcher:
         with listeners.reporting_to(()):
             if self.checker.reach.hides_state and watch.has_seen_more() and self._has_hidden_state_moved():
                 watch.share_all(tuple(self._reach.codes))
-            return News(watch.new_shared_inputs(), self.draws.drawn(), set(watch.seeded), watch.uses_network)
+            shared = self.checker.slots.shared_inputs(watch)
+            return News(shared, self.draws.drawn(), set(watch.seeded), watch.uses_network)
 
     def may_use_random(self, watch: Watch) -> bool:
         """Whether any code that was seen to run, or that the key reaches, refers to Python's ``random``."""

@@ -68,7 +68,7 @@ class Indexed(ItemSource):
             start += manifest.length
             recording.add_manifest(manifest)
             recording.reused += run.rows_reused
-            step.add_known(seen for seen in inputs if seen.aspect != "generator")
+            step.add_known(seen for seen in inputs if seen.aspect not in ("generator", "slot"))
             has_state = bool(run.rows_computed) and self._has_drifted(step)
             if has_state or start == len(self._source):
                 with suppress(CacheError):  # the ranges' entries would be listed beside their snapshot
@@ -82,7 +82,8 @@ class Indexed(ItemSource):
 
     def _has_drifted(self, step: WatchedStep) -> bool:
         with suppress(OncemapError):
-            return drift_since(step.key, self.recipe(), step.checker.draws.captured_starts) is not None
+            checker = step.checker
+            return drift_since(step.key, self.recipe(), checker.draws.captured_starts, checker.slots) is not None
         return True
 
 

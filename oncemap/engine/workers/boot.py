@@ -92,8 +92,8 @@ def _prepare(assignment: Assignment) -> "Worker":
     else:
         job, init = assignment.work
         _limit_threads(int(assignment.env.get("OMP_NUM_THREADS", 0)))
-        reach = job.key._reach
-        arrival = Arrival(job, files_read_by(init) if init else [], reach.settings, reach.project, job.checker.options)
+        reach, read_by_init = job.key._reach, files_read_by(init) if init else []
+        arrival = Arrival(job, read_by_init, reach.settings, reach.project, job.checker.options, fills=reach.fills)
     from oncemap.engine.workers.worker import Worker, reseed
 
     reseed()

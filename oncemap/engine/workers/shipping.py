@@ -17,7 +17,8 @@ from oncemap.engine.outside.watcher import files_read_by
 from oncemap.engine.workers import settings
 from oncemap.engine.workers.pickling import Unsendable, dumps, send
 from oncemap.engine.wrapper import recipe
-from oncemap.fingerprint import Recipe, key, module_values
+from oncemap.fingerprint import Recipe, key, module_values, recipe_key
+from oncemap.fingerprint.slots.tables import Fill
 from oncemap.inputs.input import Input
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ class Package(NamedTuple):
 
 def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
     libraries, project = settings.pack(job.key._reach, job.checker.options), job.key._reach.project
+    if job.key._reach.fills:  # a worker gets them filled, and was not there to see how
+        job = job._replace(key=recipe_key(job.checker.recipe, warn=False, fills=()))
     job = job._replace(options=job.options | {"workers": None, "refresh": False}, checker=None)  # type: ignore[arg-type]
     init_data = send(init, {"init": init}, _REMEDY)
     roots = {job.name: job.function, f"{job.name} -> fn_kwargs": job.options["fn_kwargs"]}
@@ -77,6 +80,7 @@ class Arrival(NamedTuple):
     project: str  # likewise
     options: Mapping[str, Any] = MappingProxyType({})  # of libraries, to put in force while calls run
     lacking: Sequence[str] = ()  # the settings that could not be made as the sender's
+    fills: Sequence[Fill] = ()  # a forked worker has its parent's
 
 
 def unpack(package: Package) -> Arrival:

@@ -58,7 +58,7 @@ def _checked(arrival: Arrival) -> Job:
     job = arrival.job
     keyed = recipe(job.function, job.options)
     with stamps.kept_by(stamps.Keeper(lambda: job.store.stamps)):
-        key = recipe_key(keyed, warn=False, settings=arrival.settings, project=arrival.project)
+        key = recipe_key(keyed, warn=False, settings=arrival.settings, project=arrival.project, fills=arrival.fills)
     changes = job.key.diff(key)
     if differences := [*map(str, changes), *(f"{path} could not be set as it is here" for path in arrival.lacking)]:
         advice = not arrival.lacking and advice_to_ignore(changes)

@@ -15,8 +15,8 @@ class Symbol:
     """
 
     __slots__ = (
-        *("args", "attrs", "base", "elements", "items", "keywords", "kind", "loaded", "name", "sources", "stored"),
-        "uses",
+        *("args", "attrs", "base", "elements", "items", "keywords", "kind", "loaded", "made", "name", "sources"),
+        *("stored", "uses"),
     )
 
     def __init__(self, kind: str, name: Any = None, base: "Symbol | None" = None, args: "list[Symbol] | None" = None):
@@ -28,6 +28,7 @@ class Symbol:
         self.uses: list[tuple[str, Symbol]] = []  # how, and the call, operator, key or target concerned
         self.sources: list[Symbol] = []  # what is assigned to a variable
         self.loaded = self.stored = False
+        self.made = ""  # for an unknown value: the instruction that made it from its `args`, if one did
 
     def escape(self) -> None:
         self.loaded = True

@@ -10,13 +10,13 @@ from types import CodeType
 from typing import Any
 
 from oncemap.fingerprint.code.bytecode import Member, Op, read
+from oncemap.fingerprint.code.flow import ENDS, Action
 from oncemap.fingerprint.code.symbols import Symbol
 
 _NESTED_STORES = ("STORE_DEREF", "DELETE_DEREF")
 _STORES = ("STORE_FAST", "DELETE_FAST", *_NESTED_STORES)
 # Names through which code can reach variables that it does not load.
 _SEES_ALL = {"eval", "exec", "f_globals", "f_locals"}
-_ENDS = {"JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "JUMP_FORWARD", "RAISE_VARARGS", "RERAISE", "RETURN_VALUE"}
 # Instructions that take operands only from the top of the stack, by how many results they leave.
 _NO_RESULT = (
     *("DICT_MERGE", "DICT_UPDATE", "END_FOR", "JUMP_", "LIST_APPEND", "LIST_EXTEND", "MAP_ADD", "POP_ITER"),
@@ -51,10 +51,12 @@ class Analysis:
         self.attributes: list[Symbol] = []
         self.entries: list[Symbol] = []  # items that it reads
         self.calls: list[Symbol] = []
+        self.targets: list[Symbol] = []  # the attributes and items that it assigns
         self.nested: list[Symbol] = []
         self.assigned: set[str] = set()  # the globals, closure variables and attributes that it may rebind
         self.closure = {name: Symbol("closure", name) for name in code.co_freevars}
         self.sees_globals = self.sees_locals = False
+        self.actions: list[Action] = []  # of the function itself, without the code nested in it
         self.parameters = _Run(self, code, self.closure, outermost=True).parameters
         self._widen(queried)
 
@@ -114,6 +116,7 @@ class _Run:
         self.stores = Counter(op.arg for op in ops if op.name in _STORES)
         self.stores.update(_nested_stores(code))
         self.stack: list[Symbol] = []
+        self.target: Symbol | None = None  # of the latest instruction, if it assigns
         self.names: tuple[str, ...] = ()
         self.nested: list[Symbol] = []
         self._run(ops, handlers)
@@ -144,7 +147,11 @@ class _Run:
             if handler := covered.get(place):  # a comprehension's handler puts back the variables that it saved
                 for slot, symbol in enumerate(self.stack[: len(arriving[handler]) - 1]):
                     arriving[handler][slot] = symbol if symbol.kind == "saved" else arriving[handler][slot]
+            operands, self.target = self.stack[-2:], None
             token = getattr(self, op.name, self._other)(op)
+            if self.outermost:
+                result = next((symbol for symbol in reversed(self.stack) if symbol is not _NULL), _NULL)
+                self.found.actions.append(Action(op, operands, self.target or result, handler))
             if op.target is not None:
                 kept = self.stack[:-1] if op.name == "FOR_ITER" else self.stack  # at its end, a loop has no element
                 depth = max(0, len(self.stack) + op.jump_effect - op.effect)
@@ -156,7 +163,7 @@ class _Run:
                 token = places[op.target]
             if op.name != "PUSH_NULL":
                 self.found.tokens.append((self._spelling(op), token, handler and places[handler]))
-            falls = op.name not in _ENDS
+            falls = op.name not in ENDS
 
     def _spelling(self, op: Op) -> str:
         if op.name in _AS_GLOBAL and op.arg in self.outside:
@@ -183,10 +190,10 @@ class _Run:
         else:
             taken = max(len(self.stack), -op.effect)
         how = "compare" if op.name.startswith(("COMPARE", "POP_JUMP", "TO_")) else "escape"
-        for symbol in self._pop(taken):
-            if symbol is not _NULL:
-                symbol.uses.append(("none" if op.name.endswith("_NONE") else how, symbol))
-        self.stack += [Symbol("unknown") for _ in range(taken + op.effect)]
+        operands = [symbol for symbol in self._pop(taken) if symbol is not _NULL]
+        for symbol in operands:
+            symbol.uses.append(("none" if op.name.endswith("_NONE") else how, symbol))
+        self.stack += [_made(op.name, operands) for _ in range(taken + op.effect)]
         return op.arg
 
     def _local(self, name: str) -> Symbol:
@@ -199,6 +206,9 @@ class _Run:
         return self.found.numbers.setdefault(symbol, len(self.found.numbers))
 
     def _store(self, target: Symbol, op: Op) -> None:
+        self.target = target
+        if target.kind in ("attr", "item"):
+            self.found.targets.append(target)
         for value in self._pop(op.name.startswith("STORE")):
             target.sources.append(value)
             if target.kind == "local" and not target.stored and not target.loaded:
@@ -419,6 +429,12 @@ class _Run:
         value.uses.append(("return" if self.outermost else "escape", value))
 
 
+def _made(how: str, operands: list[Symbol]) -> Symbol:
+    symbol = Symbol("unknown", None, None, operands)
+    symbol.made = how
+    return symbol
+
+
 def _merge(one: list[Symbol], other: list[Symbol]) -> list[Symbol]:
     """The stack where two paths meet: a slot on which they disagree is unknown, and what it held escapes."""
     merged = []
@@ -430,7 +446,7 @@ def _merge(one: list[Symbol], other: list[Symbol]) -> list[Symbol]:
             for symbol in held:
                 if symbol is not _NULL:
                     symbol.escape()
-            merged.append(Symbol("unknown"))
+            merged.append(_made("merge", held))
     return merged
 
 

@@ -56,7 +56,8 @@ def _class(walk: Walk, node: Node, cls: type) -> None:
         link(walk, node, f"base {base.__name__}", base)
     if type(cls) is not type:
         link(walk, node, "metaclass", type(cls))
-    members = {name: value for name, value in vars(cls).items() if type(name) is str and name not in _INCIDENTAL}
+    own = walk.unfilled.attributes(cls, vars(cls))
+    members = {name: value for name, value in own.items() if type(name) is str and name not in _INCIDENTAL}
     members = class_members(cls, members)
     for name, value in sorted(members.items()):
         if type(value) not in (GetSetDescriptorType, MemberDescriptorType):

@@ -174,6 +174,7 @@ def _function(
     else:
         walk.link(node, "code", _code, bindings.digest, _signature(code, style, len(args), named))
         walk.reach.add_code(code)
+        walk.reach.functions.append(bindings)
         _note(walk, bindings)
     _link_bound(walk, node, bindings, bound, receiver)
     for name, (option, value) in direct.items():
@@ -261,6 +262,7 @@ def _link_captured(walk: Walk, node: Node, bindings: Bindings, own: bool) -> Non
             node.facts.append(name if own else None)
         elif own or symbol.kind == "closure":
             label = f"{symbol.kind} {name}"
+            value = walk.unfilled.variable(bindings.function, symbol, value) if own else value
             linked = walk.link(node, label, narrowing.used, value, symbol, bindings, name=name, variable=True)
             node.facts.append([name] if symbol.stored or not linked else True)  # other code may read it by its name
             if linked and symbol.kind == "closure":
@@ -341,7 +343,11 @@ def whole(walk: Walk, node: Node, function: FunctionType) -> None:
     describe(walk, node, function)
     if function_package(function) is None or "__wrapped__" in function.__dict__:
         wrapped = function_package(function) is not None
-        own = {name: value for name, value in function.__dict__.items() if not wrapped or name == "__wrapped__"}
+        own = {
+            name: value
+            for name, value in walk.unfilled.attributes(function, vars(function)).items()
+            if not wrapped or name == "__wrapped__"
+        }
         values.link_members(walk, node, own)
 
 

@@ -139,6 +139,7 @@ def _keys_read(obj: Any, symbol: Symbol, bindings: Bindings) -> list[_Read]:
 
 def _items(walk: Walk, node: Node, obj: Any, reads: list[_Read], bindings: Bindings) -> None:
     mapping = type(obj) is dict
+    entries = walk.unfilled.entries(obj) if mapping else obj
     node.say("items", None if mapping else len(obj), text=type(obj).__name__)
     walk.readers.setdefault(id(obj), node)
     relied_on = [premise for read in reads for premise in premises(read.key, bindings) or ()]
@@ -150,13 +151,13 @@ def _items(walk: Walk, node: Node, obj: Any, reads: list[_Read], bindings: Bindi
             _link_readers(walk, node, (id(obj), key))
         else:
             walk.readers.setdefault((id(obj), key), node)
-        present = key in obj if mapping else -len(obj) <= key < len(obj)
+        present = key in entries if mapping else -len(obj) <= key < len(obj)
         is_shown = type(key) is int or (symbol.kind == "const" and key.isidentifier())  # a captured string never is
         label = f"[{key!r}]" if is_shown else f"[key {number}]"
         scope = None if use and not use.loaded else walk.enter(node, label, str(key))
         node.facts.append(scope and present)
         if scope and present and use:
-            walk.link(node, label, used, obj[key], use, bindings, name=str(key), scope=scope)
+            walk.link(node, label, used, entries[key], use, bindings, name=str(key), scope=scope)
 
 
 def _object(walk: Walk, node: Node, obj: Any, symbol: Symbol, bindings: Bindings, receiver: bool) -> None:
@@ -204,7 +205,7 @@ def _is_opaque(obj: object, name: str, symbol: Symbol) -> bool:
 
 
 def member(walk: Walk, node: Node, obj: Any, name: str, symbol: Symbol, bindings: Bindings) -> None:
-    found = attribute(obj, name)
+    found = walk.unfilled.attribute(obj, name)
     cls = obj if issubclass(type(obj), type) else type(obj)
     if issubclass(type(obj), ModuleType):
         found = submodule(obj, name) if found is MISSING else found

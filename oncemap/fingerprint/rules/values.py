@@ -162,7 +162,7 @@ def _sequence(walk: Walk, node: Node, items: list[Any] | tuple[Any, ...]) -> Non
 def _dict(walk: Walk, node: Node, mapping: dict[Any, Any]) -> None:
     # Entries are shown by position, since a key may be a secret. `ignore` can still name one.
     node.say("dict", text=f"dict of {len(mapping)}")
-    mapping = mapping.copy()
+    mapping = dict(walk.unfilled.entries(mapping))
     if node.scope.begun:
         ignored = {key for key in mapping if type(key) is str and not walk.enter(node, "[entry]", key)}
         mapping = {key: item for key, item in mapping.items() if key not in ignored}
@@ -242,6 +242,7 @@ def _object(walk: Walk, node: Node, obj: Any) -> None:
         if found is NotImplemented or type(found) is cls:  # a reducer may return a copy without what does not count
             found, custom = pickled.parts_of(obj if found is NotImplemented else found), False
     except Live as live:
+        walk.reach.met_live_value = True
         walk.refuse(node, obj, f"is {live}" if str(live) else f"is a live {type_name(cls).removeprefix('builtins.')}")
         return
     except OncemapError:
@@ -271,7 +272,7 @@ def _reduced(walk: Walk, node: Node, obj: object, parts: Parts, mentions: set[st
     extended = named_package(str(type(obj).__module__)) is None  # a reducer for its base cannot know what it adds
     if parts.typed or extended:
         classes.link(walk, node, "class", type(obj))
-    link_members(walk, node, parts.members)
+    link_members(walk, node, dict(walk.unfilled.attributes(obj, parts.members)))
     hidden = hide(obj, own_attributes(obj).keys() - parts.members.keys() if extended else ()) | parts.hidden
     if hidden and class_package(type(obj)) is None:
         walk.escaped.add(id(obj))  # to its own methods

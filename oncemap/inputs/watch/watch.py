@@ -1,7 +1,7 @@
 """All that a running step uses in this process: what counts for every call, and a trail for each."""
 
 import sys
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from types import CodeType
 from typing import Protocol
 
@@ -63,7 +63,6 @@ class Watch:
         self.keepers: list[object] = []  # what these hold, whoever read it, counts for every call
         self.call_trails: list[CallTrails] = []
         self._environment = environment  # as it was at first: what the calls set themselves is no input
-        self._hides_state = knowledge.hides_state
         self._unshared: list[Input] = []  # for `share_all`
         self._shared: dict[tuple[str, str, str], Input] = {}
         self._unreported: list[Input] = []
@@ -77,8 +76,7 @@ class Watch:
         if seen[:3] not in self._shared and not self.knowledge.answers_for(seen):
             self._shared[seen[:3]] = seen
             self._unreported.append(seen)
-            if self._hides_state:
-                self._unshared.append(seen)
+            self._unshared.append(seen)
 
     def cannot_follow(self, why: str) -> None:
         self.add(unfollowed(why))
@@ -115,13 +113,18 @@ class Watch:
         """Whether an input that nothing is seen to keep is to be listed for its call."""
         if self.knowledge.answers_for(seen):
             return False
-        if self._hides_state:
-            self._unshared.append(seen)
+        self._unshared.append(seen)
         return True
 
     def has_seen_more(self) -> bool:
         """Whether ``share_all`` would have anything to do."""
         return bool(self._unshared or self.trail.has_any() or any(each.under_way for each in self.call_trails))
+
+    def forget_unshared(self, may_be_kept: Callable[[], bool]) -> None:
+        """Settle that what finished calls have read is their own, unless something may be keeping it."""
+        count = len(self._unshared)  # another thread may be adding to them
+        if count and not self.knowledge.hides_state and not may_be_kept():
+            del self._unshared[:count]
 
     def share_all(self, keepers: Keepers) -> None:
         """Count all that calls have read so far for every call, since something has been keeping it."""
