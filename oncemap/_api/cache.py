@@ -15,6 +15,7 @@ from oncemap.engine.step import current_mode, open_store
 from oncemap.inputs.names import as_name, is_url, public
 
 if TYPE_CHECKING:
+    from oncemap._api.accepting import KeyLike
     from oncemap._api.dataset import Dataset
     from oncemap.cache.upkeep.reports import Damage, Entry, Removal, Stats
     from oncemap.cache.upkeep.survey import Survey
@@ -125,6 +126,25 @@ class Cache:
     def unpin(self, ref: str | Dataset) -> None:
         """Let the entry for ``ref`` be collected again."""
         self._survey(changing=True).unpin(*_named(ref))
+
+    def accept(self, old: KeyLike, new: KeyLike, *, undo: bool = False, dry_run: bool = False) -> int:
+        """Declare that the calls made under one key hold for one other key, and say how many those are.
+
+        What the calls read is still checked, and the next edit misses again.
+
+        Args:
+            old, new: Each is a ``Key``, a ``Run``, a map's result, a function, or a name as ``oncemap diff`` takes it.
+            undo: Take it back. Results that were made from those calls are no longer served.
+            dry_run: Only count the calls.
+
+        Example:
+            >>> before = reviews.map(lambda row: {"size": len(row["text"])})
+            >>> printing = lambda row: print(end="") or {"size": len(row["text"])}
+            >>> carried = oncemap.Cache().accept(before, printing)
+        """
+        from oncemap._api.accepting import accept
+
+        return accept(self, old, new, undo=undo, dry_run=dry_run).calls
 
     @property
     def _home(self) -> Home:

@@ -81,6 +81,10 @@ class Dataset:
             workers: A count of processes, a ``Workers`` or an ``Executor``.
             retries, on_error: How often to try a failed call again, and whether to ``"raise"`` or ``"skip"`` it then.
             max_calls: Raise before the first call, if more than this many are needed.
+            limit: Make at most this many new calls, and return the rows that have a result.
+            rate: Start calls no faster than this, such as ``"500/min"``, over all workers.
+            max_errors: With ``on_error="skip"``, raise once this many calls have failed.
+            distinct: Let equal inputs share one call.
             verify: Make this many of the reused calls again, chosen at random, and raise if one differs.
             refresh: True to compute again, or a test of a stored row that says whether to.
             desc, progress: The label on the bar and the summary, and whether to show them.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from oncemap._api.cache import Cache
 from oncemap._api.dataset import Dataset
 from oncemap._errors import CacheError, InputError
-from oncemap.cache import Record, Store, entries, history
+from oncemap.cache import Record, Store, acceptances, entries, history
 from oncemap.cache.upkeep.reports import Entry
 from oncemap.engine.map.step import Forecast, Map
 from oncemap.engine.options import updated
@@ -97,6 +97,11 @@ def key_changes(cache: Cache, miss: Record | None) -> tuple[Key | None, list[Cha
     """If a new key caused a miss, the earlier key and all the changes. The reason quotes only the first few."""
     before, after = (stored_key(cache, (miss or {}).get(name)) for name in ("earlier_key", "key"))
     return (before, before.diff(after)) if before and after else (None, [])
+
+
+def accepted_for(cache: Cache, key: str) -> dict[str, float]:
+    """The keys whose calls were accepted for one, each with when."""
+    return {old: about["time"] for old, about in acceptances.accepted_for(_store(cache), key).items()}
 
 
 def has_table(entry: Entry) -> bool:

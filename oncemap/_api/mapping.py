@@ -70,10 +70,12 @@ def map(data: Any, fn: Function, *, cache: CacheLike = None, **options: Unpack[M
 
         return map_hf(data, fn, as_cache(cache)._home, options)
     from oncemap.adapters import memory
+    from oncemap.engine.map.step import Map
 
     original = oncemap.dataset(memory.mapped_part(data), cache=cache)
-    result = original.map(fn, **options)
-    converted = memory.like(data, original._manifest, result._manifest, result.run.errors if result.run else [])
+    step = Map(original._cache._home, original._manifest, "map", fn, options)
+    result = original._with(*step.run())
+    converted = memory.like(data, original._manifest, result._manifest, step.left_out)
     return result if converted is None else converted
 
 

@@ -10,8 +10,7 @@ from oncemap._extras import library_of
 from oncemap.adapters import pandas, polars
 from oncemap.adapters.untouched import untouched
 from oncemap.cache import Manifest
-from oncemap.engine.report import Failure
-from oncemap.table import from_columns, from_rows
+from oncemap.table import Positions, from_columns, from_rows
 
 
 def tables(data: Any) -> Iterator[pa.Table]:
@@ -52,9 +51,9 @@ def mapped_part(data: Any) -> Any:
     return pandas.without_index(data) if "pandas" in library_of(data) else data
 
 
-def like(data: Any, original: Manifest, result: Manifest, failures: Sequence[Failure]) -> Any:
+def like(data: Any, original: Manifest, result: Manifest, left_out: Positions) -> Any:
     """A result as the kind of thing that was mapped. None for a stream, which can be read only once."""
-    libraries, kept = library_of(data), untouched(original, result, failures)
+    libraries, kept = library_of(data), untouched(original, result, left_out)
     if isinstance(data, pa.Table):
         return result.to_arrow()
     if isinstance(data, pa.RecordBatch):

@@ -1,12 +1,10 @@
 """What a map left as it was, which can then be handed back in the very form that it came in."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from oncemap.cache import Manifest
-from oncemap.engine.report import Failure
 from oncemap.table import Positions
 
 
@@ -15,9 +13,9 @@ class Untouched(NamedTuple):
     columns: set[str]
 
 
-def untouched(original: Manifest, result: Manifest, failures: Sequence[Failure]) -> Untouched | None:
+def untouched(original: Manifest, result: Manifest, left_out: Positions) -> Untouched | None:
     """None if the rows of the result do not line up with those of its input."""
-    if result.length != original.length - len(failures):
+    if result.length != original.length - len(left_out):
         return None
     same = {
         name
@@ -26,4 +24,4 @@ def untouched(original: Manifest, result: Manifest, failures: Sequence[Failure])
         and (field.type, stored) == (before.field.type, before.stored)
         and set(rows.refs) <= set(before.rows.refs)
     }
-    return Untouched(np.delete(np.arange(original.length), [failure.row for failure in failures]), same)
+    return Untouched(np.delete(np.arange(original.length), left_out), same)

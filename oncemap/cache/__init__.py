@@ -4,6 +4,7 @@ home       a cache's place and settings, which opens its ``store/``; ``upkeep/``
 manifest   a table as ``rows`` of objects; ``ingest`` stores one, and ``reshape`` derives one
 entries    the records of finished work; ``segments`` list stored calls, and ``history`` recent runs
 inputs     what entries and segments keep of the world outside their keys
+acceptances  which keys the user has bound to which
 claims     who is doing some work now
 """
 

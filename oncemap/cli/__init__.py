@@ -18,10 +18,10 @@ import click
 from oncemap import __version__
 from oncemap.cli import failures
 from oncemap.cli.command import Command
-from oncemap.cli.commands import diff, dir, export, gc, key, ls, map, pin, rm, show, stats, verify, why
+from oncemap.cli.commands import accept, diff, dir, export, gc, key, ls, map, pin, rm, show, stats, verify, why
 
 _COMMANDS = (
-    *(map.map, key.key, why.why, diff.diff),
+    *(map.map, key.key, why.why, diff.diff, accept.accept),
     *(ls.ls, show.show, export.export, stats.stats, dir.dir),
     *(verify.verify, gc.gc, rm.rm, pin.pin, pin.unpin),
 )

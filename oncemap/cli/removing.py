@@ -1,4 +1,4 @@
-"""Asking before anything is removed, and saying what went."""
+"""Asking before anything is removed or accepted, and saying what went."""
 
 import sys
 from collections.abc import Callable
@@ -15,16 +15,16 @@ if TYPE_CHECKING:  # the cache's package would slow --help
     from oncemap.cache.upkeep.reports import Removal
 
 
-def require_terminal() -> None:
+def require_terminal(verb: str = "removed") -> None:
     """Even if there is nothing to remove, so that a script fails on the day it is written."""
     if not is_terminal(sys.stdin) or not is_terminal(sys.stderr):
-        raise click.UsageError("there is no terminal to ask on, so nothing was removed. Pass --yes to go ahead.")
+        raise click.UsageError(f"there is no terminal to ask on, so nothing was {verb}. Pass --yes to go ahead.")
 
 
-def confirm(lines: list[str], question: str) -> None:
+def confirm(lines: list[str], question: str, verb: str = "removed") -> None:
     say("\n".join([*lines, question]) + " [y/N] ", end="")
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        say("nothing was removed")
+        say(f"nothing was {verb}")
         raise click.exceptions.Exit(COULD_NOT_RUN)
 
 

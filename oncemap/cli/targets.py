@@ -10,24 +10,23 @@ from typing import Any
 
 import click
 
+from oncemap import _targets
 from oncemap._errors import InputError, TransformError
 
 _LOADING = "__mp_main__"  # what multiprocessing calls a script that it loads without running its main block
-_NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
-_TARGET = re.compile(rf"(.+\.py|.*[\\/].+|{_NAME}):({_NAME})", re.IGNORECASE)
 
 
 def is_target(text: str) -> bool:
     """Whether this names code rather than something stored. Half a target is a usage error."""
     if text.lower().endswith((".py", ".py:")):
         raise click.UsageError(f"{text!r} names no function. Add one: {text.rstrip(':')}:FUNCTION.")
-    return _TARGET.fullmatch(text) is not None
+    return _targets.is_target(text)
 
 
 def load(target: str) -> Callable[..., Any]:
     """Run a target's module and give its function. A process can do this once."""
     place, _, name = target.rpartition(":")
-    is_file = place.lower().endswith(".py") or not re.fullmatch(_NAME, place)
+    is_file = place.lower().endswith(".py") or not re.fullmatch(_targets.DOTTED_NAME, place)
     if is_file and not os.path.isfile(place):
         raise InputError(f"{place}: there is no such file. Paths start from {os.getcwd()}.")
     sys.argv = [place]  # its own parser must not see our arguments

@@ -6,6 +6,6 @@ memoize     one call of a function, and ``snapshot/`` one pass over a source. Bo
 conversion  a table that follows from a digest, such as the rows of some files
 
 Maps and watched steps are ``checked``: their results come with inputs, which ``outside/`` watches and looks at again.
-The cycle looks for ``drift`` and makes a ``report``. A ``wrapper`` attaches ``options`` to a function, and
-``interrupts`` holds Ctrl-C back while work is saved.
+The cycle looks for ``drift`` and makes a ``report``, which ``offers`` to keep earlier work. A ``wrapper`` attaches
+``options`` to a function, and ``interrupts`` holds Ctrl-C back while work is saved.
 """

@@ -36,8 +36,11 @@ class CheckedStep(Step):
 
     def recall(self) -> bool:
         self.checker.forget_files()
+        return self.recall_from(self.entry)
+
+    def recall_from(self, entry: str, more_inputs: Iterable[Input] = ()) -> bool:
         problems = []
-        for name, record in self._candidates():
+        for name, record in self._candidates(entry):
             try:
                 stored = inputs.load(self.store, record.get("inputs", []))
                 change, current = self.checker.check(stored)
@@ -47,19 +50,19 @@ class CheckedStep(Step):
                 change = "its stored result was removed or damaged"
             if change is None:
                 self._renew(name, record, current if current != stored else None)
-                self.reuse(current, record.get("fills", ()))
+                self.reuse([*current, *more_inputs], record.get("fills", ()))
                 return True
             problems.append(change)
         self.reason = Reason(problems[0]) if problems else self.reason
         return False
 
-    def _candidates(self) -> Iterator[tuple[str, Record]]:
-        name, newest = entries.newest(self.store, self.entry)
+    def _candidates(self, entry: str) -> Iterator[tuple[str, Record]]:
+        name, newest = entries.newest(self.store, entry)
         if newest is None:
             return
         yield name, newest
         starts = [(path, self.checker.draws.start_of(path)) for path in newest.get("generators", ())]
-        others = [entries.variant(self.entry, starts)] if starts else []
+        others = [entries.variant(entry, starts)] if starts else []
         for other in (*others, *newest.get("earlier", ())):
             if record := self.store.entries.read(other):
                 yield other, record

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypedDict, cast, get_args
@@ -16,6 +17,7 @@ BatchFormat = Literal["python", "numpy", "arrow", "pandas"]
 Reuse = Literal["row", "batch", "dataset"]
 OnError = Literal["raise", "skip"]
 Columns = str | Sequence[str]
+_PERIODS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 Check = Callable[[str, Any], Any]  # takes an option's name and value, and gives the value in its one spelling
 
 
@@ -105,6 +107,19 @@ def _arguments(option: str, value: Any) -> dict[str, Any] | None:
     return dict(value or {}) or None
 
 
+def seconds_apart(rate: str) -> float:
+    """The time from the start of one call to that of the next."""
+    match = re.fullmatch(r"(\d[\d_,]*(?:\.\d+)?) ?/ ?(\w+)", rate.strip()) if isinstance(rate, str) else None
+    if not match or match[2] not in _PERIODS or not (calls := float(re.sub("[_,]", "", match[1]))):
+        raise InputError(f'rate is {rate!r}, but must be like "10/s", "500/min" or "2000/h".')
+    return _PERIODS[match[2]] / calls
+
+
+def _rate(option: str, value: Any) -> Any:
+    seconds_apart(value)
+    return value
+
+
 def _workers(option: str, value: Any) -> Any:
     is_count = not isinstance(value, Workers) and not hasattr(value, "submit")
     return _at_least(1)("workers (unless a Workers or an Executor)", value) if is_count else value
@@ -142,6 +157,10 @@ class MapOptions(KeyOptions, total=False):
     retries: Annotated[int, _Option(0, _at_least(0))]
     on_error: Annotated[OnError, _Option("raise", _one_of(*get_args(OnError)))]
     max_calls: Annotated[int | None, _Option(None, _at_least(0))]
+    limit: Annotated[int | None, _Option(None, _at_least(0))]
+    rate: Annotated[str | None, _Option(None, _rate)]
+    max_errors: Annotated[int | None, _Option(None, _at_least(0))]
+    distinct: Annotated[bool, _Option(False, _flag)]
     verify: Annotated[int, _Option(0, _at_least(0))]
     refresh: Annotated[bool | Callable[..., object], _Option(False, lambda _, it: it if callable(it) else bool(it))]
     desc: Annotated[str | None, _Option()]
@@ -171,6 +190,8 @@ def updated(options: MapOptions, given: Mapping[str, Any]) -> MapOptions:
     sets_up_workers = isinstance(workers, Workers) and (workers.init or workers.env or workers.timeout)
     if options["reuse"] == "dataset" and sets_up_workers:
         raise InputError('reuse="dataset" runs in this process, so init, env and timeout cannot apply. Drop them.')
+    if options["distinct"] and not options["batched"] and unit_of(options) != "row":
+        raise InputError(f'with reuse="{options["reuse"]}" a row depends on others, so distinct cannot apply. Drop it.')
     return options
 
 

@@ -20,7 +20,7 @@ class Failure(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Rows are counted in the input: ``rows == rows_computed + rows_reused + rows_failed``."""
+    """Rows are counted in the input: ``rows == rows_computed + rows_reused + rows_failed + rows_pending``."""
 
     name: str
     key: str
@@ -36,13 +36,19 @@ class Run(NamedTuple):
     def rows_failed(self) -> int:
         return len(self.errors)
 
+    @property
+    def rows_pending(self) -> int:
+        """Those that ``limit`` has left for a later run."""
+        return self.rows - self.rows_computed - self.rows_reused - self.rows_failed
+
     def __str__(self) -> str:
         return f"{self.name}: {self._outcome()}"
 
     def _outcome(self) -> str:
         counts = f"{counted(self.rows, 'row')}, {self.rows_computed:,} computed, {self.rows_reused:,} reused"
         failed = f", {self.rows_failed:,} failed" if self.errors else ""
-        return f"{counts}{failed}, {self.seconds:.1f} s"
+        pending = f", {self.rows_pending:,} left by limit" if self.rows_pending else ""
+        return f"{counts}{failed}{pending}, {self.seconds:.1f} s"
 
 
 def _has_screen() -> bool:

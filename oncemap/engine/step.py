@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from oncemap._errors import CacheError, InputError
 from oncemap.cache import Access, Claim, History, Home, Manifest, Reason, Record, Ref, Store, claim_on, entries
+from oncemap.engine import offers
 from oncemap.engine.report import Report
 from oncemap.fingerprint import Key
 from oncemap.inputs import stamps
@@ -80,6 +81,7 @@ class Step(ABC):
         self.store = store = home.open(self.mode.access)
         self.reason: Reason | None = None  # why it has to compute
         self.about: Record = {}  # for the history of this key, so that its next miss can be explained
+        self.has_carried = False  # whether it has taken over the work of another key
         self.stamps = stamps.Keeper(lambda: store.stamps)
 
     @contextmanager
@@ -114,6 +116,8 @@ class Step(ABC):
             self.reason = self.plan(history)
             if self.reason and self.reason.is_news:
                 self.report.say(f"recomputing, since {self.reason.text}")
+            if self.reason and self.reason.offer:
+                self.report.say(self.reason.offer)
             if self.reason:
                 history.begin(self.reason, self.about)
 
@@ -131,7 +135,11 @@ class Step(ABC):
     def _record(self, kept: bool) -> None:
         if self.key is not None:
             history = History(self.store, self.name, self.key)
-            history.end(self.reason, kept, self.counts(), entry=self.entry, seconds=self.report.seconds)
+            if self.has_carried and history.known is None:
+                history.note(self.about)
+            history.end(
+                self.reason, kept, self.counts(), self.work_seconds(), entry=self.entry, seconds=self.report.seconds
+            )
 
     def take_key(self) -> None:
         """Set ``entry``, and ``key`` if there is one, unless they are known already."""
@@ -153,7 +161,20 @@ class Step(ABC):
 
     def plan(self, history: History) -> Reason | None:
         """Why the function has to be called, if it has."""
-        return self.reason or history.reason()
+        return self.with_offer(self.reason or history.reason(), history)
+
+    def with_offer(self, reason: Reason, history: History) -> Reason:
+        if self.key is None or not self.mode.reuses or self.mode.access != "write":
+            return reason
+        return reason._replace(offer=offers.offer(self.home, history, self.key, self.work_under))
+
+    def work_under(self, earlier: Key, run: Record) -> offers.Work:
+        """What this step would be spared, if an earlier key were accepted. ``run`` is what the history has of it."""
+        return 0, 0.0
+
+    def work_seconds(self) -> float:
+        """What the calls behind its result took, now or earlier."""
+        return 0.0
 
     def check_drift(self) -> bool:
         """Whether the key and the inputs still describe the work. If not, it says why."""

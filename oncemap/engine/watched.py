@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from oncemap._digests import digest_of
 from oncemap._errors import OncemapError, warn
-from oncemap.cache import Home, Manifest, Ref
+from oncemap.cache import Home, Manifest, Record, Ref, acceptances, entries
 from oncemap.engine.checked import CheckedStep
 from oncemap.engine.drift import Drift, advice_to_ignore, drift_since
+from oncemap.engine.offers import Work
 from oncemap.engine.outside.checker import Checker
 from oncemap.engine.outside.draws import GLOBAL
 from oncemap.engine.packing.packer import VERSION
@@ -38,11 +39,28 @@ class WatchedStep(CheckedStep):
         recipe = self.recipe()
         self.key = recipe_key(recipe, warn=self.warns_of_needless_ignore)
         self.entry = self._entry_of(self.key)
-        self.checker = Checker(self.key, recipe)
+        self.checker = Checker(self.key, recipe, self.store)
         self._keys = [self.key]
 
-    def _entry_of(self, key: Key) -> str:
+    def _entry_of(self, key: Key | str) -> str:
         return digest_of(self.kind, VERSION, str(key))
+
+    def recall(self) -> bool:
+        if super().recall():
+            return True
+        earlier = acceptances.earlier_keys(self.store, str(self.key))
+        self.has_carried = any(self.recall_from(self._entry_of(each.key), each.inputs) for each in earlier)
+        return self.has_carried
+
+    def work_under(self, earlier: Key, run: Record) -> Work:
+        """A call with other arguments is another call."""
+        record = entries.newest(self.store, self._entry_of(earlier))[1]
+        if record is None or any(change.is_in_argument for change in earlier.diff(self.key)):
+            return 0, 0.0
+        return 1, record.get("seconds", 0.0)
+
+    def work_seconds(self) -> float:
+        return self.seconds
 
     @contextmanager
     def watched(self) -> Iterator[None]:

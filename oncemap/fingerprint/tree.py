@@ -43,6 +43,7 @@ class Change(NamedTuple):
     variable: str  # the variable or attribute, rather than an item or a part within it
     values: tuple[str, ...]  # the old and the new, where a tree shows them
     ignorable: str = ""  # what `ignore` calls the part that changed, if it can leave that out and nothing else
+    is_in_argument: bool = False  # of a memoized call
 
     @property
     def what(self) -> str:
@@ -57,7 +58,8 @@ def _change(kind: _Kind, steps: list[_Step], values: tuple[str, ...] = ()) -> Ch
     attributes = takewhile(lambda label: not label.startswith(("[", ".(")), parts)
     name = ".".join(parse("".join([variable, *attributes])))
     path = path_text([(step.label, step.text) for step in steps])
-    return Change(kind, path, name, values, _ignorable(_from_variable(steps), kind))
+    is_in_argument = any(step.label.startswith(("argument ", "self")) for step in steps[1:2])
+    return Change(kind, path, name, values, _ignorable(_from_variable(steps), kind), is_in_argument)
 
 
 def _from_variable(steps: list[_Step]) -> list[_Step]:
@@ -112,6 +114,11 @@ class Key:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Key":
         return cls(data["key"], data["name"], [(a, b, text, dict(edges)) for a, b, text, edges in data["tree"]])
+
+    def _outline(self) -> list[str]:
+        """A function's own code, and the names that it uses."""
+        children = self._rows[0][3]
+        return [self._rows[children["code"]][0] if "code" in children else "", *children]
 
     def explain(self) -> str:
         """What is in the key, as an indented tree. It skips generated members and the depths of library objects."""

@@ -33,7 +33,7 @@ _SUBJECTS = {
     "settings": "the settings of {}",
     "cached": "what {} had cached",
     "slot": "the contents of {}",
-    "accepted": "the acceptance of {}",
+    "accepted": "the acceptance of key {}",
     "generator": "the seed or state of {}",
 }
 
@@ -52,6 +52,7 @@ class Input(NamedTuple):
         if (self.aspect, self.path) == ("variable", variables.ALL):
             return "the environment"
         name = self.path.partition(" #")[0] if self.aspect == "slot" else public(self.path)
+        name = self.path[:12] if self.aspect == "accepted" else name
         return _SUBJECTS.get(self.aspect, "{}").format(name)
 
     def change(self, now: "Input") -> str | None:

@@ -38,3 +38,15 @@ def test_pandas_etl(script):
         "{'Lisbon': 17.0, 'London': 25.0, 'Lyon': 5.0}",
     ]
     assert "match_city: 4 rows, 2 computed, 2 reused" in done.stderr
+
+
+def test_labelling_with_an_api(script):
+    pytest.importorskip("openai")
+    assert script((EXAMPLES / "label_with_an_api.py").read_text()).stdout.splitlines() == [
+        "a trial: 20 billed",
+        "a capped run: 50 billed",
+        "a look: 90 of 100 rows are done",
+        "the rest: 60 billed, ['negative.', 'positive.']",
+        "a mended parser: 60 billed, ['negative', 'positive']",
+        "a new product: 61 billed",
+    ]

@@ -40,3 +40,12 @@ def test_colour_and_width(clean):
     assert "\x1b[1m" in wide and "KIND" in wide
     _, narrow = on_terminal("ls", COLUMNS="40", NO_COLOR="1")
     assert "\x1b" not in narrow and "clean" in narrow and max(map(len, narrow.splitlines())) <= 40
+
+
+def test_accept_asks(clean):
+    old, new = clean(3), clean(4)
+    code, shown = on_terminal("accept", old[:8], new[:8], typed="\n")
+    assert code == 3 and "limit changed: 3 -> 4" in shown and "Carry over 3 calls" in shown
+    assert "accepted" not in on_terminal("why")[1]
+    assert on_terminal("accept", old[:8], new[:8], typed="y\n")[0] == 0
+    assert f"the calls of key {old[:12]} for key {new[:12]}" in on_terminal("why")[1]

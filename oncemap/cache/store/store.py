@@ -96,6 +96,7 @@ class Store:
     """Each operation opens its own. It holds the objects that pass through it, until a handle takes them over."""
 
     entries, manifests, keys, runs, stamps, pins = _Folder(), _Folder(), _Folder(), _Folder(), _Folder(), _Folder()
+    accepted = _Folder()
 
     def __init__(self, files: Files, compression: str | None = None, unmarked: bool = False) -> None:
         self.files, self.compression = files, compression

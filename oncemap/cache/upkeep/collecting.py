@@ -52,6 +52,7 @@ class _Plan:
         pinned = {one for entry in entries if entry.pinned for one in (entry.id, entry.digest)}
         pins = self.survey.records("pins")
         named |= {f"pins/{name}.json" for name in [*pinned, *(n for n in pins if pins[n].get("dataset") in pinned)]}
+        named.update(self.survey.names("accepted"))  # the user's word stands until it is taken back
         for name in self.survey.infos.keys() - self._keepers.keys() - named:
             grace = _GRACE_BY_FOLDER.get(name.partition("/")[0], self._grace)
             marks_something = name.startswith("used/") and name.removeprefix("used/") in self.survey.infos

@@ -16,7 +16,7 @@ from oncemap.cache.upkeep.reports import Entry, Stats
 
 _HEX = "[0-9a-f]{32}"
 _OURS = re.compile(
-    rf"(used/)?(objects/[0-9a-f]{{2}}/{_HEX}\.arrow|(entries|manifests|keys|runs|stamps|pins)/{_HEX}\.json)"
+    rf"(used/)?(objects/[0-9a-f]{{2}}/{_HEX}\.arrow|(entries|manifests|keys|runs|stamps|pins|accepted)/{_HEX}\.json)"
     rf"|calls/{_HEX}/[0-9a-f]{{16}}-{_HEX}-(watched-)?{_HEX}\.arrow|tmp/{_HEX}"
 )
 _REQUESTS_AT_ONCE = 8

@@ -32,6 +32,10 @@ _FAILURES_SHOWN = 5
 @click.option("--retries", type=click.IntRange(min=0), metavar="N", help="Try a failed call N more times.")
 @click.option("--on-error", type=click.Choice(get_args(OnError)), help="Stop, or leave failed rows out.")
 @click.option("--max-calls", type=click.IntRange(min=0), metavar="N", help="Refuse if more calls are needed.")
+@click.option("--limit", type=click.IntRange(min=0), metavar="N", help="Make at most N new calls.")
+@click.option("--rate", metavar="RATE", help="Start calls no faster than, say, 500/min.")
+@click.option("--max-errors", type=click.IntRange(min=0), metavar="N", help="With skip, stop after N failures.")
+@click.option("--distinct", is_flag=True, help="Let equal inputs share one call.")
 @click.option("--verify", type=click.IntRange(min=0), metavar="N", help="Make N reused calls again, and compare.")
 @click.option("--refresh", is_flag=True, help="Make every call again.")
 @flags.pairs("--read", "read", "An option of the reader, such as delimiter=';'.")
@@ -102,4 +106,5 @@ def _summary(result: "oncemap.Dataset") -> dict[str, Any]:
         say(escaped(f"row {failure['row']} was left out: {failure['error']}"))
     if len(errors) > _FAILURES_SHOWN:
         say(f"and {len(errors) - _FAILURES_SHOWN:,} more, which --json lists")
-    return {"digest": result.digest, **run._asdict(), "rows_failed": len(errors), "errors": errors}
+    counts = {"rows_failed": len(errors), "rows_pending": run.rows_pending}
+    return {"digest": result.digest, **run._asdict(), **counts, "errors": errors}

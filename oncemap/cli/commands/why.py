@@ -30,11 +30,17 @@ def why(cache: Cache, out: Output, name: str | None) -> None:
         lines += [f"  {reason}" for reason in changes or [miss["reason"]]]
     if before:
         lines.append(f"  key {str(before)[: layout.ID_DIGITS]} -> {miss['key'][: layout.ID_DIGITS]}")
+    accepted = inspecting.accepted_for(cache, last["key"])
+    for old, when in accepted.items():
+        keys = f"{old[: layout.ID_DIGITS]} for key {last['key'][: layout.ID_DIGITS]}"
+        lines.append(f"accepted {layout.ago(when)}: the calls of key {keys}")
     if not last["finished"]:
         lines.append("It has not finished: it failed, was stopped, or is still running.")
     listed = [{"path": change.path, "what": change.what} for change in changes]
     explained = miss and _fields(miss) | {"previous_key": before and str(before), "changes": listed}
-    out.result({"name": history["name"], "last": _fields(last), "last_miss": explained}, lines)
+    out.result(
+        {"name": history["name"], "last": _fields(last), "last_miss": explained, "accepted": list(accepted)}, lines
+    )
 
 
 def _fields(run: dict[str, Any]) -> dict[str, Any]:
@@ -50,5 +56,5 @@ def _outcome(run: dict[str, Any]) -> str:
         failed = f", {run['rows_failed']:,} failed" if run.get("rows_failed") else ""
         what = f"computed {run.get('rows_computed', 0):,} of {counted(run['rows'], 'row')}{failed}"
     else:
-        what = f"computed nothing, and reused {counted(run['rows'], 'row')}"
+        what = f"computed nothing, and reused {counted(run.get('rows_reused', run['rows']), 'row')}"
     return f"{layout.ago(run['time'])}: {what}{', since' if run['reason'] else ''}"

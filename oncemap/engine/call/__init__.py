@@ -1,6 +1,6 @@
 """One call of a map's function, in any process or thread.
 
 job         all that is needed to make it
-caller      makes it, and ``loop`` awaits an async one
+caller      makes it, and ``loop`` awaits an async one; ``pace`` says when
 convert     turns what it returns into ``outputs`` or failures
 """

@@ -17,6 +17,7 @@ from oncemap.cache import SHARD_BYTES
 from oncemap.engine.call.convert import Given, RowResults, of_batch
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored
+from oncemap.engine.call.pace import Pace
 from oncemap.engine.drift import Drift
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.outside.watcher import News
@@ -55,10 +56,15 @@ class Caller:
         options = job.options
         self._job, self._interrupts = job, interrupts
         self._function = partial(function, **options["fn_kwargs"]) if options["fn_kwargs"] else function
+        self._halting = threading.Event()
+        self._waited = 0.0  # for turns, which is no part of what a call costs
+        if job.pace:
+            self._function = partial(self._in_turn, job.pace, rank, self._function)
         self._rank = (rank,) if options["with_rank"] else ()
         self._takes_only_the_row = not (self._rank or options["with_indices"] or options["input_columns"] is not None)
         self._by_row = not options["batched"] and options["batch_format"] in ("python", "numpy")
         self._stops_at_a_failure = options["on_error"] == "raise"
+        self._reports_each_failure = self._stops_at_a_failure or options["max_errors"] is not None
         self._expired = self._halted = False
         self._rows_ahead: list[Any] = []
         self._rows_at_once = 16
@@ -72,18 +78,28 @@ class Caller:
     def halt(self) -> None:
         """Start no further call. Any thread may ask."""
         self._halted = True
+        self._halting.set()
         self._expire()
 
     def _expire(self) -> None:
         self._expired = True
         self._rows_ahead.clear()
 
+    def _in_turn(self, pace: Pace, rank: int, function: Callable[..., Any], /, *arguments: Any) -> Any:
+        seconds = pace.take_turn(rank)
+        self._waited += seconds
+        if self._halting.wait(seconds):
+            raise KeyboardInterrupt
+        return function(*arguments)
+
     def salvage(self) -> Outcome:
         """The calls finished so far. It is for another thread to ask, while this one is stuck in a call."""
         outputs, failures = under_way.converted() if (under_way := self._under_way) else ([], [])
         if under_way:
             self._take_inputs(under_way.calls)
-        return Outcome(outputs=[*self._outcome.outputs, *outputs], failures=failures, inputs=self._outcome.inputs)
+        made = self._outcome.invocations + (len(under_way.results) - len(under_way.errors) if under_way else 0)
+        outputs, failures = [*self._outcome.outputs, *outputs], [*self._outcome.failures, *failures]
+        return Outcome(outputs=outputs, failures=failures, invocations=made, inputs=self._outcome.inputs)
 
     def _take_inputs(self, calls: Positions, are_together: bool = False) -> None:
         """Note what some calls used: each row its own, or all of them what their one invocation did."""
@@ -97,7 +113,7 @@ class Caller:
         """Make calls in order until they run out, ``seconds`` pass, a shard's worth is ready or one fails for good."""
         started = time.monotonic()
         self._outcome = outcome = Outcome()
-        self._expired = False
+        self._expired, self._waited = False, 0.0
         timer = threading.Timer(seconds, self._expire)
         timer.daemon = True
         try:
@@ -109,7 +125,7 @@ class Caller:
                     outcome.taken += self._rows(rest[: min(self._rows_at_once, self._job.input.python_block)])
                 else:
                     outcome.taken += self._batch(rest[: self._job.calls_per_invocation])
-                has_failed = outcome.failures and (self._stops_at_a_failure or outcome.failures[-1].fatal)
+                has_failed = outcome.failures and (self._reports_each_failure or outcome.failures[-1].fatal)
                 is_full = outcome.output_bytes >= SHARD_BYTES
                 if outcome.stop or has_failed or is_full or time.monotonic() - started > seconds:
                     break
@@ -117,7 +133,7 @@ class Caller:
             outcome.stop = stop
         timer.cancel()
         outcome.seconds = time.monotonic() - started
-        each = outcome.seconds / max(1, outcome.taken)
+        each = max(0.0, outcome.seconds - self._waited) / max(1, outcome.taken)
         outcome.outputs = [output._replace(seconds=each * len(output.calls)) for output in outcome.outputs]
         return outcome
 
@@ -217,7 +233,7 @@ class Caller:
                     continue
                 work.errors[at] = error
                 work.results.append(None)
-                if self._stops_at_a_failure or self._expired:
+                if self._reports_each_failure or self._expired:
                     break
 
     def _loop(self, rows: list[Any], calls: Positions, results: list[Any]) -> None:

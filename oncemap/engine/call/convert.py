@@ -16,12 +16,14 @@ from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import IN_PLACE, LENGTH, Failed, Output, flag
 from oncemap.table.arrays import Positions, as_arrow
 from oncemap.table.digests import column_digest
+from oncemap.table.features import described
 from oncemap.table.formats import to_batch
 from oncemap.table.media import encode_returned
 from oncemap.table.types import Mismatch, conform
 from oncemap.table.values import has_maps, split_rows, to_column, to_maps
 
 KEEP = "keep"  # the one column of a filter's outputs
+_MOST_CONFLICTS = 32
 _IMMUTABLE = {str, bytes, int, float, bool, NoneType}
 
 
@@ -87,19 +89,20 @@ class RowResults(NamedTuple):
         done, errors = len(self.results), dict(self.errors)  # another thread may be adding to them
         places = [at for at in range(done) if at not in errors] if errors else range(done)
         outputs: list[Output] = []
-        conflict = []
+        conflicts: list[Failed] = []
         while places and not outputs:
             try:
                 outputs.append(self._output(places))
             except Mismatch as error:
-                if misfits := self._misfits(places):
+                if not conflicts and (misfits := self._misfits(places)):
                     errors |= misfits
                     places = [at for at in places if at not in misfits]
                 else:  # each fits alone, so no row is at fault, and skipping one would be arbitrary
                     cut = error.row or 0
-                    conflict = [Failed(self.calls[[places[cut]]], error.without_row(), fatal=True)]
-                    places = places[:cut]
-        return outputs, [Failed(self.calls[[at]], errors[at]) for at in sorted(errors)] + conflict
+                    conflicts.append(Failed(self.calls[[places[cut]]], error.without_row(), fatal=True))
+                    later = places[cut + 1 :] if len(conflicts) < _MOST_CONFLICTS else ()  # they are paid for
+                    places = [*places[:cut], *later]
+        return outputs, [Failed(self.calls[[at]], errors[at]) for at in sorted(errors)] + conflicts
 
     def _output(self, places: Sequence[int]) -> Output:
         ones = np.ones(len(places), np.int64)
@@ -235,6 +238,18 @@ def _table(given: Given, columns: Mapping[Any, Any], in_place: bool, present: Ma
     rows = next(iter(lengths.values()), len(given.table))
     parts += [(pa.field(mark, pa.null()), pa.nulls(rows)) for mark in ([LENGTH, IN_PLACE] if in_place else [LENGTH])]
     return pa.Table.from_arrays([array for _, array in parts], schema=pa.schema(field for field, _ in parts))
+
+
+def cast(job: Job, outputs: pa.Table) -> pa.Table:
+    """Outputs that were stored with no ``schema``, as they would have been with this one."""
+    for declared in job.schema:
+        place = outputs.schema.get_field_index(declared.name)
+        if place >= 0 and not declared.equals(outputs.schema.field(place), check_metadata=True):
+            if has_maps(declared.type):
+                raise Mismatch("which keys a dict had is not known once it is stored as a struct")
+            cells = outputs.column(place).to_pylist() if described(declared) else outputs.column(place)
+            outputs = outputs.set_column(place, *_column(job, declared.name, cells))
+    return outputs
 
 
 def _column(job: Job, name: str, cells: Any) -> tuple[pa.Field, Any]:

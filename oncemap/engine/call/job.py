@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from oncemap._errors import TransformError, warn
 from oncemap.cache import Manifest, Store
+from oncemap.engine.call.pace import Pace
 from oncemap.engine.drift import Drift, drift_since
-from oncemap.engine.options import MapOptions, Reuse, Workers, unit_of
+from oncemap.engine.options import MapOptions, Reuse, Workers, seconds_apart, unit_of
 from oncemap.engine.outside.checker import Checker
 from oncemap.engine.wrapper import is_async, recipe
 from oncemap.fingerprint import Key, columns_read, recipe_key
@@ -33,6 +34,8 @@ class Job(NamedTuple):
     schema: pa.Schema
     nested: bool  # in a step that gives the warnings, and wants the function's errors as they are
     checker: Checker  # this process's own
+    is_given_whole_row: bool
+    pace: Pace | None
 
     @property
     def store(self) -> Store:
@@ -79,11 +82,12 @@ class Job(NamedTuple):
     def count_invocations(self, calls: Positions) -> int:
         return -(-len(calls) // self.calls_per_invocation)
 
-    def check_budget(self, invocations: int, reason: str) -> None:
+    def check_budget(self, invocations: int, reason: str, offer: str = "") -> None:
         if (most := self.options["max_calls"]) is not None and invocations > most:
             raise TransformError(
                 f"{self.name} needs {invocations:,} calls, but max_calls is {most:,}."
                 f" They are needed since {reason}.\n  If that is expected, raise max_calls."
+                + (f"\n  Or, {offer}" if offer else "")
             )
 
     @property
@@ -104,6 +108,9 @@ class Job(NamedTuple):
         if isinstance(workers := self.workers, Workers):
             return workers.kind == "thread" and workers.count > 1
         return isinstance(workers, ThreadPoolExecutor)
+
+    def for_processes(self, count: int) -> "Job":
+        return self._replace(pace=self.pace and self.pace.shared_out(count))
 
     def drift(self) -> Drift | None:
         """Calls that overlap draw from a captured generator in no set order, so for them that is state."""
@@ -128,10 +135,20 @@ def make_job(
     media = [name for name in names if FILES in (original.columns[name].field.metadata or {})]
     options = options | {"file_columns": tuple(dict.fromkeys([*options["file_columns"], *media]))}
     key = recipe_key(keyed := recipe(function, options), warn=not nested)
-    checker = Checker(key, keyed, partial(_environments, options["workers"]))
-    schema = declared_schema(options["schema"])
+    checker = Checker(key, keyed, original.store, partial(_environments, options["workers"]))
     return Job(
-        kind, name, function, options, key, original.only(names), tuple(original.columns), schema, nested, checker
+        kind=kind,
+        name=name,
+        function=function,
+        options=options,
+        key=key,
+        input=original.only(names),
+        columns=tuple(original.columns),
+        schema=declared_schema(options["schema"]),
+        nested=nested,
+        checker=checker,
+        is_given_whole_row=read is None,
+        pace=Pace(seconds_apart(options["rate"])) if options["rate"] else None,
     )
 
 

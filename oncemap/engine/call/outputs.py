@@ -126,7 +126,9 @@ def misfit(job: Job, error: Mismatch, rows: str) -> TransformError:
 def as_error(job: Job, failed: Failed, kept: bool = False) -> TransformError:
     calls, error, fatal = failed
     if isinstance(error, Mismatch):
-        return misfit(job, error, rows_in_words(job, calls))
+        can_be_skipped = fatal and error.column is not None and job.options["on_error"] == "skip"
+        remedy = f"\n  To skip such answers, give the type of {error.column!r} in schema=. The other calls are kept."
+        return TransformError(f"{misfit(job, error, rows_in_words(job, calls))}{remedy if can_be_skipped else ''}")
     lines = [f"{job.name} raised {type(error).__name__} on {rows_in_words(job, calls)}: {error}"]
     missing_key = error.args[0] if isinstance(error, KeyError) and error.args else None
     if isinstance(missing_key, str) and missing_key not in job.columns:

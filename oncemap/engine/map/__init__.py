@@ -1,7 +1,7 @@
 """A map or filter. ``step.py`` is one from top to bottom, and ``miss.py`` the part that a hit skips.
 
 results    a whole result and its entry; ``files`` digests those that rows name
-calls      the digest of each call; ``index`` says which are stored
+calls      the digest of each call; ``index`` says which are stored, and ``carrying`` which other keys have
 compute    the missing calls, in order; ``schedule`` deals them out to lanes
 inputs     what each call used; ``usage`` is what those of one run have in common
 collector  outputs into published shards, while it looks for drift

@@ -23,6 +23,7 @@ class Assembly:
     """The outputs of all calls that have any, in input order. A call without a result leaves its rows out."""
 
     def __init__(self, job: Job, original: Manifest, found: Found) -> None:
+        found = found.with_repeats()
         self._job, self._original, self._found = job, original, found
         self._calls = np.flatnonzero(found.shard >= 0)
         self._rows_out = found.count[self._calls]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,37 +18,54 @@ _THREADS = 2
 _BLOCK_ROWS = 2**14  # digests are made in blocks that stay in the processor's cache
 
 
+class Scopes(NamedTuple):
+    """Where the calls of one key on one input may be."""
+
+    single: str  # those that each hold alone
+    joint: str  # those that hold only for this very input, because they depend on each other
+    overlapped: str  # the same, for calls that also ran at once, whose results a plain loop must not reuse
+
+
 class Calls:
-    """Call ``i`` has the 128-bit digest ``(high[i], low[i])``, which means something only within ``scope``."""
+    """Call ``i`` has the 128-bit digest ``(high[i], low[i])``, which means something only within a scope.
+
+    With ``distinct``, call ``first[i]`` stands for it, and ``order`` has only those that stand for themselves.
+    """
 
     def __init__(self, job: Job, files: Digests | None) -> None:
-        self.files = files
+        self.files, self._kind = files, job.kind
         self.columns = signature(job.input.schema, exact=_sees_arrow(job))
-        self.scope = digest_of(job.kind, str(job.key), self.columns)
         self.high, self.low = np.empty(job.calls, np.uint64), np.empty(job.calls, np.uint64)
         start, of_all = 0, xxh3_128()
         for digests in _of_rows(job, files) if job.unit == "row" else _of_batches(job, files):
             self.high[start : start + len(digests)], self.low[start : start + len(digests)] = digests.T
             of_all.update(digests.data)
             start += len(digests)
-        # The scope of calls whose results hold only for this very input, because they depend on each other.
-        self.joint_scope = digest_of(self.scope, of_all.hexdigest())
-        # The same for calls that also ran at once, whose results a plain loop must not reuse.
-        self.overlapped_scope = digest_of(self.joint_scope, "overlapped")
         self.order = stable_order(self.high)  # numbering the repeats keeps it
-        self._number_repeats()
+        self.first: Positions | None = None
+        self._number_repeats(job.options["distinct"])
+        self._whole = of_all.hexdigest() + ("" if self.first is None else " distinct")
+        self.scopes = self.scopes_of(str(job.key))
 
-    def _number_repeats(self) -> None:
+    def scopes_of(self, key: str) -> Scopes:
+        single = digest_of(self._kind, key, self.columns)
+        joint = digest_of(single, self._whole)
+        return Scopes(single, joint, digest_of(joint, "overlapped"))
+
+    def _number_repeats(self, are_shared: bool) -> None:
         """Add to each digest how often it has occurred before, so that equal rows are calls of their own."""
         order = self.order
         high = self.high[order]
         repeat = high[1:] == high[:-1]
-        if repeat.any():
-            places = np.arange(len(order))
-            firsts = np.where(np.concatenate([[False], repeat]), 0, places)
-            places -= np.maximum.accumulate(firsts, out=firsts)
-            high += places.view(np.uint64)
-            self.high[order] = high
+        if not repeat.any():
+            return
+        places = np.arange(len(order))
+        firsts = np.maximum.accumulate(np.where(np.concatenate([[False], repeat]), 0, places))
+        self.high[order] = high + (places - firsts).view(np.uint64)
+        if are_shared:
+            self.first = np.empty_like(order)
+            self.first[order] = np.where(self.low[order] == self.low[order[firsts]], order[firsts], order)
+            self.order = order[self.first[order] == order]
 
 
 def stable_order(values: Digests) -> Positions:

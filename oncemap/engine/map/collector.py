@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import TransformError
+from oncemap._wording import counted
 from oncemap.cache import SHARD_BYTES, segments
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
-from oncemap.engine.call.outputs import Failed, Output, Stored, as_error, store_outputs
+from oncemap.engine.call.outputs import Failed, Output, Stored, as_error, rows_in_words, store_outputs
 from oncemap.engine.drift import Drift, advice_to_ignore
 from oncemap.engine.map import index
 from oncemap.engine.map.assemble import Assembly
@@ -90,7 +91,7 @@ class Collector:
         self.job, self.calls, self.found, self._report, self._publishes = job, calls, found, report, publishes
         self.failures: list[Failed] = []
         self.state = StateCheck(job)
-        self.invocations = 0
+        self.invocations = self._tried = 0
         self.computed = np.zeros(job.calls, bool)
         self._pending: list[Output] = []
         self._pending_bytes = 0
@@ -105,7 +106,9 @@ class Collector:
 
     def missing(self) -> Positions:
         missing = self.found.missing()
-        return missing if self._only is None else np.intersect1d(missing, self._only)
+        missing = missing if self._only is None else np.intersect1d(missing, self._only)
+        limit = self.job.options["limit"]
+        return missing if limit is None else missing[: max(0, limit - self._tried)]
 
     @contextmanager
     def watching(self) -> Iterator[Watch]:
@@ -138,14 +141,32 @@ class Collector:
                 self._pending.append(part)
                 self._pending_bytes += part.table.get_total_buffer_size()
         self.failures += failures
+        self._tried += sum(len(done.calls) for done in (*parts, *outcome.failures))
         self._report.advance(sum(self.job.count_rows(done.calls) for done in (*parts, *outcome.failures)))
         fatal = [failed for failed in failures if failed.fatal or self.job.options["on_error"] == "raise"]
         if outcome.stop or not fatal:
-            return outcome.stop
+            return outcome.stop or self._too_many_failures()
         first = min(fatal, key=lambda failed: failed.calls[0])
         if self.job.nested and not isinstance(first.error, Mismatch):
             return first.error
         return as_error(self.job, first, kept=self.publishes_each_call)
+
+    def _too_many_failures(self) -> TransformError | None:
+        most = self.job.options["max_errors"]
+        if most is None or len(self.failures) < max(1, most):
+            return None
+        calls, error, _ = self.failures[-1]
+        stop = TransformError(
+            f"{self.job.name} stopped after {counted(len(self.failures), 'failure')}, as max_errors is {most:,}."
+            f" The last was on {rows_in_words(self.job, calls)}: {error!r}"
+            + (
+                "\n  Finished calls are kept, and the next run tries only the others."
+                if self.publishes_each_call
+                else ""
+            )
+        )
+        stop.__cause__ = error
+        return stop
 
     def _take_news(self) -> None:
         self.usage.add(self._watcher.news(self._watch))
@@ -222,7 +243,7 @@ class Collector:
         number = self.found.add(stored.shard, stored.calls, stored.counts)
         self.computed[stored.calls] = True
         if self.publishes_each_call:
-            index.publish(self.job.store, self.calls.scope, self.calls, self.found, number, stored.calls)
+            index.publish(self.job.store, self.calls.scopes.single, self.calls, self.found, number, stored.calls)
             self._published.append(self.found.segments[number][0])
 
     def _check_files(self, calls: Positions) -> None:

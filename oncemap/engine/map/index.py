@@ -1,5 +1,6 @@
 """Which calls are stored, and where: one immutable, sorted segment for each shard, at 24 bytes a call."""
 
+import copy
 import json
 import time
 from typing import Any
@@ -9,8 +10,9 @@ import pyarrow as pa
 
 from oncemap._errors import CacheError
 from oncemap.cache import SHARD_BYTES, Record, Ref, Store, inputs, schema_from_text, schema_to_text, segments
+from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Shard, join
-from oncemap.engine.map.calls import Calls, stable_order
+from oncemap.engine.map.calls import Calls, Scopes, stable_order
 from oncemap.engine.map.inputs import CallInputs
 from oncemap.engine.outside.checker import Checker
 from oncemap.inputs.input import UNKNOWN, Input
@@ -25,15 +27,34 @@ _TRIFLE = 2**20
 class Found:
     """Call ``i`` gave ``count[i]`` rows, from ``row[i]`` of ``shards[shard[i]]``. A shard of -1 means none yet."""
 
-    def __init__(self, calls: int, scope: str = "") -> None:
-        self.scope = scope  # where the stored ones were found
+    def __init__(self, calls: Calls, scope: str = "", scopes: Scopes | None = None) -> None:
+        self._scopes, self._first, size = scopes or calls.scopes, calls.first, len(calls.high)
+        self.scope = scope or self._scopes.single  # where the stored ones were found
         self.shards: list[Shard] = []
-        self.shard = np.full(calls, -1, np.int32)
-        self.row, self.count = np.zeros(calls, np.uint32), np.zeros(calls, np.uint32)
+        self.shard = np.full(size, -1, np.int32)
+        self.row, self.count = np.zeros(size, np.uint32), np.zeros(size, np.uint32)
+        self.carried = 0  # how many calls were found under other keys
         self.segments: dict[int, tuple[str, int]] = {}  # by shard: the segment's name, and how many calls it lists
         self.inputs = CallInputs()
         self.objects: list[Ref] = []  # that hold the inputs of its segments
         self.newest = 0  # the time of the scope's latest segment
+
+    @property
+    def hold_together(self) -> bool:
+        return self.scope != self._scopes.single
+
+    @property
+    def has_overlapped(self) -> bool:
+        return self.scope == self._scopes.overlapped
+
+    def with_repeats(self) -> "Found":
+        """A copy in which calls that share another's result have it."""
+        if self._first is None:
+            return self
+        spread = copy.copy(self)
+        spread.shard, spread.row, spread.count = self.shard[self._first], self.row[self._first], self.count[self._first]
+        spread._first = None
+        return spread
 
     def add(self, shard: Shard, calls: Positions, counts: Positions, rows: Positions | None = None) -> int:
         self.shards.append(shard)
@@ -43,12 +64,14 @@ class Found:
         return number
 
     def forget(self, calls: Positions | slice) -> None:
+        calls = calls if self._first is None else self._first[calls]
         self.shard[calls] = -1
         if self.inputs.own:
             self.inputs.forget(np.arange(len(self.shard))[calls])
 
     def missing(self) -> Positions:
-        return np.flatnonzero(self.shard < 0)
+        missing = np.flatnonzero(self.shard < 0)
+        return missing if self._first is None else missing[self._first[missing] == missing]
 
     def shards_of(self, calls: Positions) -> list[int]:
         """In the order of their first use."""
@@ -94,17 +117,34 @@ def publish_all(store: Store, scope: str, calls: Calls, found: Found) -> None:
     segments.clear(store, scope)
     found.scope = scope
     for which in groups(found.shard):
-        publish(store, scope, calls, found, int(found.shard[which[0]]), which)
+        if (number := int(found.shard[which[0]])) >= 0:
+            publish(store, scope, calls, found, number, which)
 
 
-def look_up(store: Store, scope: str, calls: Calls, checker: Checker) -> Found:
+def stored_calls(job: Job, calls: Calls, key: str) -> Found:
+    """Those under a key. Calls that hold only together are of use only if all of them are there."""
+    scopes, changes = calls.scopes_of(key), dict[str, None]()
+    for scope in (scopes.joint, scopes.overlapped) if job.overlaps else (scopes.joint,):
+        found = _look_up(job.store, Found(calls, scope, scopes), calls, job.checker)
+        if not len(found.missing()):
+            return found
+        changes |= found.inputs.changes
+    found = Found(calls, scopes.single, scopes)
+    found = found if job.unit == "dataset" else _look_up(job.store, found, calls, job.checker)
+    found.inputs.changes |= changes
+    return found
+
+
+def _look_up(store: Store, found: Found, calls: Calls, checker: Checker) -> Found:
     """Join a map's calls against the segments. Those that are damaged or have lost their shard are passed over."""
-    found, listed = Found(len(calls.high), scope), segments.listed(store, scope)
+    listed = segments.listed(store, found.scope)
     if not listed or not len(calls.high):
         return found
     found.newest = listed[0].time
     wanted, left, vanished = calls.high[calls.order], len(calls.order), False
-    has_inputs = np.zeros(left, bool)  # then an older result without any, which was not watched, cannot be trusted
+    has_inputs = np.zeros(
+        len(calls.high), bool
+    )  # then an older result without any, which was not watched, cannot be trusted
     for segment in listed:
         if (table := store.open(segment.name, segment.digest)) is None:
             vanished = True
@@ -123,8 +163,8 @@ def look_up(store: Store, scope: str, calls: Calls, checker: Checker) -> Found:
             if not left:
                 return found
     # Another process may have merged the segments that went into a new one.
-    has_new_segments = vanished and set(segments.listed(store, scope)) - set(listed)
-    return look_up(store, scope, calls, checker) if has_new_segments else found
+    has_new_segments = vanished and set(segments.listed(store, found.scope)) - set(listed)
+    return _look_up(store, Found(calls, found.scope, found._scopes), calls, checker) if has_new_segments else found
 
 
 def _column(table: pa.Table, name: str) -> Any:
@@ -175,7 +215,7 @@ def compact(store: Store, calls: Calls, found: Found, publishes: bool) -> None:
         except Mismatch:  # assembling the result says which rows conflict
             continue
         if publishes:
-            publish(store, calls.scope, calls, found, merged, moving)
+            publish(store, calls.scopes.single, calls, found, merged, moving)
             for number in group:
                 name, listed = found.segments.get(number, ("", -1))
                 if listed == uses[number]:  # the new segment lists all that this one did
@@ -185,7 +225,10 @@ def compact(store: Store, calls: Calls, found: Found, publishes: bool) -> None:
 def _worth_merging(found: Found, uses: Positions) -> list[int]:
     """A shard is rewritten only with as much again, or while it is a trifle, which keeps the cost in proportion."""
     sizes = {number: shard.ref.size for number, shard in enumerate(found.shards)}
-    chosen = sorted((number for number in sizes if uses[number] and sizes[number] < _SMALL), key=sizes.__getitem__)
+    # Accepted calls stay apart, so that taking the acceptance back costs no others.
+    apart = {number for number, shared in found.inputs.shared.items() if any(it.aspect == "accepted" for it in shared)}
+    small = (number for number in sizes if uses[number] and sizes[number] < _SMALL and number not in apart)
+    chosen = sorted(small, key=sizes.__getitem__)
     total = sum(sizes[number] for number in chosen)
     while chosen and sizes[chosen[-1]] > max(_TRIFLE, total / 2):
         total -= sizes[chosen.pop()]

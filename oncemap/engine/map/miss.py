@@ -7,16 +7,19 @@ import numpy as np
 from oncemap._errors import TransformError
 from oncemap._wording import counted
 from oncemap.cache import History, Manifest, Reason, get_positions, segments
+from oncemap.cache.acceptances import Earlier
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import as_error
 from oncemap.engine.map import index, results, verify
 from oncemap.engine.map.assemble import Assembly
 from oncemap.engine.map.calls import Calls
+from oncemap.engine.map.carrying import Carrier
 from oncemap.engine.map.collector import Collector
 from oncemap.engine.map.compute import compute
 from oncemap.engine.map.files import Digests
 from oncemap.engine.map.index import Found, compact
 from oncemap.engine.map.results import NewColumns, Result, merge
+from oncemap.engine.offers import Work
 from oncemap.engine.report import Failure, Report
 from oncemap.engine.step import Mode
 from oncemap.inputs.input import Input
@@ -36,8 +39,14 @@ class Miss:
         self.found, reason = make_plan(self._job, self._original, self.calls, self._mode, history)
         publishes = self._mode.keeps and self._job.unit != "dataset"
         self.collector = Collector(self._job, self.calls, self.found, self._report, publishes)
-        self._makes_calls = reason is not None
-        return reason
+        self._makes_calls = bool(len(self.collector.missing()))
+        return reason if self._makes_calls else None
+
+    def work_under(self, earlier: Earlier) -> Work:
+        """How many of the missing calls another key has, and what they took."""
+        missing, carrier = self.found.missing(), Carrier(self._job, self._original, self.calls, publishes=False)
+        stored = [(int((it.shard[missing] >= 0).sum()), it.seconds(missing)) for it in carrier.stored_under(earlier)]
+        return max(stored, default=(0, 0.0))
 
     def compute(self) -> None:
         if self._job.options["verify"] and self.found.shards:
@@ -49,8 +58,8 @@ class Miss:
         if self._mode.keeps and (self._job.options["refresh"] or not self._mode.reuses):
             # These would be served in preference to the refreshed calls.
             results.forget(self._job.store, str(self._job.key))
-            segments.clear(self._job.store, self.calls.joint_scope)
-            segments.clear(self._job.store, self.calls.overlapped_scope)
+            segments.clear(self._job.store, self.calls.scopes.joint)
+            segments.clear(self._job.store, self.calls.scopes.overlapped)
         compute(self.collector, self._report)
         while len(undone := self._undone()):
             self.found.forget(undone)
@@ -81,15 +90,17 @@ class Miss:
 
     def compare(self) -> None:
         self._job.checker.forget_files()
-        verify.compare(self._job, self._original, stored_calls(self._job, self.calls), self.found)
+        stored = index.stored_calls(self._job, self.calls, str(self._job.key))
+        stored.forget(np.setdiff1d(self.found.missing(), self._failed_calls()))  # the limit did not reach these
+        verify.compare(self._job, self._original, stored, self.found)
 
     def publish(self) -> bool:
         """Publish the calls that hold only together, and say whether the result holds for any kind of worker."""
         if self._makes_calls and not self.collector.publishes_each_call:
             has_overlapped = self._job.overlaps and self.collector.state.drift and not self.collector.has_started_again
-            scope = self.calls.overlapped_scope if has_overlapped else self.calls.joint_scope
+            scope = self.calls.scopes.overlapped if has_overlapped else self.calls.scopes.joint
             index.publish_all(self._job.store, scope, self.calls, self.found)
-        return self.found.scope != self.calls.overlapped_scope
+        return not self.found.has_overlapped
 
     @property
     def new_columns(self) -> NewColumns:
@@ -104,39 +115,33 @@ class Miss:
             saved = self.found.seconds() - self.found.seconds(computed)
             manifest = merge(self._job, self._original, self.new_columns).held()
             rows = self._job.count_rows(computed)
-            self._result = Result(manifest, saved, rows, self.collector.invocations, self._errors())
+            left_out = self._job.rows_of(self.found.with_repeats().missing())
+            self._result = Result(manifest, saved, rows, self.collector.invocations, self._errors(), left_out)
         return self._result
 
+    def _failed_calls(self) -> list[int]:
+        return [call for failed in self.collector.failures for call in failed.calls.tolist()]
+
     def _errors(self) -> list[Failure]:
-        errors = []
+        by_call: dict[int, BaseException] = {}
         for failed in self.collector.failures:
             error = as_error(self._job, failed) if isinstance(failed.error, Mismatch) else failed.error
-            errors += [Failure(row, error) for row in self._job.rows_of(failed.calls).tolist()]
+            by_call |= dict.fromkeys(failed.calls.tolist(), error)
+        if by_call and (first := self.calls.first) is not None:  # the calls that would have shared its result
+            by_call = {call: by_call[first[call]] for call in np.flatnonzero(np.isin(first, list(by_call))).tolist()}
+        errors = [Failure(row, error) for call, error in by_call.items() for row in self._job.rows(call)]
         return sorted(errors, key=lambda failure: failure.row)
-
-
-def stored_calls(job: Job, calls: Calls) -> Found:
-    """Calls that hold only together are of use only if all of them are there."""
-    changes: dict[str, None] = {}
-    for scope in (calls.joint_scope, calls.overlapped_scope) if job.overlaps else (calls.joint_scope,):
-        found = index.look_up(job.store, scope, calls, job.checker)
-        if not len(found.missing()):
-            return found
-        changes |= found.inputs.changes
-    found = Found(job.calls) if job.unit == "dataset" else index.look_up(job.store, calls.scope, calls, job.checker)
-    found.inputs.changes |= changes
-    return found
 
 
 def make_plan(job: Job, original: Manifest, calls: Calls, mode: Mode, history: History) -> tuple[Found, Reason | None]:
     """The stored calls that will be reused, and why there are others, if there are."""
     if not job.calls:
-        return Found(0), None
+        return Found(calls), None
     if not mode.reuses:
-        found = Found(job.calls)
-        found.newest = max((segment.time for segment in segments.listed(job.store, calls.scope)), default=0)
+        found = Found(calls)
+        found.newest = max((segment.time for segment in segments.listed(job.store, calls.scopes.single)), default=0)
         return found, Reason(mode.reason, is_news=False)
-    found = stored_calls(job, calls)
+    found = Carrier(job, original, calls, mode.keeps).fill(index.stored_calls(job, calls, str(job.key)))
     if callable(test := job.options["refresh"]) and (chosen := _refresh(job, original, calls, found, test)):
         return found, Reason(f"the refresh test chose {counted(chosen, 'row')}", is_news=False)
     return found, _reason(job, calls, history, found) if len(found.missing()) else None
@@ -155,7 +160,7 @@ def _refresh(job: Job, original: Manifest, calls: Calls, found: Found, test: Cal
                 chosen.append(number)
         except Exception as error:
             raise TransformError(f"{job.name}: the refresh test raised {error!r} on stored row {number}.") from error
-    if chosen and found.scope != calls.scope:  # they depend on each other
+    if chosen and found.hold_together:
         found.forget(np.s_[:])
     elif job.kind == "filter" and new.input_rows:
         found.forget(get_positions(job.store, new.input_rows)[chosen] // job.rows_per_call)
@@ -169,7 +174,7 @@ def _reason(job: Job, calls: Calls, history: History, found: Found) -> Reason:
         more = f"; and {len(changes) - _SHOWN:,} more" if len(changes) > _SHOWN else ""
         return Reason("; ".join(changes[:_SHOWN]) + more)
     known = history.known
-    if (known is None and not found.shards) or (known and known.get("whole") == calls.joint_scope):
+    if (known is None and not found.shards) or (known and known.get("whole") == calls.scopes.joint):
         return history.reason()
     if known and known.get("columns") != calls.columns and not found.shards:
         before, now = known.get("columns", {}), calls.columns

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._digests import digest_of
@@ -12,7 +13,7 @@ from oncemap.cache.entries import KEY_DIGITS
 from oncemap.engine.call.job import Job
 from oncemap.engine.map.files import Digests
 from oncemap.engine.report import Failure
-from oncemap.table import Mismatch
+from oncemap.table import Mismatch, Positions
 
 _FIELDS = ("frame", "returned", "partial", "in_place", "kept", "resized")  # as an entry spells them
 
@@ -83,11 +84,13 @@ class Result(NamedTuple):
     rows_computed: int = 0
     invocations: int = 0
     errors: Sequence[Failure] = ()
+    left_out: Positions = np.empty(0, np.int64)  # the input rows that failed, or that the limit did not reach
 
 
 def entry_name(job: Job, files: Digests | None) -> str:
     """It ends with the start of the key, so that all results of one function are found without reading any."""
     named = "" if files is None else xxh3_128_hexdigest(files.tobytes())
+    named += " distinct" * job.options["distinct"]
     return digest_of(job.kind, str(job.key), job.input.digest, named)[:-KEY_DIGITS] + str(job.key)[:KEY_DIGITS]
 
 
@@ -109,6 +112,7 @@ def describe(job: Job, original: Manifest, columns: NewColumns, seconds: float) 
         "key": str(job.key),
         "input": original.digest,
         "reads": list(job.input.columns),
+        "whole_row": job.is_given_whole_row,
         "calls": job.calls,
         "seconds": seconds,
         "identity": _identity(job, original),

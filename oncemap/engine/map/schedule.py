@@ -16,10 +16,10 @@ import numpy as np
 
 from oncemap._errors import TransformError
 from oncemap.engine.call.caller import Outcome
-from oncemap.engine.call.outputs import rows_in_words
+from oncemap.engine.call.outputs import Failed, rows_in_words
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.map.collector import KEY_SHARE, Collector
-from oncemap.engine.workers.lane import Lane
+from oncemap.engine.workers.lane import Fate, Lane
 from oncemap.table import Positions
 
 _POLL = 0.05
@@ -30,7 +30,7 @@ _RETRY_PARTS = 32
 
 class Unit(NamedTuple):
     calls: Positions  # none, to start a lane
-    suspect: bool = False  # a worker was lost on it before
+    losses: int = 0  # how often a worker was lost on it before
 
 
 class Scheduler:
@@ -79,13 +79,13 @@ class Scheduler:
         )
 
     def _next(self) -> Unit:
-        calls, suspect = self._queue.popleft()
+        calls, losses = self._queue.popleft()
         lanes, together = len(self._lanes), self._job.calls_per_invocation
         share = len(calls) if lanes == 1 else max(self._least_calls, len(calls) // (2 * lanes))
         size = together * max(1, min(self._most_calls, share) // together)
         if size < len(calls):
-            self._queue.appendleft(Unit(calls[size:], suspect))
-        return Unit(calls[:size], suspect)
+            self._queue.appendleft(Unit(calls[size:], losses))
+        return Unit(calls[:size], losses)
 
     def _submit(self, lane: Lane, unit: Unit) -> None:
         future = lane.submit(unit.calls, 2 * self._unit_seconds)
@@ -100,13 +100,21 @@ class Scheduler:
         for future, (lane, unit) in list(self._busy.items()):
             if lane.overdue():
                 del self._busy[future]
-                self._lost(lane, unit, lane.replace(None))
+                unfinished = self._unfinished(lane, unit)
+                self._lost(lane, unfinished, lane.replace(None))
+
+    def _unfinished(self, lane: Lane, unit: Unit) -> Unit:
+        """What is left of an overdue unit, once the calls before the stuck one have been taken in."""
+        outcome = lane.salvage()
+        self._stop = self._stop or self._collector.add(outcome)
+        done = [output.calls for output in outcome.outputs] + [failed.calls for failed in outcome.failures]
+        return unit._replace(calls=np.setdiff1d(unit.calls, np.concatenate(done))) if done else unit
 
     def _settle(self, future: Future[Outcome], lane: Lane, unit: Unit) -> None:
         try:
             outcome = future.result()
         except Exception as error:
-            return self._lost(lane, unit, "" if self._over() else lane.replace(error))
+            return self._lost(lane, unit, Fate("") if self._over() else lane.replace(error))
         self._idle.append(lane)
         if outcome.taken < len(unit.calls):
             self._queue.appendleft(unit._replace(calls=unit.calls[outcome.taken :]))
@@ -121,27 +129,40 @@ class Scheduler:
         self._stop = self._stop or stop
         return None
 
-    def _lost(self, lane: Lane, unit: Unit, fate: str) -> None:
-        """Try a lost worker's calls once more, in parts small enough to show which rows are at fault."""
+    def _lost(self, lane: Lane, unit: Unit, fate: Fate) -> None:
+        """Try a lost worker's calls again, in parts small enough to show which rows are at fault."""
         if self._over():
             return
-        if unit.suspect:
-            place = f"on {rows_in_words(self._job, unit.calls)}" if len(unit.calls) else "while starting"
+        calls, options = unit.calls, self._job.options
+        can_skip = fate.is_timeout and len(calls) and options["on_error"] == "skip"
+        if unit.losses >= max(1, options["retries"] if fate.is_timeout else 0) and not can_skip:
+            place = f"on {rows_in_words(self._job, calls)}" if len(calls) else "while starting"
             self._stop = TransformError(
-                f"{self._job.name}: a worker {fate} {place}, after another was lost on the same work.\n"
+                f"{self._job.name}: a worker {fate.text} {place}, after another was lost on the same work.\n"
                 "  Finished calls are kept. Run without workers to see the failure in this process."
+                + ('\n  on_error="skip" leaves out a call that keeps timing out.' if fate.is_timeout else "")
             )
             return
-        self._submit(lane, Unit(unit.calls[:0], suspect=not len(unit.calls)))
+        self._submit(lane, Unit(calls[:0], losses=int(not len(calls))))
+        timeout = Outcome(invocations=int(fate.is_timeout))
+        if can_skip and len(calls) == 1 and unit.losses >= max(1, options["retries"]):
+            timeout.failures.append(Failed(calls, TimeoutError(f"it {fate.text}")))
+            calls = calls[:0]
+        self._stop = self._collector.add(timeout)
+        self._queue.extendleft(Unit(part, unit.losses + 1) for part in reversed(self._parts(calls)))
+
+    def _parts(self, calls: Positions) -> list[Positions]:
         together = self._job.calls_per_invocation
-        size = together * max(1, -(-len(unit.calls) // (together * _RETRY_PARTS)))
-        parts = [Unit(unit.calls[start : start + size], suspect=True) for start in range(0, len(unit.calls), size)]
-        self._queue.extendleft(reversed(parts))
+        if len(calls) <= together:  # rows that were packed into one invocation are halved
+            size = max(1, -(-len(calls) // 2)) if self._job.options["on_error"] == "skip" else together
+        else:
+            size = together * -(-len(calls) // (together * _RETRY_PARTS))
+        return [calls[start : start + size] for start in range(0, len(calls), size)]
 
     def _wind_down(self) -> None:
         for lane, unit in self._busy.values():
             # A part that is being tried again is short, and was done once, so it may finish.
-            if not unit.suspect or self._interrupts.pending:
+            if not unit.losses or self._interrupts.pending:
                 lane.halt()
         stop = self._stop
         self._stop = stop or KeyboardInterrupt()  # what the halted lanes say is not the cause

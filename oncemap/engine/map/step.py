@@ -5,15 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oncemap._wording import counted
 from oncemap.cache import History, Home, Manifest, Reason, Record
+from oncemap.cache.acceptances import Earlier, Reading
 from oncemap.engine.call.job import make_job
 from oncemap.engine.checked import CheckedStep
 from oncemap.engine.map import results
 from oncemap.engine.map.files import file_digests
 from oncemap.engine.map.results import Result
+from oncemap.engine.offers import Work
 from oncemap.engine.options import MapOptions, updated
 from oncemap.engine.report import Report, Run
 from oncemap.engine.wrapper import configuration, name_of
+from oncemap.fingerprint import Key
+from oncemap.table import Positions
 
 
 class Forecast(NamedTuple):
@@ -56,7 +61,14 @@ class Map(CheckedStep):
             others = " and others" if len(run.errors) > 1 else ""
             self.report.say(f"left out row {run.errors[0].row}{others}: {run.errors[0].error!r}")
         self.report.say(run._outcome())
+        if run.errors and not run.rows_computed and not run.rows_reused:
+            self.job.warn(f"every call of {self.name} failed, so its result has no rows: {run.errors[0].error!r}")
         return manifest, run
+
+    @property
+    def left_out(self) -> Positions:
+        """The input rows that have no result."""
+        return self._result.left_out
 
     def _compute(self) -> None:
         miss = self._miss
@@ -78,7 +90,7 @@ class Map(CheckedStep):
             return Forecast(*about, 0, 0, None)
         self.prepare()
         reason = self._miss.plan(History(self.store, self.name, self.job.key))
-        todo = self._miss.found.missing()
+        todo = self._miss.collector.missing()
         return Forecast(*about, self.job.count_rows(todo), self.job.count_invocations(todo), reason and reason.text)
 
     def take_key(self) -> None:
@@ -99,14 +111,33 @@ class Map(CheckedStep):
         from oncemap.engine.map.miss import Miss
 
         self._miss = Miss(self.job, self.original, self.files, self.mode, self.report)
-        return self._miss.calls.joint_scope
+        return self._miss.calls.scopes.joint
+
+    def take_claim(self) -> None:
+        if self._options["limit"] != 0:  # a look at what is done need not wait for the run that is doing it
+            super().take_claim()
 
     def plan(self, history: History) -> Reason | None:
         calls, reason = self._miss.calls, self._miss.plan(history)
+        self.has_carried = bool(self._miss.found.carried)
+        if self.has_carried:
+            self.report.say(f"carried over {counted(self._miss.found.carried, 'call')} from an earlier key")
         if reason:
-            self.job.check_budget(self.job.count_invocations(self._miss.found.missing()), reason.text)
-        self.about = {"columns": calls.columns, "whole": calls.joint_scope, "scope": calls.scope}
+            reason = self.with_offer(reason, history)
+            self.job.check_budget(self.job.count_invocations(self._miss.collector.missing()), reason.text, reason.offer)
+        self.about = {
+            "columns": calls.columns,
+            "whole_row": self.job.is_given_whole_row,
+            "whole": calls.scopes.joint,
+            "scope": calls.scopes.single,
+        }
         return reason
+
+    def work_under(self, earlier: Key, run: Record) -> Work:
+        return self._miss.work_under(Earlier(str(earlier), [Reading.of(run)], []))
+
+    def work_seconds(self) -> float:
+        return self._stored.seconds_saved if self._stored else self._miss.found.seconds()
 
     def check_drift(self) -> bool:
         return self._miss.check_drift()
@@ -115,12 +146,14 @@ class Map(CheckedStep):
         self._miss.compare()
 
     def keep(self) -> bool:
-        if self._miss.collector.failures:
+        if len(self._miss.found.missing()):
+            if self._miss.collector.computed.any() and not self._miss.collector.publishes_each_call:
+                self.report.say("the calls are not kept, since they hold only together and some rows have no result")
             return False
         if self._miss.publish():
             columns, segments = self._miss.new_columns, self._miss.found.segments_in_use()
             detail = results.describe(self.job, self.original, columns, self._miss.found.seconds())
-            detail |= {"scope": self._miss.calls.scope, "segments": segments, "fills": self._miss.filled()}
+            detail |= {"scope": self._miss.calls.scopes.single, "segments": segments, "fills": self._miss.filled()}
             refs = [*columns.refs, *self._miss.found.objects]
             self.remember_with_inputs(self.entry, self._result.manifest, refs, **detail)
         return True
@@ -131,8 +164,8 @@ class Map(CheckedStep):
 
     @property
     def _summary(self) -> Run:
-        rows, (_, _, computed, invocations, errors) = self.original.length, self._result
-        counts = rows, computed, rows - computed - len(errors), invocations
+        rows, (_, _, computed, invocations, errors, left_out) = self.original.length, self._result
+        counts = rows, computed, rows - computed - len(left_out), invocations
         reason = self.reason and self.reason.text
         return Run(self.report.label, str(self.key), *counts, list(errors), reason, self.report.seconds)
 

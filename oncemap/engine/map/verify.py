@@ -29,11 +29,10 @@ def spot_check(job: Job, original: Manifest, calls: Calls, stored: Found, report
     """
     reused = np.flatnonzero(stored.shard >= 0)
     count = min(job.options["verify"], len(reused))
-    places = random.SystemRandom().sample(range(len(reused)), count) if stored.scope == calls.scope else range(count)
+    places = random.SystemRandom().sample(range(len(reused)), count) if not stored.hold_together else range(count)
     chosen = reused[sorted(places)]
-    collector = Collector(
-        job._replace(options=job.options | {"max_calls": None}), calls, Found(job.calls), report, False, chosen
-    )
+    unbounded = job._replace(options=job.options | {"max_calls": None, "limit": None})
+    collector = Collector(unbounded, calls, Found(calls), report, False, chosen)
     compute(collector, report)
     job.checker.draws.rewind()
     sample = copy.copy(stored)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from oncemap._digests import digest_of
 from oncemap._lazy import lazy
+from oncemap.cache import Store, acceptances
 from oncemap.engine.outside import caches
 from oncemap.engine.outside.draws import ANY_START, Draws
 from oncemap.engine.outside.slots import Slots
@@ -34,9 +35,10 @@ class Checker:
     """``environments`` gives those that the calls would run in, if not this process's."""
 
     def __init__(
-        self, key: Key, recipe: Recipe, environments: Callable[[], Iterable[Mapping[str, str]]] = tuple
+        self, key: Key, recipe: Recipe, store: Store, environments: Callable[[], Iterable[Mapping[str, str]]] = tuple
     ) -> None:
         self.reach, self.recipe, self._environments = key._reach, recipe, environments
+        self._store = store
         self._ignored_packages = {package_entry(it[8:]) for it in recipe.ignore if it.startswith("package:")}
         self._now: dict[tuple[str, str], Input] = {}  # of files, until they are forgotten
         self._at_first: dict[tuple[str, str], Input] = {}  # of this process's memory, which the calls may change
@@ -83,6 +85,8 @@ class Checker:
             return seen if seen.state in states else seen._replace(state=states[0])
         if seen.aspect == "generator":
             return seen if seen.state == ANY_START else seen._replace(state=self.draws.start_of(seen.path))
+        if seen.aspect == "accepted":
+            return seen._replace(state=acceptances.state_of(self._store, seen))
         if seen.aspect == "slot":
             return seen._replace(state=self.slots.expected(seen))
         if seen.aspect == "cached":

@@ -62,11 +62,13 @@ def _load(token: str, package: Package) -> worker.Worker:
 def foreign_lanes(job: Job, executor: Any, most: int, stack: ExitStack) -> Iterator[Lane]:
     """One lane, and so one task in flight, for each of the executor's workers."""
     token, client = os.urandom(16).hex(), getattr(executor, "_client", None)
-    parcel = _Parcel(shipping.pack(job), client if getattr(client, "status", None) == "running" else None)
+    client = client if getattr(client, "status", None) == "running" else None
+    workers = sum(client.nthreads().values()) if client else getattr(executor, "_max_workers", None)
+    count = min(most, workers or os.cpu_count() or 1)
+    parcel = _Parcel(shipping.pack(job.for_processes(count)), client)
     job.store.leave_token(token)
     stack.callback(job.store.remove_token, token)
-    count = sum(parcel.client.nthreads().values()) if parcel.client else getattr(executor, "_max_workers", None)
-    for rank in range(min(most, count or os.cpu_count() or 1)):
+    for rank in range(count):
         yield ForeignLane(executor, parcel, token, job.name, rank)
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from typing import Any
+from typing import Any, NamedTuple
 
 from oncemap._errors import TransformError
 from oncemap.cache import SHARD_BYTES
@@ -20,6 +20,15 @@ def submit_to(executor: Executor, name: str, function: Callable[..., Any], *args
         ) from error
 
 
+class Fate(NamedTuple):
+    text: str  # such as "was killed by SIGSEGV"
+    is_timeout: bool = False
+
+    @classmethod
+    def timed_out(cls, seconds: float) -> "Fate":
+        return cls(f"passed its timeout of {seconds:g} s", is_timeout=True)
+
+
 class Lane(ABC):
     shares_state = True  # whether it calls the very function that the user passed, rather than a copy
     unit_seconds, unit_bytes = 0.1, SHARD_BYTES // 8
@@ -32,16 +41,16 @@ class Lane(ABC):
         """Whether the worker is to be given up on, though its Future is not done."""
         return False
 
-    def replace(self, error: Exception | None) -> str:
-        """Put a new worker in the place of a lost one, and say what became of that: "was killed by SIGSEGV"."""
-        return f"failed with {error!r}"
+    def replace(self, error: Exception | None) -> Fate:
+        """Put a new worker in the place of a lost one, and say what became of that."""
+        return Fate(f"failed with {error!r}")
 
     @abstractmethod
     def halt(self) -> None:
         """Ask for the current unit to end early, with what it has."""
 
     def salvage(self) -> Outcome:
-        """What a halted unit had finished before the call in which it is stuck, if that can be reached."""
+        """What a halted or overdue unit had finished before the call in which it is stuck, if that can be reached."""
         return Outcome()
 
     def close(self) -> None:

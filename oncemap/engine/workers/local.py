@@ -15,7 +15,7 @@ from oncemap.engine.call.job import Job
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.options import Workers
 from oncemap.engine.outside.watcher import files_read_by
-from oncemap.engine.workers.lane import Lane, submit_to
+from oncemap.engine.workers.lane import Fate, Lane, submit_to
 from oncemap.engine.workers.worker import plain_function, start_failure
 from oncemap.engine.wrapper import is_async
 from oncemap.fingerprint.settings import known
@@ -105,10 +105,10 @@ class ThreadLane(Lane):
     def overdue(self) -> bool:
         return self._workers.timeout is not None and time.monotonic() - self._timed.since > self._workers.timeout
 
-    def replace(self, error: Exception | None) -> str:
+    def replace(self, error: Exception | None) -> Fate:
         self.close()
         self._start()
-        return super().replace(error) if error else f"passed its timeout of {self._workers.timeout:g} s"
+        return super().replace(error) if error else Fate.timed_out(self._workers.timeout or 0)
 
     def halt(self) -> None:
         self._caller.halt()

@@ -19,7 +19,7 @@ from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.options import Workers
 from oncemap.engine.workers import boot, shipping
-from oncemap.engine.workers.lane import DistantLane, Lane
+from oncemap.engine.workers.lane import DistantLane, Fate, Lane
 from oncemap.table import Positions
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA", "RAYON")
@@ -68,6 +68,7 @@ def starting() -> Iterator[None]:
 
 
 def process_lanes(job: Job, workers: Workers, most: int) -> Iterator[Lane]:
+    job = job.for_processes(min(most, workers.count))
     work = shipping.pack(job, workers.init) if workers.kind == "spawn" else (job, workers.init)
     for rank in range(min(most, workers.count)):
         assignment = boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), work)
@@ -100,17 +101,17 @@ class ProcessLane(DistantLane):
         """loky does not see a death while a child of the dead worker holds its pipes."""
         return bool(self._process) and self._process.exitcode is not None and not self._future.done()
 
-    def replace(self, error: Exception | None) -> str:
+    def replace(self, error: Exception | None) -> Fate:
         process = self._process
         self.close()
         self._start()
         code = process and process.exitcode
         if self._assignment.timeout and code == -getattr(signal, "SIGALRM", -1):
-            return f"passed its timeout of {self._assignment.timeout:g} s"
+            return Fate.timed_out(self._assignment.timeout)
         if code and code < 0:
             memory = " (perhaps for lack of memory)" if code == -9 else ""
-            return f"was killed by {signal.Signals(-code).name}{memory}"
-        return super().replace(error) if code is None else f"exited with code {code}"
+            return Fate(f"was killed by {signal.Signals(-code).name}{memory}")
+        return super().replace(error) if code is None else Fate(f"exited with code {code}")
 
     def _signal(self, number: int) -> None:
         if self._process:

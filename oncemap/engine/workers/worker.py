@@ -70,7 +70,7 @@ def _checked(arrival: Arrival) -> Job:
             '  Threads share all that is here:  workers=oncemap.Workers(count, kind="thread")'
             + (f"\n  If `init` makes the difference, or it cannot change the result:  {advice}" if advice else "")
         )
-    return job._replace(key=key, checker=Checker(key, keyed))
+    return job._replace(key=key, checker=Checker(key, keyed, job.store))
 
 
 def reseed() -> None:

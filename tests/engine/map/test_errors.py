@@ -173,7 +173,8 @@ def test_a_cell_that_python_cannot_hold_is_a_failure_of_its_row(options):
 def test_mistakes_that_would_otherwise_pass_in_silence(data, capsys):
     with pytest.raises(om.TransformError, match="row 0: it is a dict, where a filter"):
         data.filter(lambda row: {"y": 1})
-    data.map(lambda row: row["txet"], on_error="skip")
+    with pytest.warns(UserWarning, match="every call"):
+        data.map(lambda row: row["txet"], on_error="skip")
     assert "left out row 0 and others: KeyError('txet')" in capsys.readouterr().err
     with pytest.warns(UserWarning, match="no path in file_columns names a file"):
         data.map(lambda row: {}, file_columns="text")
