@@ -3,6 +3,22 @@
 from .laws import suite
 
 observed, test_case = suite("""
+=== differ: a state that is a pair, and not of attributes and slots
+class Ruler:
+    def __init__(self, name="", rules=None): self.name, self.rules = name, rules
+    def __reduce__(self): return Ruler, (), (self.name, self.rules)
+    def __setstate__(self, state): self.name, self.rules = state
+rulers = [Ruler("ruler", {"a": <<1|2>>})]
+def f(n):
+    return [ruler.rules for ruler in rulers]
+=== differ: a state that is a pair of dicts with the same keys
+class Change:
+    def __init__(self, *pair): self.pair = pair
+    def __reduce__(self): return Change, (), self.pair
+    def __setstate__(self, state): self.pair = state
+changes = [Change({"a": <<1|2>>}, {"a": 3})]
+def f(n):
+    return [change.__reduce__()[2] for change in changes]
 === differ, stays: an attribute that __getstate__ drops, deep in a container
 class Scaler:
     def __init__(self, scale): self.scale = scale

@@ -5,7 +5,7 @@ import os
 from types import FunctionType
 from typing import Any
 
-from oncemap.fingerprint.lookup import on_class, own_attributes
+from oncemap.fingerprint.lookup import MISSING, on_class, own_attributes
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers.parts import FileContent, Live, Parts, hide
 from oncemap.inputs.packages import class_package, is_library
@@ -37,11 +37,24 @@ def parts_of(obj: Any) -> Parts | str:
     members |= {} if items is None else {"(items)": list(items)}
     members |= {} if entries is None else {"(entries)": dict(entries)}
     own = own_attributes(obj)
-    slotted = type(state) is tuple and len(state) == 2 and on_class(cls, "__getstate__") is object.__getstate__
+    slotted = _is_dict_and_slots(cls, state)
     state = {**(state[0] or {}), **state[1]} if slotted else state
     if type(state) is not dict or not all(type(name) is str and (slotted or name in own) for name in state):
         state = {} if state is None else {"(state)": state}
     return Parts(members | state | _files_named(obj, args), _left_out(obj, state))
+
+
+def _is_dict_and_slots(cls: type, state: Any) -> bool:
+    """Whether a state is Python's own pair. To a class with `__setstate__`, a pair may mean anything."""
+    if type(state) is not tuple or len(state) != 2 or on_class(cls, "__getstate__") is not object.__getstate__:
+        return False
+    attributes, slots = state
+    if not (attributes is None or isinstance(attributes, dict)) or not isinstance(slots, dict):
+        return False
+    if on_class(cls, "__setstate__") is MISSING:
+        return True
+    names = set(copyreg._slotnames(cls))  # type: ignore[attr-defined]
+    return bool(slots) and names.issuperset(slots) and names.isdisjoint(attributes or ())
 
 
 def _left_out(obj: object, state: dict[str, Any]) -> dict[str, Any]:
