@@ -2,6 +2,7 @@
 
 Each file here serves one library and is imported when one of that library's objects is first met. Its `REDUCERS`
 maps "package.Class" to a function, which may return NotImplemented to leave an object to the general rules.
+"pickle of package.Class" does the same for `__reduce__`, where a class's own would give a worker something else.
 """
 
 import sys
@@ -22,6 +23,13 @@ _FILES = {
     **dict.fromkeys(("aiohttp", "botocore", "httpx", "httpx2", "requests", "sdk", "urllib3"), "clients"),
     **dict.fromkeys(("sqlite3", "duckdb", "_duckdb", "sqlalchemy", "peewee", "django", "asyncpg"), "databases"),
     **dict.fromkeys(("psycopg2", "psycopg_pool", "pymongo", "redis"), "databases"),
+    **{name: name for name in ("albumentations", "dspy", "numba", "spacy")},
+    **dict.fromkeys(("aiolimiter", "anyio", "asyncio_throttle", "asynciolimiter", "limits"), "limiters"),
+    **dict.fromkeys(("pyrate_limiter", "ratelimit", "throttler"), "limiters"),
+    **dict.fromkeys(("jieba", "nltk"), "language"),
+    "beartype": "typechecks",
+    "langchain_core": "langchain",
+    "thinc": "spacy",
     "rdkit": "chemistry",
     "omegaconf": "configs",
     **dict.fromkeys(("_regex", "jinja2", "regex", "sentencepiece", "tiktoken"), "text"),
@@ -89,6 +97,22 @@ def wrapper_parts(function: FunctionType) -> object:
     top = str(function.__globals__.get("__name__")).partition(".")[0]
     reducer = _built_in(top).get(f"function of {top}")
     return reducer(function) if reducer else NotImplemented
+
+
+def generated_parts(function: FunctionType) -> object:
+    """What stands for a wrapper that a library generated among the user's globals, or NotImplemented."""
+    if not function.__code__.co_filename.startswith("<@beartype"):
+        return NotImplemented
+    return import_module(f"{__name__}.typechecks").checked(function)
+
+
+def find_pickler(cls: type) -> Reducer | None:
+    """What takes an object apart for a worker, in place of its `__reduce__`."""
+    for base in cls.__mro__[:-1]:
+        top = str(base.__module__).partition(".")[0]
+        if found := _built_in(top).get(f"pickle of {top}.{base.__name__}"):
+            return found  # type: ignore[no-any-return]
+    return None
 
 
 def _is_sdk(top: str) -> bool:

@@ -29,13 +29,17 @@ _INCIDENTAL = re.compile(
 )
 
 
-def _public(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+def public(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
     return [(name, value) for name, value in pairs if not _SENT_CREDENTIAL.search(name)]
+
+
+def names_credential(attribute: str) -> bool:
+    return bool(_CREDENTIAL.search(attribute))
 
 
 def _client(client: Any, *dropped: str, **members: Any) -> Parts:
     lazy = [name for name in vars(client) if isinstance(getattr(type(client), name, None), functools.cached_property)]
-    unkeyed = [name for name in vars(client) if _CREDENTIAL.search(name) or _INCIDENTAL.search(name)]
+    unkeyed = [name for name in vars(client) if names_credential(name) or _INCIDENTAL.search(name)]
     parts = without(client, (*unkeyed, *lazy, *dropped), **members)
     parts.hidden = {}  # code that reads `.timeout` or `.api_key` from something else must not make these count
     return parts
@@ -43,7 +47,7 @@ def _client(client: Any, *dropped: str, **members: Any) -> Parts:
 
 def _httpx(client: Any) -> Parts:
     mounts = [(pattern.pattern, each) for pattern, each in client._mounts.items() if each and not _is_stock(each)]
-    params, headers = _public(client.params.multi_items()), _public(client.headers.multi_items())
+    params, headers = public(client.params.multi_items()), public(client.headers.multi_items())
     return _client(client, _params=params, _headers=headers, _mounts=mounts)
 
 
@@ -56,23 +60,23 @@ def _transport(transport: Any) -> Parts:
 
 
 def _session(session: Any) -> Parts:
-    params = _public(session.params.items()) if isinstance(session.params, dict) else session.params
-    return _client(session, params=params, headers=_public(session.headers.items()))
+    params = public(session.params.items()) if isinstance(session.params, dict) else session.params
+    return _client(session, params=params, headers=public(session.headers.items()))
 
 
 def _sdk(client: Any) -> Parts:
-    headers, query = (_public((getattr(client, name) or {}).items()) for name in ("_custom_headers", "_custom_query"))
+    headers, query = (public((getattr(client, name) or {}).items()) for name in ("_custom_headers", "_custom_query"))
     return _client(client, _custom_headers=headers, _custom_query=query)
 
 
 def _aiohttp(session: Any) -> Parts:
-    members = {"base_url": str(session._base_url), "headers": _public(session.headers.items())}
+    members = {"base_url": str(session._base_url), "headers": public(session.headers.items())}
     socket = getattr(session.connector, "path", None)
     return Parts(members | {"socket": socket} if socket else members)
 
 
 def _pool_manager(manager: Any) -> Parts:
-    headers = _public(manager.headers.items())
+    headers = public(manager.headers.items())
     return Parts({"headers": headers} if headers else {}, typed=False)
 
 

@@ -1,7 +1,9 @@
 """What the built-in reducers return."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
+from types import MemberDescriptorType
 from typing import Any, Literal, NamedTuple
 
 
@@ -53,3 +55,19 @@ def without(obj: object, dropped: Iterable[str], **more: Any) -> Parts:
     hidden = hide(obj, dropped)
     kept = {name: value for name, value in sorted(getattr(obj, "__dict__", {}).items()) if name not in hidden}
     return Parts(kept | more, hidden)
+
+
+def altered(obj: Any, dropped: Iterable[str] = (), **values: Any) -> Any:
+    """A shallow copy with some attributes put back as they were before use. It has the key of an unused object."""
+    twin = object.__new__(type(obj))
+    vars(twin).update(vars(obj) | values)
+    for name in dropped:
+        vars(twin).pop(name, None)
+    for slot in _slots(type(obj)):
+        with suppress(AttributeError):  # an empty one
+            slot.__set__(twin, slot.__get__(obj))
+    return twin
+
+
+def _slots(cls: type) -> list[Any]:
+    return [member for base in cls.__mro__ for member in vars(base).values() if type(member) is MemberDescriptorType]

@@ -4,6 +4,7 @@ import re
 import sys
 from typing import Any
 
+from oncemap.fingerprint.reducers import langchain
 from oncemap.fingerprint.reducers.parts import Parts
 
 _COMPILED = (
@@ -28,7 +29,10 @@ def _decorator(decorator: Any) -> Parts:
 
 def _instance(model: Any) -> Parts:
     extra = {name: getattr(model, f"__pydantic_{name}__", None) for name in ("extra", "private", "fields_set")}
-    return Parts(vars(model) | {f"({name})": value for name, value in extra.items()})
+    members = vars(model) | {f"({name})": value for name, value in extra.items()}
+    if any(str(base.__module__).startswith("langchain_core.") for base in type(model).__mro__):
+        return langchain.trimmed(model, members)  # not by its own table, since such a base may come after BaseModel
+    return Parts(members)
 
 
 REDUCERS = {

@@ -14,6 +14,13 @@ _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_
 _HOOK_FLAGS = ("_forward_hooks_with_kwargs", "_forward_hooks_always_called", "_forward_pre_hooks_with_kwargs")
 _SAVING = ("_state_dict_hooks", "_state_dict_pre_hooks", "_load_state_dict_pre_hooks", "_load_state_dict_post_hooks")
 
+# What DistributedDataParallel keeps for exchanging gradients and buffers, and the devices that its rank was given.
+_EXCHANGE = (
+    *("process_group", "reducer", "logger", "device_ids", "output_device", "_authoritative_rank", "_accum_grad_hooks"),
+    *("_has_rebuilt_buckets", "_lazy_init_ran", "_static_graph_delay_allreduce_enqueued", "require_forward_param_sync"),
+    *("modules_buffers", "named_module_buffers"),
+)
+
 
 def _bytes(tensor: Any) -> Any:
     flat = tensor.detach().resolve_conj().resolve_neg().cpu().contiguous().reshape(-1)
@@ -98,6 +105,7 @@ def _compiled_function(function: Any) -> Any:
 REDUCERS = {
     "torch.Tensor": _tensor,
     "torch.Module": module,
+    "torch.DistributedDataParallel": lambda net: module(net, _EXCHANGE),
     "torch.OptimizedModule": lambda net: Parts({"_orig_mod": net._orig_mod}),
     "torch.RecursiveScriptModule": _scripted,
     "torch.TopLevelTracedModule": lambda net: _scripted(net._actual_script_module),

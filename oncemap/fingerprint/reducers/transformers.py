@@ -1,5 +1,6 @@
 """Hugging Face `transformers`, versions 4 and 5. Feature extractors need only what they hold."""
 
+import sys
 from typing import Any
 
 from oncemap.fingerprint.reducers.parts import Parts, hide, without
@@ -64,7 +65,21 @@ def _sentence_module(model: Any) -> Parts:
     from oncemap.fingerprint.reducers.torch import module
 
     # `encode` switches these to evaluation. Only the layers inside them act on the mode, and theirs still counts.
-    return module(model, ("training", "model_card_data", "_model_card_text", "_model_card_vars"))
+    parts = module(model, ("training", "model_card_data", "_model_card_text", "_model_card_vars"))
+    if _took_default_similarity(model):
+        parts.members["_similarity_fn_name"] = None
+        del parts.members["_similarity"], parts.members["_similarity_pairwise"]
+    return parts
+
+
+def _took_default_similarity(model: Any) -> bool:
+    """Whether a model that was loaded with no similarity function has since chosen the cosine, as it does on use."""
+    own = vars(model)
+    if own.get("_similarity_fn_name") != "cosine" or not own.keys() >= {"_similarity", "_similarity_pairwise"}:
+        return False
+    stock = sys.modules["sentence_transformers.util"]
+    is_stock = own["_similarity"] is stock.cos_sim and own["_similarity_pairwise"] is stock.pairwise_cos_sim
+    return is_stock and list(own).index("_similarity") > list(own).index("_modules")  # loading would set it earlier
 
 
 def _config(config: Any) -> Parts:

@@ -120,6 +120,19 @@ def _write_dspy(dspy: Any, value: Any) -> None:
     overrides.set(type(overrides.get())({**overrides.get(), **dict.fromkeys(_DSPY), **(value or {})}))
 
 
+_SPACY_EXTENSIONS = ("doc_extensions", "span_extensions", "token_extensions")
+
+
+def _read_spacy(module: Any) -> Any:
+    tables = {name: getattr(module.Underscore, name) for name in _SPACY_EXTENSIONS}
+    return {name: dict(sorted(table.items())) for name, table in tables.items() if table} or None
+
+
+def _write_spacy(module: Any, value: Any) -> None:
+    for name in _SPACY_EXTENSIONS:
+        setattr(module.Underscore, name, dict((value or {}).get(name, {})))
+
+
 def _flag(module: str, name: str, default: object) -> Option:
     """A value is read in a list, since None may be one."""
     return Option(
@@ -173,6 +186,7 @@ OPTIONS = {
         is_by_thread=True,
     ),
     "dspy models": Option("dspy", "dspy", _read_dspy, _write_dspy),
+    "spacy extensions": Option("spacy.tokens.underscore", "spacy", _read_spacy, _write_spacy),
     "PIL truncated images": _flag("PIL.ImageFile", "LOAD_TRUNCATED_IMAGES", False),
     "PIL largest image": _flag("PIL.Image", "MAX_IMAGE_PIXELS", 1024 * 1024 * 1024 // 4 // 3),
 }
