@@ -12,7 +12,7 @@ from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings, is_followed, is_path, is_users
 from oncemap.fingerprint.recipe import Recipe
-from oncemap.fingerprint.reducers import wrapper_parts
+from oncemap.fingerprint.reducers import generated_parts, typechecks, wrapper_parts
 from oncemap.fingerprint.rules import classes, environment, modules, narrowing, paths, spelling, values
 from oncemap.fingerprint.scope import parse
 from oncemap.fingerprint.walk import Rule, Walk
@@ -163,6 +163,10 @@ def _function(
     bindings = Bindings(function, known | bound, guessed=known.keys() - direct.keys() - bound.keys())
     home = str(function.__globals__.get("__name__"))
     node.say("function", len(args))
+    if (parts := generated_parts(function)) is not NotImplemented:
+        values.link(walk, node, "wraps", parts)
+        _link_loose(walk, node, dict(enumerate(args)), named)
+        return
     node.scope = node.scope.through(home.rpartition(".")[2]).through(function.__name__)
     if package := function_package(function):
         node.facts += [home, code.co_qualname, code.co_firstlineno]
@@ -234,6 +238,8 @@ def _note(walk: Walk, bindings: Bindings) -> None:
             walk.mentions.add(symbol.name)
             if base.kind != "parameter" or base.name not in ("self", "cls"):
                 walk.foreign_mentions.add(symbol.name)
+    searched = (symbol for symbol in (*found.attributes, *found.captured()) if "contains" in symbol.hows())
+    walk.mentions.update(f"in {symbol.name}" for symbol in searched)  # as in `word in nlp.vocab`
     names = found.global_names()
     walk.mentions.update(name for name in names if name.startswith(_REFLECTION))
     if names & {"getattr", "attrgetter", "methodcaller"}:
@@ -318,7 +324,7 @@ def _note_cell(walk: Walk, node: Node, function: FunctionType, symbol: Symbol) -
 def _link_frame(walk: Walk, node: Node, bindings: Bindings, home: ModuleType | None) -> bool:
     """Count all of a function's globals if it can look them up by name, or if any code looks into callers' frames."""
     spied = not walk.mentions.isdisjoint(("f_globals", "f_locals"))
-    if not spied and not bindings.analysis.sees_globals:
+    if not spied and (not bindings.analysis.sees_globals or typechecks.only_checks_hints(bindings.analysis)):
         return False
     names = bindings.function.__globals__
     walk.link(node, "globals", modules.namespace, names, home, same=("globals", id(names)))
