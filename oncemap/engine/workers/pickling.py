@@ -1,29 +1,33 @@
 """Pickling for other processes: cloudpickle, with dill for the objects that it cannot take."""
 
+import copyreg
 import io
 import marshal
 import pickle
 import random
 import sys
+import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pkgutil import resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import ReferenceType, WeakKeyDictionary, WeakValueDictionary
 
 import cloudpickle
 
 from oncemap._errors import TransformError
 from oncemap._wording import type_name
 from oncemap.engine.wrapper import make_findable
-from oncemap.fingerprint.reducers import chemistry
+from oncemap.fingerprint.reducers import chemistry, find_pickler
+from oncemap.inputs.packages import is_library
 
 # A function such as `random.random` is a method of one of these, and a copy would give every worker the same numbers.
 _GLOBAL_GENERATORS = ((random.__name__, "_inst"), ("numpy.random.mtrand", "_rand"))
 _Cached = type(lru_cache(len))
+_RLock = type(threading.RLock())
 
 
 class Unsendable(Exception):
@@ -37,16 +41,36 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self.for_dill, self.last = for_dill, None
         self.cells: dict[int, object] = {}  # by the identity of the cell that each stands for
+        self.find_pickler = cache(find_pickler)
         self.generator_names = {
             id(getattr(sys.modules[module], name)): f"{module}:{name}"
             for module, name in _GLOBAL_GENERATORS
             if hasattr(sys.modules.get(module), name)
         }
 
+    @cached_property
+    def sentinel_names(self) -> dict[int, str]:
+        """A library tells its own `object()` by identity, and would not know a copy."""
+        modules = [(name, module) for name, module in list(sys.modules.items()) if type(module) is ModuleType]
+        return {
+            id(value): f"{home}:{name}"
+            for home, module in modules
+            for name, value in list(vars(module).items())
+            if type(value) is object and is_library(home)
+        }
+
     def reducer_override(self, obj: Any) -> Any:
         self.last = obj
         if id(obj) in self.generator_names:
             return resolve_name, (self.generator_names[id(obj)],)
+        if type(obj) is object and id(obj) in self.sentinel_names:
+            return resolve_name, (self.sentinel_names[id(obj)],)
+        if (take_apart := self.find_pickler(type(obj))) and (parts := take_apart(obj)) is not NotImplemented:
+            return parts
+        if isinstance(obj, type) and type(obj) in copyreg.dispatch_table:  # cloudpickle would copy such a class
+            return copyreg.dispatch_table[type(obj)](obj)
+        if type(obj) is ReferenceType and type(obj()) is FunctionType:  # as from jaxtyping's wrapper to itself
+            return ReferenceType, (obj(),)
         if isinstance(obj, FunctionType):
             make_findable(obj)
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs
@@ -55,6 +79,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         if type(obj) in (WeakKeyDictionary, WeakValueDictionary):  # as in singledispatch; weak references do not pickle
             return type(obj), (), None, None, iter(list(obj.items()))
+        if type(obj) is _RLock:  # dill's copy of a free one can never be acquired
+            return threading.RLock, ()
         if type(obj) in self.for_dill:
             import dill
 
