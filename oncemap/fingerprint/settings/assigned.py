@@ -125,4 +125,7 @@ def load(path: str) -> Any:
         if value_at(start := ".".join(parts[:end])) is MISSING:
             with suppress(ImportError):
                 import_module(start)
+        holder = value_at(".".join(parts[: end - 1]))
+        if isinstance(holder, ModuleType) and value_at(start) is MISSING:
+            getattr(holder, parts[end - 1], None)  # a module may make an attribute on first use
     return value_at(path)
