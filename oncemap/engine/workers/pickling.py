@@ -41,7 +41,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self.for_dill, self.last = for_dill, None
         self.cells: dict[int, object] = {}  # by the identity of the cell that each stands for
-        self.find_pickler = cache(find_pickler)
+        self.find_pickler: Any = cache(find_pickler)
         self.generator_names = {
             id(getattr(sys.modules[module], name)): f"{module}:{name}"
             for module, name in _GLOBAL_GENERATORS

@@ -22,7 +22,7 @@ def _outdated(function: Any, compilations: Iterable[Any]) -> Iterator[tuple[str,
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     for compilation in compilations:
         blocks = getattr(compilation.type_annotation, "blocks", {})
-        values = (getattr(statement, "value", None) for block in blocks.values() for statement in block.body)
+        values: Any = (getattr(statement, "value", None) for block in blocks.values() for statement in block.body)
         for read in (value for value in values if type(value).__name__ in ("Global", "FreeVar")):
             is_cell = read.name in cells
             now = cells[read.name].cell_contents if is_cell else function.__globals__.get(read.name, read.value)

@@ -46,6 +46,11 @@ def _options(conf: Any) -> Parts:
     return Parts({name: value.__name__ if name in is_own else value for name, value in conf.kwargs.items()})
 
 
+def _pickle_options(conf: Any) -> tuple[Any, ...]:
+    """Its constructor gives shared instances, so a plain pickle would overwrite the default one."""
+    return partial(conf.__class__, **conf.kwargs), ()
+
+
 def _is_beartypes(cls: type) -> bool:
     return cls.__module__.startswith("beartype.")
 
@@ -54,7 +59,7 @@ def only_checks_hints(analysis: Any) -> bool:
     """Whether a function calls `globals` only in the line that typeguard has added to it."""
     memos = [call for call in analysis.calls if call.called() == "TypeCheckMemo"]
     handed = {id(argument) for memo in memos for argument in memo.args}
-    name = analysis.globals.get("globals")
+    name: Any = analysis.globals.get("globals")
     is_only_way = analysis.globals.keys().isdisjoint(("eval", "exec"))
     is_only_way &= all(symbol.name != "globals" for symbol in analysis.attributes)
     return bool(name and is_only_way and name.only_called() and all(id(call) in handed for call in name.calls()))
@@ -62,6 +67,5 @@ def only_checks_hints(analysis: Any) -> bool:
 
 REDUCERS = {
     "beartype.BeartypeConf": _options,
-    # Its constructor gives shared instances, so a plain pickle would overwrite the default one.
-    "pickle of beartype.BeartypeConf": lambda conf: (partial(type(conf), **conf.kwargs), ()),
+    "pickle of beartype.BeartypeConf": _pickle_options,
 }
