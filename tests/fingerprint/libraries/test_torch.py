@@ -187,6 +187,34 @@ encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
 def f(n):
     return encoder.encode("a fine day").shape
 <<|f(1)>>
+=== same, stays: a sentence encoder after it has compared vectors
+from sentence_transformers import SentenceTransformer
+encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+def f(n):
+    return encoder.similarity([1.0, 2.0], [3.0, 4.0]).item()
+<<|f(1)>>
+=== differ, stays: a sentence encoder's similarity function
+from sentence_transformers import SentenceTransformer
+encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+encoder.similarity_fn_name = <<"cosine"|"dot">>
+def f(n):
+    return encoder.similarity([1.0, 2.0], [3.0, 4.0]).item()
+=== same, stays: models that are wrapped to run in parallel, after calls
+import os, torch
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+torch.distributed.init_process_group("gloo", init_method="file://" + os.path.abspath("store"), rank=0, world_size=1)
+torch.manual_seed(0)
+net = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.BatchNorm1d(1)).eval()
+models = [torch.nn.parallel.DistributedDataParallel(net), torch.nn.DataParallel(net)]
+def f(n):
+    return [model(torch.ones(1, 1)).item() for model in models]
+<<|f(1); torch.no_grad()(f)(1)>>
+=== differ, stays: a weight of a distributed model, in the group that the last case started
+import torch
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1, bias=False))
+torch.nn.init.constant_(model.module.weight, <<1|2>>)
+def f(n):
+    return model(torch.ones(1)).item()
 === same: a pipeline after a call
 import torch, transformers
 torch.manual_seed(0)
