@@ -72,11 +72,18 @@ def map(data: Any, fn: Function, *, cache: CacheLike = None, **options: Unpack[M
     from oncemap.adapters import memory
     from oncemap.engine.map.step import Map
 
-    original = oncemap.dataset(memory.mapped_part(data), cache=cache)
+    original = oncemap.dataset(memory.mapped_part(data), schema=_free_form(fn, options), cache=cache)
     step = Map(original._cache._home, original._manifest, "map", fn, options)
     result = original._with(*step.run())
     converted = memory.like(data, original._manifest, result._manifest, step.left_out)
     return result if converted is None else converted
+
+
+def _free_form(fn: Function, options: MapOptions) -> dict[str, str] | None:
+    """A column that is to be JSON in the result is so in the input too, or it would be padded on its way in."""
+    schema = updated(configuration(fn, "map")[1], options)["schema"]
+    kinds = schema.items() if isinstance(schema, Mapping) else ()
+    return {name: kind for name, kind in kinds if type(kind) is str and kind == "json"} or None
 
 
 class Transform(Configured[P, R]):

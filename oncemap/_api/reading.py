@@ -32,17 +32,20 @@ def read(paths: Paths, *, format: str | None = None, cache: CacheLike = None, **
     return Dataset(cache, read_files(cache._home, paths, format, options))
 
 
-def dataset(obj: Any, *, cache: CacheLike = None) -> Dataset:
+def dataset(obj: Any, *, schema: Any = None, cache: CacheLike = None) -> Dataset:
     """Anything tabular in memory as a Dataset. It is copied, so that later changes to it change nothing.
 
     Args:
         obj: A table, a frame, a ``datasets.Dataset``, an Arrow stream, a dict of columns or a list of rows.
+        schema: Types for some columns, as for ``map``. ``"json"`` keeps free-form values exactly.
         cache: A Cache, a path or a URL. A Dataset from another cache is copied into it.
 
     Example:
         >>> oncemap.dataset({"stars": [5, 1]})
         Dataset(2 rows; stars: int64)
     """
+    if schema is not None and (isinstance(obj, Dataset) or "datasets" in library_of(obj)):
+        raise InputError("a stored dataset has its types already. To change them, give schema= to a map.")
     if isinstance(obj, Dataset):
         return obj if cache is None else obj._in(as_cache(cache))
     if isinstance(obj, str | os.PathLike):
@@ -54,7 +57,7 @@ def dataset(obj: Any, *, cache: CacheLike = None) -> Dataset:
         return Dataset(cache, from_hf(obj, cache._home))
     from oncemap.adapters import memory
 
-    return Dataset(cache, copy_in(cache._home, f"{type(obj).__name__} in memory", memory.tables(obj)))
+    return Dataset(cache, copy_in(cache._home, f"{type(obj).__name__} in memory", memory.tables(obj, schema)))
 
 
 def load(digest: str, *, cache: CacheLike = None) -> Dataset:

@@ -10,24 +10,35 @@ from oncemap._extras import library_of
 from oncemap.adapters import pandas, polars
 from oncemap.adapters.untouched import untouched
 from oncemap.cache import Manifest
-from oncemap.table import Positions, from_columns, from_rows
+from oncemap.table import Positions, declared_schema, from_columns, from_rows
 
 
-def tables(data: Any) -> Iterator[pa.Table]:
+def tables(data: Any, schema: Any = None) -> Iterator[pa.Table]:
     """At least one table, so that empty data keeps its schema."""
+    types = declared_schema(schema)
+    for table in _tables(data, types):
+        for field in types:
+            place = table.schema.get_field_index(field.name)
+            if place >= 0 and not field.equals(table.schema.field(place), check_metadata=True):
+                column = from_columns({field.name: table.column(place)}, types=types).column(0)
+                table = table.set_column(place, field, column)
+        yield table
+
+
+def _tables(data: Any, types: pa.Schema) -> Iterator[pa.Table]:
     libraries = library_of(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
         yield pa.table(data)
     elif "pandas" in libraries:
-        yield pandas.to_table(data)
+        yield pandas.to_table(data, types)
     elif "polars" in libraries:
         yield from _from_stream(polars.collected(data))
     elif isinstance(data, Mapping):
-        yield from_columns(data)
+        yield from_columns(data, types=types)
     elif hasattr(data, "__arrow_c_stream__"):
         yield from _from_stream(data)
     elif isinstance(data, Sequence) and not isinstance(data, str | bytes):
-        yield from_rows(data)
+        yield from_rows(data, types)
     else:
         raise InputError(
             f"cannot make a dataset of a {type(data).__name__}. Give a table, a frame, a dict of columns or a list of"

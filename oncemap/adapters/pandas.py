@@ -17,7 +17,7 @@ def without_index(frame: Any) -> Any:
     return frame.reset_index(drop=True)
 
 
-def to_table(frame: Any) -> pa.Table:
+def to_table(frame: Any, types: pa.Schema) -> pa.Table:
     """The named levels of the index, unless a column has that name, and then the columns."""
     _check(frame)
     if twice := [name for name in frame.index.names if name is not None and frame.index.names.count(name) > 1]:
@@ -28,7 +28,7 @@ def to_table(frame: Any) -> pa.Table:
         if name is not None and name not in frame.columns
     }
     columns = levels | dict(frame.items())
-    return from_columns(columns, "Convert it, as with .astype(str)") if columns else no_columns(len(frame))
+    return from_columns(columns, "Convert it, as with .astype(str)", types) if columns else no_columns(len(frame))
 
 
 def _check(frame: Any) -> None:

@@ -2,7 +2,9 @@
 
 import binascii
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from importlib import import_module
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
@@ -11,7 +13,8 @@ from oncemap._digests import digest_of
 from oncemap._errors import InputError
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import Record, Ref, Store
-from oncemap.table import Positions, decoder, dictionary_digests, is_run, no_columns, signature, to_lists, to_rows
+from oncemap.table import Positions, dictionary_digests, is_run, no_columns, signature, to_lists, to_rows
+from oncemap.table.media import is_media
 
 _BLOCK_BYTES = 16 * 2**20
 _BLOCK_ROWS = 2**16
@@ -30,7 +33,11 @@ def schema_to_text(schema: pa.Schema) -> str:
 
 
 def schema_from_text(text: str) -> pa.Schema:
-    return pa.ipc.read_schema(pa.py_buffer(binascii.a2b_base64(text)))
+    data = binascii.a2b_base64(text)
+    if b"pandas.period" in data or b"pandas.interval" in data:  # Arrow knows these only once pandas has told it
+        with suppress(ImportError):
+            import_module("pandas.core.arrays.arrow.extension_types")
+    return pa.ipc.read_schema(pa.py_buffer(data))
 
 
 class Manifest:
@@ -118,7 +125,7 @@ class Manifest:
     @cached_property
     def python_block(self) -> int:
         """How many rows to hold as Python objects. A decoded image can be a hundred times its stored size."""
-        return _DECODED_ROWS if any(map(decoder, self.schema)) else self.block
+        return _DECODED_ROWS if any(map(is_media, self.schema)) else self.block
 
     def require(self, names: Iterable[str], asker: str) -> None:
         for name in names:

@@ -3,6 +3,8 @@
 types      casts without loss, and the type that holds two others; ``widening`` follows one schema over many tables
 values     Python values to Arrow, and ``columns`` named ones to a table; ``formats`` gives it back to users' code
 digests    of a column or of each row, by logical value
+freeform   values that no type holds exactly, as JSON; ``shapes`` says which values have one type
+categories of dictionary arrays
 media      images, sounds and labels, which ``features`` describes
 arrays     row numbers, and NumPy's memory as Arrow's
 """

@@ -78,6 +78,13 @@ def from_features(features: Any) -> pa.Schema:
 
 def declared_schema(given: Any) -> pa.Schema:
     """The ``schema`` option, however it was spelt."""
+    if isinstance(given, Mapping) and any(type(kind) is str and kind == "json" for kind in given.values()):
+        from oncemap.table import freeform
+
+        others = declared_schema(
+            {name: kind for name, kind in given.items() if type(kind) is not str or kind != "json"}
+        )
+        return pa.schema(others.field(name) if name in others.names else freeform.field(name) for name in given)
     try:
         if isinstance(given, Mapping) and any("datasets" in library_of(one) for one in (given, *given.values())):
             import datasets
@@ -86,7 +93,7 @@ def declared_schema(given: Any) -> pa.Schema:
         return given if isinstance(given, pa.Schema) else pa.schema([] if given is None else given)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"schema must be a pyarrow schema, a dict of pyarrow types by name, or datasets.Features: {error}"
+            f"schema must be a pyarrow schema, a dict of pyarrow types or 'json' by name, or datasets.Features: {error}"
         ) from None
 
 
@@ -98,11 +105,11 @@ def to_feature(kind: pa.DataType, description: Description) -> Any:
     """The feature of ``datasets`` for a type. Its own type differs where ``datasets`` has none that is the same."""
     import datasets
 
-    if is_leaf(description):
+    if is_leaf(description) and (description["_type"] != "Json" or hasattr(datasets, "Json")):
         feature = feature_of(description)
         if describe(feature()) == describe(kind):
             return feature
-        description = None
+    description = None if is_leaf(description) else description
     if pa.types.is_dictionary(kind):
         return to_feature(kind.value_type, description)
     if pa.types.is_struct(kind):

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._extras import require
+from oncemap.table import freeform
 from oncemap.table.arrays import NumpyArray, copied
 from oncemap.table.media import decoder
 from oncemap.table.types import family
@@ -25,8 +26,17 @@ def to_lists(table: pa.Table) -> dict[str, list[Any]]:
     columns = {}
     for field, column in zip(table.schema, table.columns, strict=True):
         decode = decoder(field)
-        columns[field.name] = list(map(decode, column.to_pylist())) if decode else column.to_pylist()
+        columns[field.name] = list(map(decode, column.to_pylist())) if decode else _cells(column)
     return columns
+
+
+def _cells(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Arrow would give a period as its number, and an interval as a dict."""
+    if getattr(column.type, "extension_name", "") not in ("pandas.interval", "pandas.period"):
+        return column.to_pylist()  # type: ignore[no-any-return]
+    present = column.drop_null()
+    spans = iter(column.type.to_pandas_dtype().__from_arrow__(present) if len(present) else ())
+    return [next(spans) if is_valid else None for is_valid in column.is_valid().to_pylist()]
 
 
 def to_rows(columns: Mapping[str, Any], length: int) -> list[dict[str, Any]]:
@@ -45,8 +55,10 @@ def to_pandas(table: pa.Table) -> Any:
     """A frame in which integers beside a null stay integers."""
     pd = require("pandas", "a frame")
     frame = table.replace_schema_metadata().to_pandas() if table.num_columns else pd.DataFrame(index=range(len(table)))
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.null_count and pa.types.is_integer(column.type):
+    for name, field, column in zip(table.column_names, table.schema, table.columns, strict=True):
+        if freeform.is_in(field):
+            frame[name] = pd.Series(_objects(to_lists(table.select([name]))[name]), dtype=object)
+        elif column.null_count and pa.types.is_integer(column.type):
             nullable = pd.api.types.pandas_dtype(str(column.type).replace("uint", "UInt").replace("int", "Int"))
             frame[name] = column.to_pandas(types_mapper={column.type: nullable}.get)
         elif column.type.num_fields and "int" in str(column.type):
@@ -90,7 +102,7 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NumpyArray:
     if pa.types.is_primitive(kind) and not pa.types.is_time(kind) and not pa.types.is_null(kind):
         values = array.to_numpy(zero_copy_only=False)
         return values if values.flags.writeable else copied(values)
-    return _objects(array.to_pylist())
+    return _objects(_cells(array))
 
 
 def _from_lists(array: pa.Array) -> NumpyArray:

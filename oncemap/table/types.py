@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -120,6 +121,8 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         return b
     if types.is_dictionary(a) or types.is_dictionary(b):
         return common_type(*(kind.value_type if types.is_dictionary(kind) else kind for kind in (a, b)))
+    if _is_tensor(a) or _is_tensor(b):
+        return _common_tensor(a, b) if _is_tensor(a) else _common_tensor(b, a)
     match family(a), family(b):
         case "number", "number":
             return _common_number(a, b)
@@ -144,6 +147,21 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         case ("timestamp" | "instant" | "time" | "duration") as one, other if one == other:
             return max(a, b, key=lambda kind: _UNITS.index(kind.unit))
     raise Mismatch(f"{describe(b)} values cannot share a column with {describe(a)} values")
+
+
+def _is_tensor(kind: pa.DataType) -> bool:
+    """Arrow's own, or one of the arrays of ``datasets``."""
+    return isinstance(kind, pa.BaseExtensionType) and family(kind.storage_type) == "list"
+
+
+def _as_lists(tensor: pa.DataType) -> pa.DataType:
+    if not isinstance(tensor, pa.FixedShapeTensorType):
+        return tensor.storage_type
+    return reduce(pa.list_, reversed(tensor.shape), tensor.value_type)
+
+
+def _common_tensor(tensor: pa.DataType, other: pa.DataType) -> pa.DataType:
+    return tensor if _as_lists(tensor) == other else common_type(_as_lists(tensor), other)
 
 
 def _common_number(a: pa.DataType, b: pa.DataType) -> pa.DataType:
@@ -200,6 +218,8 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return array
     if array.null_count == len(array):
         return pa.nulls(len(array), kind)
+    if isinstance(array.type, pa.FixedShapeTensorType) and family(kind) == "list" and family(kind.value_type) == "list":
+        return _cast(_nested(array), kind)
     if isinstance(array.type, pa.BaseExtensionType):
         return _cast(array.storage, kind)
     if isinstance(kind, pa.FixedShapeTensorType):
@@ -233,10 +253,17 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
     raise Mismatch(f"a value of type {describe(array.type)} does not fit {describe(kind)}")
 
 
+def _nested(tensors: pa.Array) -> pa.Array:
+    values, (first, *inner) = tensors.storage.flatten(), tensors.type.shape
+    for size in reversed(inner):
+        values = pa.FixedSizeListArray.from_arrays(values, size)
+    return lists(values, np.where(tensors.is_valid().to_numpy(zero_copy_only=False), first, 0), tensors.is_null())
+
+
 def _unnested(array: pa.Array, shape: list[int]) -> pa.Array:
     """Nested lists of one shape as flat lists."""
     values = array
-    for size in shape if family(array.type.value_type) == "list" else ():
+    for size in shape if family(array.type) == family(getattr(array.type, "value_type", pa.null())) == "list" else ():
         values = _cast(values, pa.list_(values.type.value_type, size)).flatten()
     if values is array:
         return array

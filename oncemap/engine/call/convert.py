@@ -15,12 +15,13 @@ from oncemap.cache import storable
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import IN_PLACE, LENGTH, Failed, Output, flag
 from oncemap.table.arrays import Positions, as_arrow
+from oncemap.table.columns import as_declared, inferred
 from oncemap.table.digests import column_digest
 from oncemap.table.features import described
 from oncemap.table.formats import to_batch
-from oncemap.table.media import encode_returned
+from oncemap.table.media import encode_tokens
 from oncemap.table.types import Mismatch, conform
-from oncemap.table.values import has_maps, split_rows, to_column, to_maps
+from oncemap.table.values import Notes, has_maps, python_cells, split_rows, to_column
 
 KEEP = "keep"  # the one column of a filter's outputs
 _MOST_CONFLICTS = 32
@@ -253,12 +254,12 @@ def cast(job: Job, outputs: pa.Table) -> pa.Table:
 
 
 def _column(job: Job, name: str, cells: Any) -> tuple[pa.Field, Any]:
-    declared = job.schema.field(name) if name in job.schema.names else None
-    if encoded := encode_returned(name, cells, declared):
-        return encoded
-    array = to_maps(cells, declared.type) if declared is not None and has_maps(declared.type) else to_column(cells)
-    field = pa.field(name, array.type) if declared is None else declared
-    array = conform(array, storable(field.type))
+    if name not in job.schema.names:
+        if (objects := python_cells(cells)) is not None:
+            return encode_tokens(name, objects, Notes()) or inferred(name, objects, Notes())
+        return pa.field(name, (array := to_column(cells)).type), array
+    field = job.schema.field(name)
+    array = conform(as_declared(cells, field), storable(field.type))
     if not field.nullable and array.null_count:
         raise Mismatch("it is None, which the schema does not allow", row=array.is_null().to_pylist().index(True))
     return field.with_type(array.type), array
