@@ -1,6 +1,6 @@
 """Manifests made from other manifests, by reference wherever the stored names allow."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,8 @@ from oncemap._errors import InputError
 from oncemap.cache.ingest import store_tables
 from oncemap.cache.manifest import Column, Manifest
 from oncemap.cache.rows import Rows
-from oncemap.table import Mismatch, Positions, common_schema, conform_table
+from oncemap.table import Mismatch, Positions, conform_table, freeform, to_lists
+from oncemap.table.fields import common_field
 
 
 def positions_in(manifest: Manifest, indices: Iterable[int]) -> Positions:
@@ -36,11 +37,12 @@ def rename(manifest: Manifest, old: str, new: str) -> Manifest:
 def rewrite(manifest: Manifest, field: pa.Field) -> Column:
     """A column stored afresh under its own name and as a given type. If the manifest lacks it, it is null."""
     source, schema, start = manifest.only({field.name} & set(manifest.columns)), pa.schema([field]), 0
+    becomes_json = freeform.is_in(field) and any(each.metadata != field.metadata for each in source.schema)
 
     def conformed(table: pa.Table) -> pa.Table:
         nonlocal start
         try:
-            return conform_table(table, schema)
+            return conform_table(_as_json(table) if becomes_json else table, schema)
         except Mismatch as error:
             raise error.at(field.name, start + (error.row or 0)) from None
         finally:
@@ -50,13 +52,27 @@ def rewrite(manifest: Manifest, field: pa.Field) -> Column:
     return Column(field, field.name, stored.columns[field.name].rows if manifest.length else Rows([]))
 
 
+def _as_json(table: pa.Table) -> pa.Table:
+    return pa.table({name: freeform.to_array(values) for name, values in to_lists(table).items()})
+
+
+def _common_fields(first: Manifest, second: Manifest) -> Iterator[pa.Field]:
+    for name in first.columns | second.columns:
+        fields = [each.columns[name].field for each in (first, second) if name in each.columns]
+        try:
+            field = common_field(name, fields)
+        except Mismatch as error:
+            raise error.at(name) from None
+        yield fields[0] if first.schema.equals(second.schema) else field.with_nullable(True)
+
+
 def concat(first: Manifest, second: Manifest) -> Manifest:
     joined: dict[tuple[Rows, Rows], Rows] = {}
     columns = []
     try:
-        for field in common_schema(first.schema, second.schema):
+        for field in _common_fields(first, second):
             a, b = first.columns.get(field.name), second.columns.get(field.name)
-            if not (a and b and a.stored == b.stored and a.field.type == b.field.type):
+            if not (a and b and a.stored == b.stored and _are_alike(a.field, b.field)):
                 a, b = _aligned(first, field), _aligned(second, field)
             if (a.rows, b.rows) not in joined:
                 joined[a.rows, b.rows] = a.rows.concat(first.store, b.rows)
@@ -66,7 +82,11 @@ def concat(first: Manifest, second: Manifest) -> Manifest:
     return Manifest(first.store, columns, first.length + second.length)
 
 
+def _are_alike(one: pa.Field, other: pa.Field) -> bool:
+    return bool(one.type == other.type) and freeform.is_in(one) == freeform.is_in(other)
+
+
 def _aligned(manifest: Manifest, field: pa.Field) -> Column:
     column = manifest.columns.get(field.name)
-    fits = column and column.stored == field.name and column.field.type == field.type
+    fits = column and column.stored == field.name and _are_alike(column.field, field)
     return column if column and fits else rewrite(manifest, field)

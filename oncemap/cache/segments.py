@@ -11,7 +11,8 @@ from oncemap.cache.store.objects import encode
 from oncemap.cache.store.store import Ref, Store, checked
 
 # When it was written, its own digest, and its shard's: clean-up reads no segment.
-# One that lists inputs has a mark, for which release 0.1.0 passes it over.
+# One that lists inputs, or whose shard has side columns, has a mark, for which
+# release 0.1.0 passes it over.
 _NAME = re.compile(r"([0-9a-f]{16})-([0-9a-f]{32})-(?:watched-)?[0-9a-f]{32}\.arrow")
 
 
@@ -28,9 +29,9 @@ def listed(store: Store, scope: str) -> list[Segment]:
     return sorted((Segment(f"{folder}/{name[0]}", int(name[1], 16), name[2]) for name in matches), reverse=True)
 
 
-def write(store: Store, scope: str, time: int, shard: Ref, table: pa.Table, has_inputs: bool) -> str:
+def write(store: Store, scope: str, time: int, shard: Ref, table: pa.Table, is_marked: bool) -> str:
     digest, _, parts = encode(table)
-    name = f"calls/{checked(scope)}/{time:016x}-{digest}-{'watched-' * has_inputs}{shard.digest}.arrow"
+    name = f"calls/{checked(scope)}/{time:016x}-{digest}-{'watched-' * is_marked}{shard.digest}.arrow"
     store.files.write(name, parts)
     return name
 

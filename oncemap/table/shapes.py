@@ -6,6 +6,7 @@ from decimal import Decimal
 from types import NoneType
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from oncemap.table.media import ORIGIN
@@ -60,4 +61,4 @@ def is_uneven(shape: Any) -> bool:
         return any(map(is_uneven, shape[2]))
     if shape[0] is list and len(shape) == 2:
         return len(set(shape[1]) - {NoneType}) > 1 or any(map(is_uneven, shape[1]))
-    return any(map(is_uneven, shape[1])) if type(shape[1]) is tuple else False
+    return shape[0] is np.ndarray and is_uneven(shape[1][2])

@@ -2,5 +2,6 @@
 
 job         all that is needed to make it
 caller      makes it, and ``loop`` awaits an async one; ``pace`` says when
-convert     turns what it returns into ``outputs`` or failures
+convert     turns what it returns into ``outputs`` or failures, each column by ``cells``
+own         the types and order that each row would have had alone; ``exact`` gives its values back
 """

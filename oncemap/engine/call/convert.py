@@ -4,6 +4,7 @@ import copy
 import inspect
 import pickle
 from collections.abc import Iterable, Mapping, Sequence, Sized
+from contextlib import suppress
 from operator import is_
 from types import NoneType
 from typing import Any, NamedTuple
@@ -11,20 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from oncemap.cache import storable
+from oncemap.engine.call import own
+from oncemap.engine.call.cells import declared_part, stored_parts
+from oncemap.engine.call.exact import exact_values
 from oncemap.engine.call.job import Job
-from oncemap.engine.call.outputs import IN_PLACE, LENGTH, Failed, Output, flag
+from oncemap.engine.call.outputs import IN_PLACE, LENGTH, LENGTH_FIELD, Failed, Output, flag, lists_own_types
+from oncemap.table import freeform
 from oncemap.table.arrays import Positions, as_arrow
-from oncemap.table.columns import as_declared, inferred
 from oncemap.table.digests import column_digest
 from oncemap.table.features import described
 from oncemap.table.formats import to_batch
-from oncemap.table.media import encode_tokens
-from oncemap.table.types import Mismatch, conform
-from oncemap.table.values import Notes, has_maps, python_cells, split_rows, to_column
+from oncemap.table.shapes import shape_of
+from oncemap.table.types import Mismatch
+from oncemap.table.values import has_maps, split_rows
 
 KEEP = "keep"  # the one column of a filter's outputs
-_MOST_CONFLICTS = 32
 _IMMUTABLE = {str, bytes, int, float, bool, NoneType}
 
 
@@ -90,20 +92,31 @@ class RowResults(NamedTuple):
         done, errors = len(self.results), dict(self.errors)  # another thread may be adding to them
         places = [at for at in range(done) if at not in errors] if errors else range(done)
         outputs: list[Output] = []
-        conflicts: list[Failed] = []
-        while places and not outputs:
+        with suppress(Mismatch):
+            outputs = [self._output(places)] if places else []
+        for alike in self._by_shape(places) if places and not outputs else ():
+            outputs += self._fitting(alike, errors)
+        return outputs, [Failed(self.calls[[at]], errors[at]) for at in sorted(errors)]
+
+    def _by_shape(self, places: Sequence[int]) -> Iterable[list[int]]:
+        alike: dict[object, list[int]] = {}
+        for at in places:
             try:
-                outputs.append(self._output(places))
-            except Mismatch as error:
-                if not conflicts and (misfits := self._misfits(places)):
-                    errors |= misfits
-                    places = [at for at in places if at not in misfits]
-                else:  # each fits alone, so no row is at fault, and skipping one would be arbitrary
-                    cut = error.row or 0
-                    conflicts.append(Failed(self.calls[[places[cut]]], error.without_row(), fatal=True))
-                    later = places[cut + 1 :] if len(conflicts) < _MOST_CONFLICTS else ()  # they are paid for
-                    places = [*places[:cut], *later]
-        return outputs, [Failed(self.calls[[at]], errors[at]) for at in sorted(errors)] + conflicts
+                shape = shape_of(self.results[at])
+            except RecursionError:
+                shape = None
+            alike.setdefault(shape, []).append(at)
+        return alike.values()
+
+    def _fitting(self, places: list[int], errors: dict[int, Exception]) -> list[Output]:
+        """Whether results that each fit alone have a type in common is for the whole result to say."""
+        try:
+            return [self._output(places)]
+        except Mismatch as error:
+            if len(places) == 1:
+                errors[places[0]] = error.without_row()
+                return []
+        return [*self._fitting(places[: len(places) // 2], errors), *self._fitting(places[len(places) // 2 :], errors)]
 
     def _output(self, places: Sequence[int]) -> Output:
         ones = np.ones(len(places), np.int64)
@@ -112,15 +125,6 @@ class RowResults(NamedTuple):
         chosen = list(places)
         results, rows = [self.results[at] for at in chosen], [self.rows[at] for at in chosen]
         return Output(self.calls[chosen], ones, _of_rows(self.given.only(chosen), results, rows))
-
-    def _misfits(self, places: Sequence[int]) -> dict[int, Mismatch]:
-        misfits = {}
-        for at in places:
-            try:
-                self._output([at])
-            except Mismatch as error:
-                misfits[at] = error.without_row()
-        return misfits
 
 
 def _of_rows(given: Given, results: list[Any], rows: list[Any]) -> pa.Table:
@@ -131,7 +135,14 @@ def _of_rows(given: Given, results: list[Any], rows: list[Any]) -> pa.Table:
         results = [_as_mapping(result, "a dict", row) for row, result in enumerate(results)]
     columns, ragged = split_rows(results)
     present = {name: np.array([name in result for result in results], np.int8) for name in ragged}
-    return _table(given, columns, any(map(is_, results, rows)), present)
+    in_place = list(map(is_, results, rows))
+    table = _table(given, columns, any(in_place), present)
+    are_in_order = not ragged and (len(columns) < 2 or len(set(map(tuple, results))) == 1)
+    if are_in_order and all(in_place) == any(in_place):
+        return table
+    numbers: dict[tuple[tuple[str, ...], bool], int] = {}
+    codes = [numbers.setdefault(pair, len(numbers)) for pair in zip(map(tuple, results), in_place, strict=True)]
+    return table.append_column(own.LAYOUT, own.side_column([own.layout_bytes(*pair) for pair in numbers], codes))
 
 
 def of_batch(given: Given, result: Any) -> pa.Table:
@@ -201,7 +212,7 @@ def _verdicts(results: Any, rows: int) -> pa.Table:
         answers = bytes(_truth(result, row) for row, result in enumerate(results))
     bits = np.packbits(np.frombuffer(answers, np.uint8), bitorder="little")
     keep = pa.Array.from_buffers(pa.bool_(), rows, [None, pa.py_buffer(bits)])
-    return pa.Table.from_arrays([keep, pa.nulls(rows)], [KEEP, LENGTH])
+    return pa.Table.from_arrays([keep, pa.nulls(rows)], schema=pa.schema([(KEEP, pa.bool_()), LENGTH_FIELD]))
 
 
 def _truth(result: Any, row: int) -> bool:
@@ -223,43 +234,37 @@ def _table(given: Given, columns: Mapping[Any, Any], in_place: bool, present: Ma
             raise Mismatch(f"{name!r} cannot be the name of a column")
         if name in present or not given.unchanged(name, cells):
             try:
-                parts.append(_column(given.job, name, cells))
+                stored = stored_parts(given.job, name, cells)
             except Mismatch as error:  # its row is one of the input's only if it has as many
                 aligned = error.row is not None and len(cells) == len(given.table)
                 raise Mismatch(str(error), name, error.row if aligned else None) from None
-        elif not in_place:
-            parts.append((pa.field(flag(name), pa.null()), pa.nulls(len(cells))))
-        else:
+        elif in_place and not given.job.converts_together:  # it may have been left as it was only to be removed
             continue
-        lengths[name] = len(parts[-1][1])
+        else:
+            stored = [(pa.field(flag(name), pa.null()), pa.nulls(len(cells)))]
+        parts += stored
+        lengths[name] = len(stored[0][1])
         if name in present:
             parts.append((pa.field(flag(name), pa.int8()), as_arrow(present[name])))
     if len(set(lengths.values())) > 1:
         raise Mismatch(f"its columns differ in length: {lengths}")
     rows = next(iter(lengths.values()), len(given.table))
-    parts += [(pa.field(mark, pa.null()), pa.nulls(rows)) for mark in ([LENGTH, IN_PLACE] if in_place else [LENGTH])]
+    marks = [LENGTH_FIELD, pa.field(IN_PLACE, pa.null())] if in_place else [LENGTH_FIELD]
+    parts += [(mark, pa.nulls(rows)) for mark in marks]
     return pa.Table.from_arrays([array for _, array in parts], schema=pa.schema(field for field, _ in parts))
 
 
 def cast(job: Job, outputs: pa.Table) -> pa.Table:
     """Outputs that were stored with no ``schema``, as they would have been with this one."""
     for declared in job.schema:
-        place = outputs.schema.get_field_index(declared.name)
-        if place >= 0 and not declared.equals(outputs.schema.field(place), check_metadata=True):
-            if has_maps(declared.type):
-                raise Mismatch("which keys a dict had is not known once it is stored as a struct")
-            cells = outputs.column(place).to_pylist() if described(declared) else outputs.column(place)
-            outputs = outputs.set_column(place, *_column(job, declared.name, cells))
+        name, names = declared.name, outputs.schema.names
+        sides = [side for side in (own.types_of(name), own.exact_of(name)) if side in names]
+        if name not in names or (declared.equals(outputs.schema.field(name), check_metadata=True) and not sides):
+            continue
+        needs_values = has_maps(declared.type) or freeform.is_in(declared)
+        if needs_values and not lists_own_types(outputs.schema):
+            raise Mismatch("which keys a dict had is not known")
+        is_plain = not (needs_values or sides or described(declared) or freeform.is_in(outputs.schema.field(name)))
+        cells = outputs[name] if is_plain else exact_values(outputs, name)
+        outputs = outputs.set_column(names.index(name), *declared_part(declared, cells)).drop_columns(sides)
     return outputs
-
-
-def _column(job: Job, name: str, cells: Any) -> tuple[pa.Field, Any]:
-    if name not in job.schema.names:
-        if (objects := python_cells(cells)) is not None:
-            return encode_tokens(name, objects, Notes()) or inferred(name, objects, Notes())
-        return pa.field(name, (array := to_column(cells)).type), array
-    field = job.schema.field(name)
-    array = conform(as_declared(cells, field), storable(field.type))
-    if not field.nullable and array.null_count:
-        raise Mismatch("it is None, which the schema does not allow", row=array.is_null().to_pylist().index(True))
-    return field.with_type(array.type), array

@@ -59,7 +59,16 @@ class Job(NamedTuple):
 
     @property
     def calls_per_invocation(self) -> int:
-        return self.batch_size if self.options["batched"] and self.unit == "row" else 1
+        return self.batch_size if self.packs_rows else 1
+
+    @property
+    def packs_rows(self) -> bool:
+        return self.options["batched"] and self.unit == "row"
+
+    @property
+    def converts_together(self) -> bool:
+        """Whether the outputs of several calls are converted as one. Which calls those are must leave no trace."""
+        return self.packs_rows or (not self.options["batched"] and self.options["batch_format"] in ("python", "numpy"))
 
     @property
     def calls(self) -> int:

@@ -2,11 +2,12 @@
 
 A column that a call returned is there under its own name. One that it left out, or returned as it was given, takes no
 space: then a flag column says, for each row, which of the three it was. Without flags every row is ``STORED``, and
-flags of the null type mean that every row is ``SAME``.
+flags of the null type mean that every row is ``SAME``. It may also have the side columns of ``own``.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,15 @@ import pyarrow as pa
 
 from oncemap._errors import TransformError
 from oncemap.cache import Ref, Store, combine
+from oncemap.engine.call import own
 from oncemap.engine.call.job import Job
 from oncemap.table import Mismatch, Positions, as_arrow, common_schema
+from oncemap.table.categories import has_categories
 
 ABSENT, STORED, SAME, MIXED = range(4)
 LENGTH = "__oncemap__"  # always there, so that outputs without columns still have a length
 IN_PLACE = "__oncemap__in_place"  # there if a call returned the very row or batch that it was given
+LENGTH_FIELD = pa.field(LENGTH, pa.null(), metadata={"own": "listed"})  # release 0.1.0 widened with no such record
 _FLAG = "__oncemap__:"
 
 
@@ -54,7 +58,16 @@ def flag(name: str) -> str:
 
 def returned(schema: pa.Schema) -> list[str]:
     """The names that the calls returned, in order."""
-    return list(dict.fromkeys(name.removeprefix(_FLAG) for name in schema.names if name not in (LENGTH, IN_PLACE)))
+    names = (name for name in schema.names if name not in (LENGTH, IN_PLACE) and not own.is_side(name))
+    return list(dict.fromkeys(name.removeprefix(_FLAG) for name in names))
+
+
+def layout_of(schema: pa.Schema) -> own.Layout:
+    return own.Layout(returned(schema), IN_PLACE in schema.names)
+
+
+def lists_own_types(schema: pa.Schema) -> bool:
+    return LENGTH in schema.names and bool(schema.field(LENGTH).metadata)
 
 
 def state(schema: pa.Schema, name: str) -> int:
@@ -69,12 +82,27 @@ def flags(table: pa.Table, name: str) -> np.ndarray[Any, np.dtype[np.int8]]:
 
 
 def join(tables: list[pa.Table]) -> pa.Table:
-    """One table of them all, or a Mismatch if their types have nothing in common."""
-    schemas = list({table.schema: None for table in tables})
-    for name in returned(reduce(common_schema, schemas)):
+    """One table of them all that loses nothing of any, or a Mismatch if there can be none."""
+    schemas = _distinct(table.schema for table in tables)
+    has_own_categories = any(has_categories(it.type) for it in schemas[0] if not own.is_side(it.name))
+    if len(tables) == 1 or (len(schemas) == 1 and not has_own_categories):
+        return combine(tables, schemas[0])
+    if len({(lists_own_types(table.schema), bool(len(table))) for table in tables}) > 1 or not len(tables[0]):
+        raise Mismatch("only a table's rows can list what it was")
+    common = reduce(common_schema, schemas)
+    layouts = [own.layout_bytes(*layout_of(schema)) for schema in schemas]
+    if len(set(layouts)) > 1 or own.LAYOUT in common.names:
+        tables = [_with_side(table, own.LAYOUT, own.layout_bytes(*layout_of(table.schema))) for table in tables]
+    for name in returned(common):
         if len({state(schema, name) for schema in schemas}) > 1:
             tables = [_with_flags(table, name) for table in tables]
-    return combine(tables, reduce(common_schema, (table.schema for table in tables)))
+        if name in common.names:
+            tables = _with_own_types(tables, name)
+    return combine(tables, reduce(common_schema, _distinct(table.schema for table in tables)))
+
+
+def _distinct(schemas: Iterable[pa.Schema]) -> list[pa.Schema]:
+    return list({schema.serialize().to_pybytes(): schema for schema in schemas}.values())
 
 
 def _with_flags(table: pa.Table, name: str) -> pa.Table:
@@ -82,8 +110,26 @@ def _with_flags(table: pa.Table, name: str) -> pa.Table:
     return table.append_column(flag(name), column) if place < 0 else table.set_column(place, flag(name), column)
 
 
+def _with_own_types(tables: list[pa.Table], name: str) -> list[pa.Table]:
+    having = {place: table.schema.field(name) for place, table in enumerate(tables) if name in table.schema.names}
+    typed = [field for field in having.values() if not pa.types.is_null(field.type)]
+    if any(field.metadata != typed[0].metadata for field in typed):
+        raise Mismatch("its values have different meanings", name)
+    types = {place: own.type_bytes(field, tables[place][name]) for place, field in having.items()}
+    if len(set(types.values())) == 1 and not any(own.types_of(name) in table.schema.names for table in tables):
+        return tables
+    nothing = own.type_bytes(pa.field(name, pa.null()))
+    return [_with_side(table, own.types_of(name), types.get(place, nothing)) for place, table in enumerate(tables)]
+
+
+def _with_side(table: pa.Table, name: str, value: bytes) -> pa.Table:
+    if name in table.schema.names:
+        return table
+    return table.append_column(name, own.side_column([value], np.zeros(len(table))))
+
+
 def store_outputs(store: Store, outputs: list[Output]) -> list[Stored]:
-    """Write outputs as one shard. Those whose types conflict are kept too, apart: the result will say so.
+    """Write outputs as one shard, or as several if they cannot be joined.
 
     The list is emptied, so that the outputs' memory is free again while their joined copy is being written.
     """
@@ -93,12 +139,20 @@ def store_outputs(store: Store, outputs: list[Output]) -> list[Stored]:
     try:
         table = join([output.table for output in outputs])
     except Mismatch:
-        half = len(outputs) // 2
-        return store_outputs(store, outputs[:half]) + store_outputs(store, outputs[half:])
+        return [stored for alike in _apart(outputs) for stored in store_outputs(store, alike)]
     calls, counts = np.concatenate([one.calls for one in outputs]), np.concatenate([one.counts for one in outputs])
     seconds = sum(output.seconds for output in outputs) / len(calls)
     outputs.clear()
     return [Stored(calls, counts, Shard(store.put(table), table.schema, seconds))]
+
+
+def _apart(outputs: list[Output]) -> list[list[Output]]:
+    """By their schemas, in two halves of those."""
+    by_schema: dict[tuple[bytes, bool], list[Output]] = {}
+    for output in outputs:
+        by_schema.setdefault((output.table.schema.serialize().to_pybytes(), bool(len(output.table))), []).append(output)
+    alike = list(by_schema.values()) if len(by_schema) > 1 else [[output] for output in outputs]
+    return [list(chain.from_iterable(half)) for half in (alike[: len(alike) // 2], alike[len(alike) // 2 :])]
 
 
 class Failed(NamedTuple):
@@ -117,18 +171,20 @@ def rows_in_words(job: Job, calls: Positions | Sequence[int]) -> str:
     return f"rows {first} to {last}" if are_adjacent else f"{len(calls)} rows from {first} to {last}"
 
 
-def misfit(job: Job, error: Mismatch, rows: str) -> TransformError:
+def misfit(job: Job, error: Mismatch, rows: str, is_conflict: bool = False) -> TransformError:
     column = "" if error.column is None else f", column {error.column!r}"
     place = rows if error.row is None else f"row {error.row}"
-    return TransformError(f"{job.name} returned something that cannot be kept, for {place}{column}: {error}")
+    lines = [f"{job.name} returned something that cannot be kept, for {place}{column}: {error}"]
+    if is_conflict:
+        skipping = "To skip such answers, give" if job.options["on_error"] == "skip" else "Give"
+        lines.append(f'{skipping} the type of {error.column!r} in schema=, or "json" there to keep any value as it is.')
+    return TransformError("\n  ".join(lines))
 
 
 def as_error(job: Job, failed: Failed, kept: bool = False) -> TransformError:
     calls, error, fatal = failed
     if isinstance(error, Mismatch):
-        can_be_skipped = fatal and error.column is not None and job.options["on_error"] == "skip"
-        remedy = f"\n  To skip such answers, give the type of {error.column!r} in schema=. The other calls are kept."
-        return TransformError(f"{misfit(job, error, rows_in_words(job, calls))}{remedy if can_be_skipped else ''}")
+        return misfit(job, error, rows_in_words(job, calls))
     lines = [f"{job.name} raised {type(error).__name__} on {rows_in_words(job, calls)}: {error}"]
     missing_key = error.args[0] if isinstance(error, KeyError) and error.args else None
     if isinstance(missing_key, str) and missing_key not in job.columns:

@@ -5,5 +5,6 @@ calls      the digest of each call; ``index`` says which are stored, and ``carry
 compute    the missing calls, in order; ``schedule`` deals them out to lanes
 inputs     what each call used; ``usage`` is what those of one run have in common
 collector  outputs into published shards, while it looks for drift
-assemble   shards into new columns; ``verify`` compares two such
+conflicts  the first failure that a loop would meet
+assemble   shards into new columns, each a ``column`` with any rows that are ``unchanged``; ``verify`` compares two such
 """

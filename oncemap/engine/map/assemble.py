@@ -1,38 +1,42 @@
 """From where each call's outputs lie to a map's new columns."""
 
+import copy
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from oncemap.cache import Column, Manifest, Rows, put_positions, store_tables
-from oncemap.engine.call import outputs
+from oncemap._errors import TransformError
+from oncemap.cache import Manifest, Rows, put_positions
+from oncemap.engine.call import outputs, own
 from oncemap.engine.call.convert import KEEP
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import ABSENT, MIXED, SAME, STORED, misfit, rows_in_words
+from oncemap.engine.call.own import Layout
+from oncemap.engine.map import unchanged
+from oncemap.engine.map.column import OutputColumn, Run
 from oncemap.engine.map.index import Found
 from oncemap.engine.map.results import NewColumns, leftover_error
-from oncemap.table import Mismatch, Positions, Widening, common_type, conform, expand, groups
+from oncemap.table import Mismatch, Positions, expand, first_failure, groups
 
-_Mask = np.ndarray[Any, np.dtype[np.bool_]]
+_Flags = np.ndarray[Any, np.dtype[np.int8]]
 
 
 class Assembly:
     """The outputs of all calls that have any, in input order. A call without a result leaves its rows out."""
 
     def __init__(self, job: Job, original: Manifest, found: Found) -> None:
-        found = found.with_repeats()
-        self._job, self._original, self._found = job, original, found
-        self._calls = np.flatnonzero(found.shard >= 0)
-        self._rows_out = found.count[self._calls]
-        self._shards = {number: found.shards[number] for number in found.shards_of(self._calls)}
+        self._job, self._original, self._found = job, original, found.with_repeats()
+        self._calls = np.flatnonzero(self._found.shard >= 0)
+        self._rows_out = self._found.count[self._calls]
+        self._length = int(self._rows_out.sum())
         size = job.rows_per_call
         self._rows_in = 1 if size == 1 else np.minimum(size, job.input.length - self._calls * size)
         self._resized = None
         if len(odd := np.flatnonzero(self._rows_out != self._rows_in)):
             self._resized = f"gave {self._rows_out[odd[0]]} rows for {rows_in_words(job, self._calls[odd[:1]])}"
+        self.padded: list[str] = []  # the columns whose dicts were given each other's keys
 
     @cached_property
     def _shard_of_row(self) -> Positions:
@@ -49,9 +53,20 @@ class Assembly:
         return Rows.of(self._job.store, refs, self._shard_of_row, self._row_in_shard)
 
     @cached_property
-    def _rows_of_shard(self) -> dict[int, Positions]:
-        none = dict.fromkeys(self._shards, self._calls[:0])
-        return none | {int(self._shard_of_row[rows[0]]): rows for rows in groups(self._shard_of_row)}
+    def _runs(self) -> list[Run]:
+        """In the order of their first calls."""
+        shards, runs = self._found.shards, []
+        for places in groups(self._shard_of_row):
+            runs.append(
+                Run(shards[self._shard_of_row[places[0]]], places, self._row_in_shard[places], float(places[0]))
+            )
+        empty = np.flatnonzero(self._rows_out == 0)
+        starts = np.cumsum(self._rows_out)[empty] - 1 + (1 + empty) / (1 + len(self._calls)) if len(empty) else empty
+        for chosen in groups(self._found.shard[self._calls[empty]]):
+            shard = shards[self._found.shard[self._calls[empty[chosen[0]]]]]
+            if not shard.ref.rows or not runs:  # release 0.1.0 stored such calls among others
+                runs.append(Run(shard, empty[:0], empty[:0], float(starts[chosen[0]])))
+        return sorted(runs, key=lambda run: run.start)
 
     @cached_property
     def call_of_row(self) -> Positions:
@@ -75,104 +90,129 @@ class Assembly:
 
     def returned_columns(self) -> NewColumns:
         """What the calls returned. For a filter, that is its verdicts."""
-        job, columns, first_rows, left_out = self._job, [], {}, []
-        for name in self._returned_names():
-            states, first_row = self._states(name)
-            if states == {ABSENT}:  # only other rows of its shards had it
-                continue
-            first_rows[name] = first_row
-            if ABSENT in states:
-                left_out.append(name)
-            if states != {SAME} or self._resized:
-                columns.append(self._column(name, states))
+        job, columns, left_out = self._job, [], []
+        self.check()
+        for name, (column, states) in self._columns.items():
+            left_out += [name] if ABSENT in states else []
+            columns += [column.column()] if column else []
+            self.padded += [name] if column and column.is_padded else []
         lines_up = len(self._calls) == job.calls or self._resized
         return NewColumns(
-            stored=Manifest(job.store, columns, int(self._rows_out.sum())),
-            returned=sorted(first_rows, key=first_rows.__getitem__),
+            stored=Manifest(job.store, columns, self._length),
+            returned=list(self._columns),
             partial=left_out,
-            in_place=any(outputs.IN_PLACE in shard.schema.names for shard in self._shards.values()),
+            in_place=self._layout.in_place,
             input_rows=None if lines_up else put_positions(job.store, self._input_rows),
             resized=self._resized,
         )
 
-    def types(self) -> pa.Schema:
-        """The types of the stored columns, judged only by the rows in use."""
-        return pa.schema(self._field(name, exact=True) for name in self._returned_names())
+    def check(self) -> None:
+        """Raise if the outputs have no types in common."""
+        if conflict := self.first_conflict():
+            raise conflict[1]
 
-    def _returned_names(self) -> list[str]:
-        return list(dict.fromkeys(name for shard in self._shards.values() for name in outputs.returned(shard.schema)))
+    def first_conflict(self) -> tuple[int, TransformError] | None:
+        """The first call whose outputs cannot join those before it, as a loop would find it."""
 
-    def _states(self, name: str) -> tuple[set[int], int]:
-        """What the calls did with a column, and the first row that has it."""
-        states = {outputs.state(shard.schema, name) for shard in self._shards.values()}
-        if (len(states) > 1 or MIXED in states) and len(flags := self._flags(name)):
-            return set(np.flatnonzero(np.bincount(flags)).tolist()), int(np.argmax(flags != ABSENT))
-        return states, 0
+        def attempt(count: int) -> object:
+            earlier = copy.copy(self._found)
+            earlier.shard = np.where(np.arange(len(earlier.shard)) <= self._calls[count - 1], earlier.shard, -1)
+            return Assembly(self._job, self._original, earlier)._columns
 
-    def _flags(self, name: str) -> np.ndarray[Any, np.dtype[np.int8]]:
-        flags = np.empty(len(self._shard_of_row), np.int8)
-        for number, shard in self._shards.items():
-            state, rows = outputs.state(shard.schema, name), self._rows_of_shard[number]
-            if state == MIXED:
-                flags[rows] = outputs.flags(self._job.store.get(shard.ref), name)[self._row_in_shard[rows]]
-            else:
-                flags[rows] = state
+        try:
+            self._columns  # noqa: B018  (it raises)
+        except Mismatch as mismatch:
+            place, error = first_failure(len(self._calls), attempt, Mismatch)
+            error = error if isinstance(error, Mismatch) else mismatch
+            call = int(self._calls[place])
+            return call, misfit(self._job, error.without_row(), rows_in_words(self._job, [call]), is_conflict=True)
+        return None
+
+    @cached_property
+    def _layout(self) -> Layout:
+        layouts = [layout for _, layout in sorted(pair for run in self._runs for pair in self._layouts(run))]
+        names = dict.fromkeys(name for layout in layouts for name in layout.names)
+        return Layout(list(names), any(layout.in_place for layout in layouts))
+
+    def _layouts(self, run: Run) -> Iterator[tuple[float, Layout]]:
+        if own.LAYOUT not in run.shard.schema.names:
+            yield run.start, outputs.layout_of(run.shard.schema)
+            return
+        layouts, codes = own.read_side(self._job.store.get(run.shard.ref), own.LAYOUT, run.rows)
+        firsts = run.places[np.unique(codes, return_index=True)[1]]
+        yield from zip(map(float, firsts), map(own.read_layout, layouts), strict=True)
+
+    @cached_property
+    def _columns(self) -> dict[str, tuple[OutputColumn | None, set[int]]]:
+        """For each name that was returned: its column, unless that is the input's, and what the calls did with it."""
+        found = {}
+        for name in self._layout.names:
+            flags = self._flags(name)
+            states = {flags} if isinstance(flags, int) else set(np.flatnonzero(np.bincount(flags)).tolist())
+            if states == {ABSENT}:  # release 0.1.0 did not list which rows of a shard had a column
+                continue
+            try:
+                column = self._column(name, flags, states)
+                found[name] = column, states
+                column and column.field  # noqa: B018  (it raises)
+            except Mismatch as error:
+                raise error.at(column=name) from None
+        return found
+
+    def _flags(self, name: str) -> _Flags | int:
+        """What each row's call did with a column, or what they all did."""
+        states = {outputs.state(run.shard.schema, name) for run in self._runs}
+        if not self._length or (len(states) == 1 and MIXED not in states):
+            return STORED if STORED in states or MIXED in states else max(states)
+        flags = np.empty(self._length, np.int8)
+        for run in self._runs:
+            state = outputs.state(run.shard.schema, name)
+            flags[run.places] = (
+                outputs.flags(self._job.store.get(run.shard.ref), name)[run.rows] if state == MIXED else state
+            )
         return flags
 
-    def _column(self, name: str, states: set[int]) -> Column:
-        column = Column(self._field(name), name, self._rows)
-        stays = name in self._original.columns and name not in self._job.removed
-        from_input = list(states & ({SAME, ABSENT} if stays else {SAME}))
-        return self._patched(column, np.isin(self._flags(name), from_input)) if from_input else column
+    def _column(self, name: str, flags: _Flags | int, states: set[int]) -> OutputColumn | None:
+        job = self._job
+        if self._layout.in_place and name in job.removed:
+            return None
+        runs = self._runs if isinstance(flags, int) and flags == STORED else self._stored_runs(flags)
+        stays = name in self._original.columns and name not in job.removed
+        is_all_inputs = not self._resized and (stays or ABSENT not in states)
+        if is_all_inputs and (STORED not in states or self._equal_input(name, runs)):
+            return None
+        if SAME not in states and not (stays and ABSENT in states):
+            return OutputColumn(job, name, runs, self._rows)
+        old, flags = (
+            self._original.only([name]),
+            np.broadcast_to(np.int8(flags) if isinstance(flags, int) else flags, self._length),
+        )
+        for state in (SAME, ABSENT) if stays else (SAME,):
+            places = np.flatnonzero(flags == state)
+            if self._resized and (self._input_rows[places] < 0).any():
+                raise leftover_error(job, self._resized, [name])
+            runs += unchanged.from_input(job, old, places, self._input_rows[places], were_returned=state == SAME)
+        return OutputColumn(job, name, runs, self._rows_of(runs))
 
-    def _field(self, name: str, exact: bool = False) -> pa.Field:
-        fields = {n: shard.schema.field(name) for n, shard in self._shards.items() if name in shard.schema.names}
-        typed = {number: field for number, field in fields.items() if not pa.types.is_null(field.type)}
-        if not exact and len({field.type for field in typed.values()}) <= 1:
-            return next(iter(typed.values()), pa.field(name, pa.null()))
-        # Types are widened when read, which must not fail then. A shard whose rows here are all null has no say.
-        voters = [n for n in typed if self._values(n, name).null_count < len(self._rows_of_shard[n])]
-        widening = Widening(pa.schema([pa.field(name, pa.null())]))
-        for widen_or_check in (widening.add, widening.check):
-            for number in voters:
-                try:
-                    widen_or_check(pa.schema([typed[number]]), partial(self._values, number))
-                except Mismatch as error:
-                    raise self._misfit(error, name, self._rows_of_shard[number][error.row or 0]) from None
-        return widening.schema.field(0)
+    def _stored_runs(self, flags: _Flags | int) -> list[Run]:
+        runs = []
+        for run in () if isinstance(flags, int) else self._runs:
+            chosen = np.flatnonzero(np.asarray(flags)[run.places] == STORED)
+            if len(chosen):
+                runs.append(Run(run.shard, run.places[chosen], run.rows[chosen], float(run.places[chosen[0]])))
+        return runs
 
-    def _values(self, number: int, name: str) -> pa.ChunkedArray:
-        return self._job.store.get(self._shards[number].ref)[name].take(self._row_in_shard[self._rows_of_shard[number]])
+    def _equal_input(self, name: str, runs: list[Run]) -> bool:
+        job = self._job
+        if name not in job.input.columns or not job.converts_together:
+            return False
+        return all(unchanged.equals_input(job, job.input.only([name]), run, self._input_rows) for run in runs)
 
-    def _misfit(self, error: Mismatch, name: str, output_row: int) -> Exception:
-        return misfit(self._job, Mismatch(str(error), name), rows_in_words(self._job, [self.call_of_row[output_row]]))
-
-    def _patched(self, column: Column, from_input: _Mask) -> Column:
-        """A column that only some calls changed, stored afresh with the input's values in the other rows."""
-        name, job, input_rows = column.stored, self._job, self._input_rows[from_input]
-        if self._resized and (input_rows < 0).any():
-            raise leftover_error(job, self._resized, [name])
-        new, old = Manifest(job.store, [column], len(self._rows)), self._original.only([name])
-        has_values = not pa.types.is_null(column.field.type)
-        blocks = np.array_split(input_rows, 1 + len(input_rows) // old.block)
-        if has_values and all(old.gather(rows)[name].null_count == len(rows) for rows in blocks):
-            return column  # the other rows are null either way, so the input's type has no say
-        try:
-            field = old.schema.field(0)
-            if has_values:  # a replaced column loses its old meaning
-                field = column.field.with_type(common_type(field.type, column.field.type))
-            field = job.schema.field(name) if name in job.schema.names else field.with_nullable(True)
-            return store_tables(job.store, self._interleaved(new, old, from_input, field)).columns[name]
-        except Mismatch as error:
-            raise self._misfit(error, name, int(np.argmax(self._flags(name) == STORED))) from None
-
-    def _interleaved(self, new: Manifest, old: Manifest, from_input: _Mask, field: pa.Field) -> Iterator[pa.Table]:
-        schema, step = pa.schema([field]), min(new.block, old.block)
-        yield schema.empty_table()
-        for start in range(0, new.length, step):
-            stop = min(start + step, new.length)
-            is_old = from_input[start:stop]
-            sides = new.slice(start, stop), old.gather(self._input_rows[start:stop][is_old])
-            chunks = [chunk for side in sides for chunk in conform(side.column(0), field.type).chunks]
-            order = np.where(is_old, stop - start + np.cumsum(is_old) - 1, np.arange(stop - start))
-            yield pa.Table.from_arrays([pa.chunked_array(chunks, field.type).take(order)], schema=schema)
+    def _rows_of(self, runs: list[Run]) -> Rows:
+        """A row that is in none of the runs stays where its call's outputs are, in which it is null."""
+        refs = [shard.ref for shard in self._found.shards]
+        shards, rows = self._shard_of_row.copy(), self._row_in_shard.copy()
+        for run in runs:
+            shards[run.places], rows[run.places] = len(refs), run.rows
+            refs.append(run.shard.ref)
+        return Rows.of(self._job.store, refs, shards, rows)

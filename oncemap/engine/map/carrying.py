@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from oncemap.cache import Manifest, acceptances
 from oncemap.cache.acceptances import Earlier
+from oncemap.engine.call import own
 from oncemap.engine.call.convert import cast
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Output, Shard, Stored, store_outputs
@@ -73,8 +74,8 @@ class Carrier:
                 self._job.store.hold(found, [stored.shard.ref])
                 added = found.add(stored.shard, stored.calls, stored.counts, rows)
                 found.inputs.shared[added] = [*theirs.inputs.shared[number], *earlier.inputs]
-                own = theirs.inputs.own
-                found.inputs.own |= {call: own[call] for call in (stored.calls.tolist() if own else ()) if call in own}
+                for call in theirs.inputs.own.keys() & set(stored.calls.tolist()) if theirs.inputs.own else ():
+                    found.inputs.own[call] = theirs.inputs.own[call]
                 found.carried += len(stored.calls)
                 if self._publishes and not theirs.hold_together:
                     index.publish(self._job.store, self._calls.scopes.single, self._calls, found, added, stored.calls)
@@ -84,7 +85,8 @@ class Carrier:
         """Some calls in the types of ``schema``, each with its first row. Those that do not fit are left out."""
         job, counts, first_rows = self._job, theirs.count[calls].astype(np.int64), theirs.row[calls].astype(np.int64)
         declared = [field for field in job.schema if field.name in shard.schema.names]
-        if all(field.equals(shard.schema.field(field.name), check_metadata=True) for field in declared):
+        are_alike = all(field.equals(shard.schema.field(field.name), check_metadata=True) for field in declared)
+        if are_alike and not any(own.types_of(field.name) in shard.schema.names for field in declared):
             return [(Stored(calls, counts, shard), first_rows)]
         table, self._misfits = job.store.get(shard.ref).take(as_arrow(expand(first_rows, counts))), 0
         outputs = [it._replace(seconds=shard.seconds * len(it.calls)) for it in self._cast(calls, counts, table)]

@@ -3,22 +3,20 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import reduce
+from contextlib import contextmanager
 
 import numpy as np
-import pyarrow as pa
 
 from oncemap._errors import TransformError
 from oncemap._wording import counted
-from oncemap.cache import SHARD_BYTES, segments
+from oncemap.cache import SHARD_BYTES, Manifest, segments
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
-from oncemap.engine.call.outputs import Failed, Output, Stored, as_error, rows_in_words, store_outputs
+from oncemap.engine.call.outputs import Failed, Output, Stored, rows_in_words, store_outputs
 from oncemap.engine.drift import Drift, advice_to_ignore
 from oncemap.engine.map import index
-from oncemap.engine.map.assemble import Assembly
 from oncemap.engine.map.calls import Calls
+from oncemap.engine.map.conflicts import FirstFailure
 from oncemap.engine.map.files import file_digests
 from oncemap.engine.map.index import Found
 from oncemap.engine.map.usage import Usage
@@ -26,7 +24,7 @@ from oncemap.engine.outside.watcher import Watcher
 from oncemap.engine.report import Report
 from oncemap.inputs.watch import listeners
 from oncemap.inputs.watch.watch import Watch
-from oncemap.table import Mismatch, Positions, Widening, common_schema
+from oncemap.table import Positions
 
 _FLUSH_SECONDS = 3.0
 _FLUSH_BYTES = SHARD_BYTES * 5 // 8  # up to three times this is in memory: being filled, being joined, and joined
@@ -83,9 +81,16 @@ class Collector:
     """With ``only``, no other calls are wanted."""
 
     def __init__(
-        self, job: Job, calls: Calls, found: Found, report: Report, publishes: bool, only: Positions | None = None
+        self,
+        job: Job,
+        original: Manifest,
+        calls: Calls,
+        found: Found,
+        report: Report,
+        publishes: bool,
+        only: Positions | None = None,
     ) -> None:
-        self._only = only
+        self._only, self._original = only, original
         self.usage = Usage(job)
         self.has_started_again = False
         self.job, self.calls, self.found, self._report, self._publishes = job, calls, found, report, publishes
@@ -99,10 +104,7 @@ class Collector:
         self._writing: Future[None] | None = None
         self._writer = ThreadPoolExecutor(1, "oncemap-writer")  # its thread starts on use, and ends with this object
         self._flushed_at = time.monotonic()
-        self._new_types, self._all_types = Widening(), Widening()
-        self._reused_types_are_rough = bool(found.shards)
-        with suppress(Mismatch):
-            self._all_types = Widening(reduce(common_schema, (shard.schema for shard in found.shards), pa.schema([])))
+        self.first_failure = FirstFailure(job, original, found)
 
     def missing(self) -> Positions:
         missing = self.found.missing()
@@ -118,7 +120,7 @@ class Collector:
             yield self._watch
 
     def add(self, outcome: Outcome) -> BaseException | None:
-        """Take in a unit's outcome, and give back what ends the run, if anything does."""
+        """Take in a unit's outcome, and give back what ends the run at once, if anything does."""
         self.invocations += outcome.invocations
         self.state.note(outcome.drift)
         if outcome.inputs:
@@ -130,26 +132,47 @@ class Collector:
             if self.job.checker.slots.may_have_fills():
                 self.state.look()
             self._take_news()  # the sooner the better, if it has to start again
-        failures = list(outcome.failures)
         parts: list[Output | Stored] = [*outcome.outputs, *outcome.stored]
+        suspects = []
         for part in parts:
-            if conflict := self._conflict(part):
-                failures.append(conflict)
+            if self.first_failure.may_conflict(part.table.schema if isinstance(part, Output) else part.shard.schema):
+                suspects.append(part)
             elif isinstance(part, Stored):
                 self._place(part)
             else:
                 self._pending.append(part)
                 self._pending_bytes += part.table.get_total_buffer_size()
-        self.failures += failures
+        if suspects:
+            self._place_suspects(suspects)
+        self.failures += outcome.failures
         self._tried += sum(len(done.calls) for done in (*parts, *outcome.failures))
         self._report.advance(sum(self.job.count_rows(done.calls) for done in (*parts, *outcome.failures)))
-        fatal = [failed for failed in failures if failed.fatal or self.job.options["on_error"] == "raise"]
-        if outcome.stop or not fatal:
-            return outcome.stop or self._too_many_failures()
-        first = min(fatal, key=lambda failed: failed.calls[0])
-        if self.job.nested and not isinstance(first.error, Mismatch):
-            return first.error
-        return as_error(self.job, first, kept=self.publishes_each_call)
+        for failed in outcome.failures:
+            if failed.fatal or self.job.options["on_error"] == "raise":
+                self.first_failure.note(failed)
+        return outcome.stop or self._too_many_failures()
+
+    def _place_suspects(self, parts: list[Output | Stored]) -> None:
+        """Like any failure, the call that is blamed for a conflict is not kept."""
+        self.flush()
+        outputs = [part for part in parts if isinstance(part, Output)]
+        if outputs:
+            self.state.look()
+            self._take_news()
+        stored = [*(part for part in parts if isinstance(part, Stored)), *store_outputs(self.job.store, outputs)]
+        numbers = [self._place(part, publishes=False) for part in stored]
+        blamed = self.first_failure.look_for_conflict()
+        for number, part in zip(numbers, stored, strict=True):
+            self._publish(number, part.calls[part.calls != blamed])
+
+    def forget_failures(self) -> None:
+        self.failures.clear()
+        self.first_failure = FirstFailure(self.job, self._original, self.found)
+
+    def error(self) -> BaseException:
+        """What a loop would have raised. Ask once every call before the horizon has been made."""
+        self.flush()
+        return self.first_failure.error(kept=self.publishes_each_call)
 
     def _too_many_failures(self) -> TransformError | None:
         most = self.job.options["max_errors"]
@@ -184,27 +207,6 @@ class Collector:
             for name in self._published:
                 segments.discard(self.job.store, name)
 
-    def _conflict(self, part: Output | Stored) -> Failed | None:
-        """Outputs whose types cannot join the others' end the run at once, and like any failure are not kept."""
-        schema = part.table.schema if isinstance(part, Output) else part.shard.schema
-
-        def load(name: str) -> pa.ChunkedArray:
-            return (part.table if isinstance(part, Output) else self.job.store.get(part.shard.ref))[name]
-
-        try:
-            self._all_types.add(schema, load)
-        except Mismatch as error:
-            if self._reused_types_are_rough:  # a shard's type may come from rows that are not in this input
-                exact = Assembly(self.job, self.job.input, self.found).types()
-                self._all_types = Widening(common_schema(exact, self._new_types.schema))
-                self._reused_types_are_rough = False
-                return self._conflict(part)
-            call = np.searchsorted(np.cumsum(part.counts), error.row or 0, "right")
-            return Failed(part.calls[call : call + 1], error.without_row(), fatal=True)
-        if self._reused_types_are_rough:
-            self._new_types.add(schema, load)
-        return None
-
     def tick(self) -> None:
         if self._pending_bytes >= _FLUSH_BYTES:
             self.flush(wait=False)
@@ -236,14 +238,19 @@ class Collector:
         for stored in store_outputs(self.job.store, outputs):
             self._place(stored)
 
-    def _place(self, stored: Stored) -> None:
+    def _place(self, stored: Stored, publishes: bool = True) -> int:
         self.job.store.hold(self.found, [stored.shard.ref])
         self._check_files(stored.calls)
         self.found.inputs.shared[len(self.found.shards)] = self.usage.shared
         number = self.found.add(stored.shard, stored.calls, stored.counts)
         self.computed[stored.calls] = True
-        if self.publishes_each_call:
-            index.publish(self.job.store, self.calls.scopes.single, self.calls, self.found, number, stored.calls)
+        if publishes:
+            self._publish(number, stored.calls)
+        return number
+
+    def _publish(self, number: int, calls: Positions) -> None:
+        if self.publishes_each_call and len(calls):
+            index.publish(self.job.store, self.calls.scopes.single, self.calls, self.found, number, calls)
             self._published.append(self.found.segments[number][0])
 
     def _check_files(self, calls: Positions) -> None:

@@ -51,7 +51,7 @@ def _spread(collector: Collector, watch: Watch, report: Report, interrupts: Inte
         collector.withdraw()
         collector.usage.forget_slots()
         collector.found.forget(np.s_[:])
-        collector.failures.clear()
+        collector.forget_failures()
         collector.usage.lacking, collector.has_started_again = None, True
         _still_missing(collector)
         _spread(collector, watch, report, interrupts, alone=True)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from oncemap._errors import CacheError
 from oncemap.cache import SHARD_BYTES, Record, Ref, Store, inputs, schema_from_text, schema_to_text, segments
+from oncemap.engine.call import own
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Shard, join
 from oncemap.engine.map.calls import Calls, Scopes, stable_order
@@ -109,7 +110,8 @@ def publish(store: Store, scope: str, calls: Calls, found: Found, number: int, w
     metadata = {"oncemap": json.dumps(about, separators=(",", ":") if watched else None)}
     table = pa.Table.from_arrays([*map(as_arrow, columns.values())], list(columns), metadata=metadata)
     found.newest = max(time.time_ns(), found.newest + 1)  # the newest result wins, even if clocks disagree
-    found.segments[number] = segments.write(store, scope, found.newest, shard.ref, table, bool(watched)), len(which)
+    is_marked = bool(watched) or any(map(own.is_side, shard.schema.names))
+    found.segments[number] = segments.write(store, scope, found.newest, shard.ref, table, is_marked), len(which)
 
 
 def publish_all(store: Store, scope: str, calls: Calls, found: Found) -> None:
@@ -227,6 +229,7 @@ def _worth_merging(found: Found, uses: Positions) -> list[int]:
     sizes = {number: shard.ref.size for number, shard in enumerate(found.shards)}
     # Accepted calls stay apart, so that taking the acceptance back costs no others.
     apart = {number for number, shared in found.inputs.shared.items() if any(it.aspect == "accepted" for it in shared)}
+    apart |= {number for number, shard in enumerate(found.shards) if not shard.ref.rows}  # and they cannot be joined
     small = (number for number in sizes if uses[number] and sizes[number] < _SMALL and number not in apart)
     chosen = sorted(small, key=sizes.__getitem__)
     total = sum(sizes[number] for number in chosen)

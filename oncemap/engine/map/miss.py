@@ -24,6 +24,7 @@ from oncemap.engine.report import Failure, Report
 from oncemap.engine.step import Mode
 from oncemap.inputs.input import Input
 from oncemap.table import Mismatch, Positions
+from oncemap.table.columns import padding_warning
 
 _SHOWN = 3
 
@@ -38,7 +39,7 @@ class Miss:
     def plan(self, history: History) -> Reason | None:
         self.found, reason = make_plan(self._job, self._original, self.calls, self._mode, history)
         publishes = self._mode.keeps and self._job.unit != "dataset"
-        self.collector = Collector(self._job, self.calls, self.found, self._report, publishes)
+        self.collector = Collector(self._job, self._original, self.calls, self.found, self._report, publishes)
         self._makes_calls = bool(len(self.collector.missing()))
         return reason if self._makes_calls else None
 
@@ -104,7 +105,11 @@ class Miss:
 
     @property
     def new_columns(self) -> NewColumns:
-        self._new_columns = self._new_columns or Assembly(self._job, self._original, self.found).new_columns()
+        if self._new_columns is None:
+            assembly = Assembly(self._job, self._original, self.found)
+            self._new_columns = assembly.new_columns()
+            if assembly.padded:
+                self._job.warn(padding_warning(assembly.padded, self._job.name, "schema"))
         return self._new_columns
 
     @property

@@ -38,6 +38,7 @@ class Scheduler:
         self._lanes, self._collector, self._interrupts, self._job = lanes, collector, interrupts, collector.job
         self._queue: deque[Unit] = deque()
         self._idle: list[Lane] = []
+        self._halted: list[Lane] = []  # whose calls are all beyond a failure
         self._busy: dict[Future[Outcome], tuple[Lane, Unit]] = {}
         self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
         self._stop: BaseException | None = None
@@ -51,16 +52,31 @@ class Scheduler:
         """Make these calls. If anything ends the run, what is finished reaches the collector before it is raised."""
         self._queue.append(Unit(calls))
         try:
-            while (self._queue or self._has_calls_out()) and not self._over():
+            while self._has_more_to_do() and not self._over():
                 while self._idle and self._queue:
                     self._submit(self._idle.pop(), self._next())
                 self._receive()
                 self._collector.tick()
         finally:
-            if self._queue or self._over():
+            if self._queue or self._over() or self._has_calls_out():
                 self._wind_down()
         if self._stop:
             raise self._stop
+        if self._collector.first_failure.horizon is not None and not self.must_start_again:
+            raise self._collector.error()
+
+    def _has_more_to_do(self) -> bool:
+        """After a failure, only the calls before it are wanted: one of those may fail too, and is then the first."""
+        horizon = self._collector.first_failure.horizon
+        if horizon is None:
+            return bool(self._queue) or self._has_calls_out()
+        earlier = (unit._replace(calls=unit.calls[unit.calls < horizon]) for unit in self._queue)
+        self._queue = deque(unit for unit in earlier if len(unit.calls))
+        for lane, unit in self._busy.values():
+            if len(unit.calls) and unit.calls[0] > horizon and lane not in self._halted:
+                self._halted.append(lane)
+                lane.halt()
+        return bool(self._queue) or any(len(it.calls) and it.calls[0] < horizon for _, it in self._busy.values())
 
     def _has_calls_out(self) -> bool:
         return any(len(unit.calls) for _, unit in self._busy.values())
@@ -114,7 +130,13 @@ class Scheduler:
         try:
             outcome = future.result()
         except Exception as error:
+            if lane in self._halted:
+                return None
             return self._lost(lane, unit, Fate("") if self._over() else lane.replace(error))
+        if lane in self._halted:
+            outcome.stop = None  # being halted is no news
+            self._collector.add(outcome)
+            return None
         self._idle.append(lane)
         if outcome.taken < len(unit.calls):
             self._queue.appendleft(unit._replace(calls=unit.calls[outcome.taken :]))
@@ -162,7 +184,7 @@ class Scheduler:
     def _wind_down(self) -> None:
         for lane, unit in self._busy.values():
             # A part that is being tried again is short, and was done once, so it may finish.
-            if not unit.losses or self._interrupts.pending:
+            if lane not in self._halted and (not unit.losses or self._interrupts.pending):
                 lane.halt()
         stop = self._stop
         self._stop = stop or KeyboardInterrupt()  # what the halted lanes say is not the cause

@@ -32,7 +32,7 @@ def spot_check(job: Job, original: Manifest, calls: Calls, stored: Found, report
     places = random.SystemRandom().sample(range(len(reused)), count) if not stored.hold_together else range(count)
     chosen = reused[sorted(places)]
     unbounded = job._replace(options=job.options | {"max_calls": None, "limit": None})
-    collector = Collector(unbounded, calls, Found(calls), report, False, chosen)
+    collector = Collector(unbounded, original, calls, Found(calls), report, False, chosen)
     compute(collector, report)
     job.checker.draws.rewind()
     sample = copy.copy(stored)

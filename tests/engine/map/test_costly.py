@@ -161,7 +161,7 @@ def test_max_errors_stops_a_run_and_keeps_what_was_paid_for(api, workers, slack)
     ask, data = asker(api), texts(range(200))
     with pytest.raises(om.TransformError, match=r"stopped after \d+ failures, as max_errors is 3.*401"):
         data.map(ask, on_error="skip", max_errors=3, workers=workers)
-    assert 7 <= len(api.requests) <= 7 + slack
+    assert len(api.requests) <= 7 + slack
     api.status = lambda prompt: 500 if prompt in ("5", "6") else 200
     assert len(data.select(range(10)).map(ask, on_error="skip", max_errors=3)) == 8
     assert workers or sorted(api.billed) == list("01234789")

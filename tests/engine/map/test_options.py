@@ -67,7 +67,8 @@ def test_skip_covers_wrong_results_but_not_conflicts(data):
 
 def test_skip_in_a_filter_and_when_everything_fails(data):
     assert data.filter(lambda row: 6 / (row["id"] - 2) > 1, on_error="skip")["id"] == [3, 4, 5, 6, 7]
-    assert list(data.map(lambda row: 1 / 0, on_error="skip")) == []
+    with pytest.warns(UserWarning, match="failed"):
+        assert list(data.map(lambda row: 1 / 0, on_error="skip")) == []
 
 
 @pytest.mark.parametrize("batched", [False, True])

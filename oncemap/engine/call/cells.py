@@ -1,0 +1,96 @@
+"""One column of what a function returned, in its stored form."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap.cache import storable
+from oncemap.engine.call import own
+from oncemap.engine.call.job import Job
+from oncemap.table import Mismatch, conform, freeform
+from oncemap.table.columns import as_declared, inferred
+from oncemap.table.media import encode_tokens, narrows
+from oncemap.table.shapes import is_uneven, shape_of
+from oncemap.table.values import Notes, python_cells, to_column
+
+Part = tuple[pa.Field, Any]
+
+
+def stored_parts(job: Job, name: str, cells: Any) -> list[Part]:
+    """The column, and then any side columns that its cells need."""
+    if name in job.schema.names:
+        return [declared_part(job.schema.field(name), cells)]
+    objects = python_cells(cells)
+    if objects is None:
+        return [_typed(job, name, cells)]
+    field, array = _of_objects(job, name, objects, notes := Notes())
+    return [(field, array), *(_side_parts(job, field, objects) if notes.are_varied else ())]
+
+
+def declared_part(field: pa.Field, cells: Any) -> Part:
+    array = conform(as_declared(cells, field), storable(field.type))
+    if not field.nullable and array.null_count:
+        raise Mismatch("it is None, which the schema does not allow", row=array.is_null().to_pylist().index(True))
+    return field.with_type(array.type), array
+
+
+def _given(job: Job, name: str) -> pa.Field | None:
+    return job.input.columns[name].field if name in job.input.columns else None
+
+
+def _typed(job: Job, name: str, cells: Any) -> Part:
+    given = _given(job, name)
+    # pandas was handed both null and NaN as NaN, so what it gives back for such a column is taken at its word.
+    keeps_nan = given and pa.types.is_floating(given.type) and isinstance(getattr(cells, "dtype", None), np.dtype)
+    array = to_column(np.asanyarray(cells) if keeps_nan else cells)
+    array = conform(array, storable(array.type))
+    alike = (field for field in job.input.schema if freeform.is_in(field) and field.type == array.type)
+    return next(alike, pa.field(name, array.type)).with_name(name), array
+
+
+def _of_objects(job: Job, name: str, cells: Sequence[Any], notes: Notes) -> Part:
+    """A free-form column stays so, if what is put in it fits."""
+    if (given := _given(job, name)) and freeform.is_in(given):
+        with suppress(Mismatch):
+            return declared_part(given.with_nullable(True), cells)
+        notes.are_varied = True
+    return encode_tokens(name, cells, notes) or inferred(name, cells, notes)
+
+
+def _side_parts(job: Job, field: pa.Field, cells: Sequence[Any]) -> list[Part]:
+    """Cells of one shape have one type, so one of each is converted alone."""
+    name, numbers = field.name, dict[object, int]()
+    codes = np.array([numbers.setdefault(shape_of(cell, narrows(name)), len(numbers)) for cell in cells])
+    samples = np.unique(codes, return_index=True)[1].tolist()
+    types = [_own_type(job, name, cells[sample]) for sample in samples]
+    parts: list[Part] = []
+    if set(types) != {own.type_bytes(field)}:
+        places = {data: place for place, data in enumerate(dict.fromkeys(types))}
+        column = own.side_column(list(places), np.array([places[data] for data in types])[codes])
+        parts.append((pa.field(own.types_of(name), column.type), column))
+    if not freeform.is_in(field) and freeform.suits_fields([field]):
+        is_inexact = [
+            is_uneven(shape) or freeform.is_in(own.read_type(it).field)
+            for shape, it in zip(numbers, types, strict=True)
+        ]
+        if any(is_inexact):
+            texts = [
+                _exact_text(cell) if is_inexact[code] else None
+                for cell, code in zip(cells, codes.tolist(), strict=True)
+            ]
+            parts.append((pa.field(own.exact_of(name), pa.large_string()), pa.array(texts, pa.large_string())))
+    return parts
+
+
+def _own_type(job: Job, name: str, cell: Any) -> bytes:
+    field, _ = _of_objects(job, name, [cell], notes := Notes())
+    return own.type_bytes(field, is_padded=notes.are_padded)
+
+
+def _exact_text(cell: Any) -> str | None:
+    with suppress(TypeError):  # such as a tensor, whose type holds it exactly
+        return freeform.dumps(cell)
+    return None

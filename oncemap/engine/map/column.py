@@ -1,0 +1,161 @@
+"""One column of a map's result. Its type follows from the own types of the rows in use, in their order, and so from
+nothing that happened to be stored beside them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap.cache import Column, Manifest, Rows, store_tables
+from oncemap.engine.call import own
+from oncemap.engine.call.cells import declared_part
+from oncemap.engine.call.exact import exact_values
+from oncemap.engine.call.job import Job
+from oncemap.engine.call.outputs import Shard
+from oncemap.engine.call.own import OwnType
+from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform
+from oncemap.table.fields import common_field, lacks_keys
+
+_CODES = (pa.int8(), pa.int16(), pa.int32(), pa.int64())
+
+
+class Run(NamedTuple):
+    """Some of a result's rows that are in one shard."""
+
+    shard: Shard
+    places: Positions  # in the result, in order
+    rows: Positions  # in the shard
+    start: float  # the first place, or for calls that gave no rows where that would be
+
+
+class Vote(NamedTuple):
+    start: float
+    type: bytes
+    run: Run
+
+
+class OutputColumn:
+    """A row that is in no run is null. Where no type holds the rows, asking for it raises Mismatch."""
+
+    def __init__(self, job: Job, name: str, runs: list[Run], rows: Rows) -> None:
+        self._job, self._name, self._rows = job, name, rows
+        self._runs = [run for run in runs if name in run.shard.schema.names]
+
+    def _stored(self, run: Run) -> pa.Field:
+        return run.shard.schema.field(self._name)
+
+    def _values(self, run: Run) -> pa.ChunkedArray:
+        return self._job.store.get(run.shard.ref)[self._name].take(as_arrow(run.rows))
+
+    def _votes(self, run: Run) -> Iterator[Vote]:
+        field, side = self._stored(run), own.types_of(self._name)
+        if side not in run.shard.schema.names:
+            column = self._job.store.get(run.shard.ref)[self._name] if categories.has_categories(field.type) else None
+            yield Vote(run.start, own.type_bytes(field, column), run)
+            return
+        types, codes = own.read_side(self._job.store.get(run.shard.ref), side, run.rows)
+        order = np.argsort(codes, kind="stable")
+        for data, chosen in zip(types, np.split(order, np.flatnonzero(np.diff(codes[order])) + 1), strict=True):
+            yield Vote(float(run.places[chosen[0]]), data, run._replace(rows=run.rows[chosen]))
+
+    @cached_property
+    def _own_types(self) -> list[OwnType]:
+        """Among several types, one whose rows are all null has no say."""
+        votes = sorted((vote for run in self._runs for vote in self._votes(run)), key=lambda vote: vote.start)
+        types = {data: own.read_type(data) for data in dict.fromkeys(vote.type for vote in votes)}
+        if len({each.field.type for each in types.values()} - {pa.null()}) <= 1:
+            return list(types.values())
+        valid = {
+            run.shard.ref: self._job.store.get(run.shard.ref)[self._name].is_valid().to_numpy() for run in self._runs
+        }
+        filled = {vote.type for vote in votes if valid[vote.run.shard.ref][vote.run.rows].any()}
+        return [each for data, each in types.items() if data in filled] or [next(iter(types.values()))]
+
+    @cached_property
+    def field(self) -> pa.Field:
+        if self._name in self._job.schema.names and self._runs:
+            return self._stored(self._runs[0])
+        fields = [each.field for each in self._own_types]
+        field = common_field(self._name, fields)
+        if freeform.has_empty_dict(field.type) and freeform.suits_fields(fields):
+            return freeform.field(self._name)
+        misfits = [] if freeform.is_in(field) else list(self._misfits(field.type))
+        if misfits and not freeform.suits_fields(fields):
+            raise min(misfits, key=lambda misfit: misfit.row or 0)
+        return freeform.field(self._name) if misfits else field
+
+    def _misfits(self, kind: pa.DataType) -> Iterator[Mismatch]:
+        """Values are cast when they are read, which must not fail then: a large integer does not fit a float."""
+        for run in self._runs:
+            if self._stored(run).type not in (kind, pa.null()) and not freeform.is_in(self._stored(run)):
+                try:
+                    conform(self._values(run), categories.decoded_type(kind))
+                except Mismatch as error:
+                    yield error.at(row=int(run.places[error.row or 0]))
+
+    @property
+    def is_padded(self) -> bool:
+        if self._name in self._job.schema.names or not self.field.type.num_fields or freeform.is_in(self.field):
+            return False
+        return any(each.is_padded or lacks_keys(each.field.type, self.field.type) for each in self._own_types)
+
+    def column(self) -> Column:
+        """It points at the shards, unless their values cannot be cast to what it must hold."""
+        field = self.field
+        typed = [self._stored(run) for run in self._runs if not pa.types.is_null(self._stored(run).type)]
+        if any(freeform.is_in(each) for each in (field, *typed)) and any(
+            each.metadata != field.metadata or each.type != field.type for each in typed
+        ):
+            return self._stored_afresh(field, self._recoded(field))
+        if not categories.has_categories(field.type):
+            return Column(field, self._name, self._rows)
+        plain = Column(field.with_type(categories.decoded_type(field.type)), self._name, self._rows)
+        manifest = Manifest(self._job.store, [plain], len(self._rows))
+        empty = {path: self._categories(path, kind, manifest) for path, kind in categories.places(field.type)}
+        chunks = (categories.encoded(chunk, empty) for table in manifest.tables() for chunk in table.column(0).chunks)
+        return self._stored_afresh(
+            field.with_type(categories.encoded(pa.nulls(0, plain.field.type), empty).type), chunks
+        )
+
+    def _stored_afresh(self, field: pa.Field, chunks: Iterator[Any]) -> Column:
+        schema = pa.schema([field])
+        tables = (pa.Table.from_arrays([chunk], schema=schema) for chunk in chunks)
+        stored = store_tables(self._job.store, tables)
+        return Column(field, self._name, stored.columns[self._name].rows if stored.length else Rows([]))
+
+    def _recoded(self, field: pa.Field) -> Iterator[Any]:
+        """The values as JSON where they were stored with types, or the other way round."""
+        length = len(self._rows)
+        step = Manifest(self._job.store, [Column(field, self._name, self._rows)], length).block
+        names = {self._name, own.types_of(self._name), own.exact_of(self._name)}
+        for start in range(0, length, step):
+            values: list[Any] = [None] * min(step, length - start)
+            for run in self._runs:
+                first, last = run.places.searchsorted([start, start + step])
+                if first < last:
+                    table = self._job.store.get(run.shard.ref)
+                    table = table.select([name for name in table.schema.names if name in names])
+                    found = exact_values(table.take(as_arrow(run.rows[first:last])), self._name)
+                    for place, value in zip(run.places[first:last].tolist(), found, strict=True):
+                        values[place - start] = value
+            yield declared_part(field, values)[1]
+
+    def _categories(self, path: categories.Path, kind: pa.DictionaryType, values: Manifest) -> pa.DictionaryArray:
+        """Those of each call in turn. What a packed row's batch had is no part of it, so there they are sorted."""
+        import pyarrow.compute as pc
+
+        is_packed = self._job.packs_rows and not kind.ordered
+        listed = [] if is_packed else [it.categories[path] for it in self._own_types if path in it.categories]
+        chunks = (chunk for table in values.tables() for chunk in table.column(0).chunks)
+        used = [leaves.unique() for chunk in chunks if (leaves := categories.leaves_at(chunk, path)) is not None]
+        every = [conform(each, kind.value_type) for each in (*listed, *used)]
+        distinct = pa.chunked_array(every, kind.value_type).unique().drop_null()
+        distinct = distinct.take(pc.sort_indices(distinct)) if is_packed else distinct
+        least = 0 if is_packed and kind.index_type.bit_width < 32 else kind.index_type.bit_width
+        fitting = (
+            it for it in (kind.index_type, *_CODES) if it.bit_width >= least and len(distinct) < 2 ** (it.bit_width - 1)
+        )
+        codes = pa.nulls(0, min(fitting, key=lambda each: each.bit_width))
+        return pa.DictionaryArray.from_arrays(codes, distinct, ordered=kind.ordered)

@@ -1,0 +1,84 @@
+"""The rows of a result that take a column's values from the input, when other rows have new ones."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap.cache import Manifest, storable
+from oncemap.engine.call import own
+from oncemap.engine.call.cells import declared_part, stored_parts
+from oncemap.engine.call.exact import exact_values
+from oncemap.engine.call.job import Job
+from oncemap.engine.call.outputs import Shard
+from oncemap.engine.map.column import Run
+from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform, to_batch
+from oncemap.table.digests import column_digest
+
+_FIRST_LOOK = 8
+
+
+def as_returned(job: Job, table: pa.Table) -> pa.Table:
+    """A column of the input as it is stored if the function hands it back beside changed cells."""
+    name, form = table.schema.names[0], job.options["batch_format"]
+    cells = to_batch(table, form)[name]
+    parts = stored_parts(job, name, cells if job.options["batched"] else list(cells))
+    return pa.Table.from_arrays([array for _, array in parts], schema=pa.schema(field for field, _ in parts))
+
+
+def _as_given(job: Job, table: pa.Table) -> pa.Table:
+    """A column that is partly replaced loses its old meaning, unless that is JSON."""
+    field, column = table.schema.field(0), table.column(0)
+    if field.name in job.schema.names:
+        field, column = declared_part(job.schema.field(field.name), column)
+    elif not freeform.is_in(field):
+        field = pa.field(field.name, storable(field.type))
+    return pa.Table.from_arrays([column], schema=pa.schema([field.with_nullable(True)]))
+
+
+def from_input(job: Job, column: Manifest, places: Positions, rows: Positions, were_returned: bool) -> Iterator[Run]:
+    """Some rows of the input, stored as outputs."""
+    step = column.python_block
+    for start in range(0, len(rows), step):
+        table, converted = column.gather(rows[start : start + step]), None
+        if were_returned and job.converts_together:
+            with suppress(Mismatch):
+                converted = as_returned(job, table)
+        table = _as_given(job, table) if converted is None else converted
+        shard = Shard(job.store.put(table), table.schema, 0.0)
+        yield Run(shard, places[start : start + step], np.arange(len(table)), float(places[start]))
+
+
+def equals_input(job: Job, column: Manifest, run: Run, input_rows: Positions) -> bool:
+    """Whether some stored cells are just what handing back the input's gives. Most differ at once."""
+    name, stored = column.schema.names[0], job.store.get(run.shard.ref)
+    start, step = 0, _FIRST_LOOK
+    while start < len(run.rows):
+        given = column.gather(input_rows[run.places[start : start + step]])
+        try:
+            if _facts(as_returned(job, given), name) != _facts(stored, name, run.rows[start : start + step]):
+                return False
+        except Mismatch:
+            return False
+        start, step = start + step, min(64 * step, column.python_block)
+    return True
+
+
+def _facts(table: pa.Table, name: str, rows: Positions | None = None) -> list[object]:
+    """For each own type: the type, which rows have it, and their values in it."""
+
+    rows = np.arange(len(table)) if rows is None else rows
+    field, side = table.schema.field(name), own.types_of(name)
+    types, codes = [own.type_bytes(field)], np.zeros(len(rows), np.int64)
+    if side in table.schema.names:
+        types, codes = own.read_side(table, side, rows)
+    table, facts = table.take(as_arrow(rows)), []
+    for code in dict.fromkeys(codes.tolist()):
+        kind, chosen = own.read_type(types[code]).field, table.filter(pa.array(codes == code))
+        if (freeform.suits_fields([kind]) and kind.type.num_fields) or freeform.is_in(kind) or freeform.is_in(field):
+            values: object = repr(exact_values(chosen, name))
+        else:
+            values = column_digest(conform(chosen[name], categories.decoded_type(kind.type)).chunks)
+        facts.append((categories.decoded_type(kind.type), kind.metadata, (codes == code).tobytes(), values))
+    return list(facts)
