@@ -28,6 +28,8 @@ class Acceptance(NamedTuple):
 
 def accept(cache: Cache, old: KeyLike, new: KeyLike, *, undo: bool, dry_run: bool) -> Acceptance:
     (before, old_key), (after, new_key) = _named(cache, old), _named(cache, new)
+    if callable(new) and old_key and new_key and not undo:
+        _require_options(old_key, new_key)
     if before == after:
         raise InputError(f"both keys are {before}, so there is nothing to accept. `oncemap why` shows the last two.")
     survey = cache._survey(changing=not dry_run)
@@ -43,6 +45,18 @@ def accept(cache: Cache, old: KeyLike, new: KeyLike, *, undo: bool, dry_run: boo
     return Acceptance(before, after, holding.calls, old_key.diff(new_key) if old_key and new_key else [])
 
 
+def _require_options(old: Key, new: Key) -> None:
+    """A function alone does not say which options its map is given, and so may name a key that no map will have."""
+    given = (label for label in old._outline() if label.startswith(("option ", "fn_kwargs.")))
+    lost = [label.removeprefix("option ") for label in given if label not in new._outline()]
+    if lost:
+        raise InputError(
+            f"the earlier calls were made with {', '.join(lost)}, which the function alone does not have."
+            " Name the new key by the map itself, which makes no call with limit=0:"
+            " cache.accept(old, data.map(function, ..., limit=0))"
+        )
+
+
 def _named(cache: Cache, ref: KeyLike) -> tuple[str, Key | None]:
     """A key's digest, with its tree if that is known."""
     if isinstance(ref, Dataset) and ref.run:
@@ -56,7 +70,9 @@ def _named(cache: Cache, ref: KeyLike) -> tuple[str, Key | None]:
     elif callable(ref):
         ref = inspecting.map_key(ref, {})
     if not isinstance(ref, Key):
-        raise InputError(f"a key is named by a string, a Key, a Run, a map's result or a function, not by {ref!r}.")
+        raise InputError(
+            f"a key is named by a string, a Key, a Run, a mapped Dataset or a function, not by a {type(ref).__name__}."
+        )
     return str(ref), ref
 
 

@@ -7,7 +7,7 @@ from oncemap.fingerprint.lookup import MISSING, Bindings
 from oncemap.fingerprint.premises import Premise
 from oncemap.inputs.packages import PYTHON, named_package
 
-_FILLERS = ("format", "render", "substitute", "update")  # of templates and dicts
+_FILLERS = ("_replace", "assign", "format", "render", "replace", "substitute", "update")  # of templates and records
 
 
 def only_picks_device(symbol: Symbol, bindings: Bindings) -> list[Premise] | None:
@@ -23,7 +23,14 @@ def only_picks_device(symbol: Symbol, bindings: Bindings) -> list[Premise] | Non
             relied_on += [*found.premises, *(premise for each in inner for premise in each or ())]
         elif how != "none" and not (how == "pass" and _takes_device(symbol, call, bindings)):
             return None
+        elif how == "pass":
+            relied_on.append(_is_not_users(call))
     return relied_on
+
+
+def _is_not_users(call: Symbol) -> Premise:
+    """A method of an object that is not known may be any of that name."""
+    return Premise(unless=lambda bindings: bindings.function.__name__ == call.called())
 
 
 def _takes_device(symbol: Symbol, call: Symbol, bindings: Bindings) -> bool:
@@ -32,6 +39,11 @@ def _takes_device(symbol: Symbol, call: Symbol, bindings: Bindings) -> bool:
     is_pythons = callee is not MISSING and named_package(str(getattr(callee, "__module__", ""))) is PYTHON
     keeps_it = is_pythons or call.called() in _FILLERS or is_users_call(call, bindings)
     return not keeps_it and is_given_as_device(symbol, call)
+
+
+def _is_given_to_libraries(symbol: Symbol, bindings: Bindings) -> bool:
+    relied_on = only_picks_device(symbol, bindings)
+    return relied_on is not None and all(premise.unless for premise in relied_on)
 
 
 def only_numbers_device(symbol: Symbol, bindings: Bindings) -> bool:
@@ -48,4 +60,4 @@ def _numbers(how: str, symbol: Symbol, other: Symbol, bindings: Bindings) -> boo
         return False
     texts = [text for _, text in other.uses]
     are_devices = all(text.name == "concat" and len(text.args) == 2 and is_kind(text.args[0], ":") for text in texts)
-    return are_devices and all(only_picks_device(text, bindings) == [] for text in texts)
+    return are_devices and all(_is_given_to_libraries(text, bindings) for text in texts)

@@ -7,8 +7,9 @@ import os
 from pathlib import PurePath
 
 from oncemap.fingerprint.calling import handed, is_users_call
+from oncemap.fingerprint.code.errors import is_message, is_only_shown, reads_error
 from oncemap.fingerprint.code.symbols import Symbol
-from oncemap.fingerprint.lookup import Bindings
+from oncemap.fingerprint.lookup import MISSING, Bindings
 from oncemap.fingerprint.premises import Premise
 
 _MOST_STEPS = 500
@@ -16,13 +17,12 @@ _SAME = ("Path", "absolute", "abspath", "as_posix", "fspath", "normpath", "realp
 _LISTINGS = ("glob", "iglob", "iterdir", "rglob")
 _COLLECTIONS = ("list", "sorted", "tuple")
 _NAMING = ("name", "stem", "suffix", "suffixes")
-_MESSAGES = ("debug", "error", "info", "print", "warning")
+_ASKING = ("filename", "name_or_path")  # what a reader's result may tell of its file
 # What these give says nothing of where a file is.
 _USERS = (
     *("CrossEncoder", "SentenceTransformer", "connect", "dump", "exists", "from_file", "from_pretrained", "getsize"),
     *("imread", "imwrite", "is_dir", "is_file", "isdir", "isfile", "listdir", "load", "load_file", "loadtxt"),
     *("makedirs", "mkdir", "open", "read", "save", "savez", "touch", "unlink", "write"),
-    *_MESSAGES,
 )
 _USERS_BY_PREFIX = ("read_", "scan_", "to_csv", "to_json", "to_parquet", "write_")
 
@@ -37,16 +37,25 @@ def in_project(path: str, project: str) -> tuple[str, ...] | None:
 def only_locates(symbol: Symbol, bindings: Bindings, depth: int) -> list[Premise] | None:
     """What that rests on, or None if the path has any other use."""
     proof = _Proof()
-    return proof.premises if proof.path(symbol, bindings, depth) else None
+    return [*proof.premises, Premise(unless=proof.may_learn_path)] if proof.path(symbol, bindings, depth) else None
 
 
 class _Proof:
     def __init__(self) -> None:
         self.premises: list[Premise] = []
         self._steps = 0
+        self._paths_met: set[Symbol] = set()
+        self._opens = False
+
+    def may_learn_path(self, bindings: Bindings) -> bool:
+        """Whether a function may get the path back, from an error or from what was opened or loaded."""
+        attributes = [it for it in bindings.analysis.attributes if it.base and it.base not in self._paths_met]
+        asked = {it.name for it in attributes if it.base and _may_be_file(it.base, bindings)}
+        return (self._opens and "name" in asked) or not asked.isdisjoint(_ASKING) or reads_error(bindings.analysis)
 
     def path(self, symbol: Symbol, bindings: Bindings, depth: int) -> bool:
         self._steps += 1
+        self._paths_met.add(symbol)
         if depth < 0 or symbol.items or self._steps > _MOST_STEPS:
             return False
         by_attributes = all(self._attribute(name, use, bindings, depth) for name, use in symbol.attrs.items())
@@ -75,7 +84,7 @@ class _Proof:
         if found := handed(symbol, other, bindings):
             self.premises += found.premises
             return all(self.path(*site, depth) for site in found.parameters)
-        if is_users_call(other, bindings):
+        if is_users_call(other, bindings) or _is_written_out(symbol, other):
             return False
         if other.args[:1] == [symbol] and symbol not in other.args[1:]:
             return self._call(other.called(), other, other.args[1:], bindings, depth)
@@ -85,12 +94,8 @@ class _Proof:
         first, *rest = result.args
         if result.name == "format":
             return self.path(result, bindings, depth)
-        if (
-            result.name == "concat"
-            and result.hows() == {"pass"}
-            and all(it.called() in _MESSAGES for _, it in result.uses)
-        ):
-            return not result.attrs and not result.items
+        if result.name == "concat" and result.uses and is_only_shown(result):
+            return True
         if first is not symbol or not _go_down(rest, bindings):
             return False
         if result.name == "/":
@@ -111,6 +116,7 @@ class _Proof:
             return depth > 0 and (name == "basename" or self.path(call, bindings, depth))
         if name in _LISTINGS:  # the path is a pattern
             return self._paths(call, bindings, depth)
+        self._opens |= name == "open"
         return _uses_file(call)
 
     def _paths(self, symbol: Symbol, bindings: Bindings, depth: int) -> bool:
@@ -131,8 +137,22 @@ def _go_down(parts: list[Symbol], bindings: Bindings) -> bool:
     return not any(text in ("", os.curdir) or os.pardir in text for text in texts)
 
 
+def _may_be_file(symbol: Symbol, bindings: Bindings) -> bool:
+    is_path = symbol.kind == "op" or symbol.called() == "Path"
+    return not is_path and bindings.value(symbol) is MISSING
+
+
+def _is_written_out(symbol: Symbol, call: Symbol) -> bool:
+    """Whether the path is what is written, and not where."""
+    is_first = call.args[:1] == [symbol]
+    if call.called() == "write":
+        return len(call.args) == 1
+    return call.called() in ("write_bytes", "write_text") or (call.called() == "dump" and is_first)
+
+
 def _uses_file(call: Symbol) -> bool:
     """Some readers can be asked for a column of paths, and what `open` gives knows its name."""
     adds_paths = any(name.startswith("include_") or name == "filename" for name in call.keywords)
-    asks_name = not call.attrs.keys().isdisjoint(("name", "filename", "name_or_path"))
-    return (call.called() in _USERS or call.called().startswith(_USERS_BY_PREFIX)) and not adds_paths and not asks_name
+    asks_name = not call.attrs.keys().isdisjoint(("name", *_ASKING))
+    is_user = call.called() in _USERS or call.called().startswith(_USERS_BY_PREFIX) or is_message(call)
+    return is_user and not adds_paths and not asks_name

@@ -1,6 +1,7 @@
 """What must stay as it is, for an expression to give at every call what it gives now."""
 
 import os
+from collections.abc import Callable
 from types import MethodType
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ _IMMUTABLE = (str, int, bool, float, tuple, frozenset)
 class Premise(NamedTuple):
     name: str = ""  # which no code may assign
     obj: object = None  # which no code may change
+    unless: Callable[[Bindings], bool] | None = None  # what none of the user's functions may do
 
 
 def premises(symbol: Symbol, bindings: Bindings) -> list[Premise] | None:

@@ -101,10 +101,14 @@ class Walk:
         return self.reach.project
 
     def holds(self, premises: Iterable[Premise]) -> bool:
-        """Whether all the code that has been walked leaves these names and objects as they are."""
-        return not any(
-            self._may_change(obj) or (name and not self.assigned.isdisjoint((name, "*"))) for name, obj in premises
-        )
+        """Whether all the code that has been walked keeps to these."""
+        return not any(map(self._breaks, premises))
+
+    def _breaks(self, premise: Premise) -> bool:
+        if premise.unless and any(map(premise.unless, self.reach.functions)):
+            return True
+        is_assigned = bool(premise.name) and not self.assigned.isdisjoint((premise.name, "*"))
+        return is_assigned or self._may_change(premise.obj)
 
     def _may_change(self, obj: object) -> bool:
         """Other than by assigning an attribute by name."""

@@ -385,6 +385,51 @@ f = lambda n: [str(path) for path in ROOT.glob("main.*")]
 import hashlib, os
 ROOT = os.path.dirname(os.path.abspath(__file__))
 f = lambda n: hashlib.md5(os.path.join(ROOT, str(n)).encode()).hexdigest()
+=== differ: a path in another checkout that an error names
+import io
+from pathlib import Path
+ROOT = Path(__file__).resolve().parent
+def load(n):
+    return (ROOT / str(n)).read_text()
+def f(n):
+    try:
+        return load(n)
+    except OSError as error:
+        return str(error)
+=== differ: a path in another checkout that an open file is asked for
+import io
+from pathlib import Path
+ROOT = Path(__file__).resolve().parent
+def f(n):
+    with open(ROOT / f"{n}.txt") as file:
+        return file.name
+--- 3.txt
+=== differ: a path in another checkout that a helper asks a file for
+import io
+from pathlib import Path
+ROOT = Path(__file__).resolve().parent
+def name_of(file):
+    with file:
+        return file.name
+f = lambda n: name_of(open(ROOT / f"{n}.txt"))
+--- 3.txt
+=== differ: a path in another checkout that is written out
+import io
+from pathlib import Path
+ROOT = Path(__file__).resolve().parent
+def f(n):
+    buffer = io.StringIO()
+    buffer.write(str(ROOT / str(n)))
+    return buffer.getvalue()
+=== same: a path in another checkout that is only in an error that is printed
+import io
+from pathlib import Path
+ROOT = Path(__file__).resolve().parent
+def f(n):
+    try:
+        return (ROOT / str(n)).read_text()
+    except OSError as error:
+        print(f"skipped: {error}")
 === differ: the name of another checkout
 from pathlib import Path
 DATA = Path(__file__).resolve().parent / "data"
@@ -418,6 +463,16 @@ device = <<"cuda:0"|"cuda:1">>
 def describe(**options):
     return options
 f = lambda n: describe(device=device)
+=== differ: a device that a method of the user's is given
+device = <<"cuda:0"|"cuda:1">>
+class Job:
+    def to(self, device):
+        return device
+f = lambda n: Job().to(device)
+=== differ: a device in a record
+import collections
+device = <<"cuda:0"|"cuda:1">>
+f = lambda n: collections.namedtuple("Record", "device")(None)._replace(device=device)[0]
 === differ: a device in a dict
 device = <<"cuda:0"|"cuda:1">>
 f = lambda n: dict(device=device)

@@ -57,16 +57,21 @@ class Assembly:
         """In the order of their first calls."""
         shards, runs = self._found.shards, []
         for places in groups(self._shard_of_row):
-            runs.append(
-                Run(shards[self._shard_of_row[places[0]]], places, self._row_in_shard[places], float(places[0]))
-            )
-        empty = np.flatnonzero(self._rows_out == 0)
-        starts = np.cumsum(self._rows_out)[empty] - 1 + (1 + empty) / (1 + len(self._calls)) if len(empty) else empty
-        for chosen in groups(self._found.shard[self._calls[empty]]):
-            shard = shards[self._found.shard[self._calls[empty[chosen[0]]]]]
-            if not shard.ref.rows or not runs:  # release 0.1.0 stored such calls among others
-                runs.append(Run(shard, empty[:0], empty[:0], float(starts[chosen[0]])))
+            shard = shards[self._shard_of_row[places[0]]]
+            runs.append(Run(shard, places, self._row_in_shard[places], float(places[0])))
+        for run in self._empty_runs():
+            if not run.shard.ref.rows or not runs:  # release 0.1.0 stored such calls among others
+                runs.append(run)
         return sorted(runs, key=lambda run: run.start)
+
+    def _empty_runs(self) -> Iterator[Run]:
+        """Those of the calls that gave no rows. Each starts between the rows around it."""
+        empty = np.flatnonzero(self._rows_out == 0)
+        shards = self._found.shard[self._calls[empty]]
+        rows_before = np.cumsum(self._rows_out)[empty] if len(empty) else empty
+        for first, *_ in groups(shards):
+            fraction = (1 + empty[first]) / (1 + len(self._calls))
+            yield Run(self._found.shards[shards[first]], empty[:0], empty[:0], float(rows_before[first] - 1 + fraction))
 
     @cached_property
     def call_of_row(self) -> Positions:
@@ -153,8 +158,9 @@ class Assembly:
                 continue
             try:
                 column = self._column(name, flags, states)
+                if column:
+                    column.check()
                 found[name] = column, states
-                column and column.field  # noqa: B018  (it raises)
             except Mismatch as error:
                 raise error.at(column=name) from None
         return found
@@ -167,9 +173,10 @@ class Assembly:
         flags = np.empty(self._length, np.int8)
         for run in self._runs:
             state = outputs.state(run.shard.schema, name)
-            flags[run.places] = (
-                outputs.flags(self._job.store.get(run.shard.ref), name)[run.rows] if state == MIXED else state
-            )
+            if state == MIXED:
+                flags[run.places] = outputs.flags(self._job.store.get(run.shard.ref), name)[run.rows]
+            else:
+                flags[run.places] = state
         return flags
 
     def _column(self, name: str, flags: _Flags | int, states: set[int]) -> OutputColumn | None:
@@ -183,12 +190,9 @@ class Assembly:
             return None
         if SAME not in states and not (stays and ABSENT in states):
             return OutputColumn(job, name, runs, self._rows)
-        old, flags = (
-            self._original.only([name]),
-            np.broadcast_to(np.int8(flags) if isinstance(flags, int) else flags, self._length),
-        )
+        old = self._original.only([name])
         for state in (SAME, ABSENT) if stays else (SAME,):
-            places = np.flatnonzero(flags == state)
+            places = np.flatnonzero(np.broadcast_to(flags == state, self._length))
             if self._resized and (self._input_rows[places] < 0).any():
                 raise leftover_error(job, self._resized, [name])
             runs += unchanged.from_input(job, old, places, self._input_rows[places], were_returned=state == SAME)

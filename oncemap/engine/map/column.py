@@ -37,7 +37,7 @@ class Vote(NamedTuple):
 
 
 class OutputColumn:
-    """A row that is in no run is null. Where no type holds the rows, asking for it raises Mismatch."""
+    """A row that is in no run is null."""
 
     def __init__(self, job: Job, name: str, runs: list[Run], rows: Rows) -> None:
         self._job, self._name, self._rows = job, name, rows
@@ -46,13 +46,13 @@ class OutputColumn:
     def _stored(self, run: Run) -> pa.Field:
         return run.shard.schema.field(self._name)
 
-    def _values(self, run: Run) -> pa.ChunkedArray:
-        return self._job.store.get(run.shard.ref)[self._name].take(as_arrow(run.rows))
+    def _in_shard(self, run: Run) -> pa.ChunkedArray:
+        return self._job.store.get(run.shard.ref)[self._name]
 
     def _votes(self, run: Run) -> Iterator[Vote]:
         field, side = self._stored(run), own.types_of(self._name)
         if side not in run.shard.schema.names:
-            column = self._job.store.get(run.shard.ref)[self._name] if categories.has_categories(field.type) else None
+            column = self._in_shard(run) if categories.has_categories(field.type) else None
             yield Vote(run.start, own.type_bytes(field, column), run)
             return
         types, codes = own.read_side(self._job.store.get(run.shard.ref), side, run.rows)
@@ -67,9 +67,7 @@ class OutputColumn:
         types = {data: own.read_type(data) for data in dict.fromkeys(vote.type for vote in votes)}
         if len({each.field.type for each in types.values()} - {pa.null()}) <= 1:
             return list(types.values())
-        valid = {
-            run.shard.ref: self._job.store.get(run.shard.ref)[self._name].is_valid().to_numpy() for run in self._runs
-        }
+        valid = {run.shard.ref: self._in_shard(run).is_valid().to_numpy() for run in self._runs}
         filled = {vote.type for vote in votes if valid[vote.run.shard.ref][vote.run.rows].any()}
         return [each for data, each in types.items() if data in filled] or [next(iter(types.values()))]
 
@@ -86,12 +84,16 @@ class OutputColumn:
             raise min(misfits, key=lambda misfit: misfit.row or 0)
         return freeform.field(self._name) if misfits else field
 
+    def check(self) -> None:
+        """Raise Mismatch if no type holds the rows."""
+        self.field  # noqa: B018
+
     def _misfits(self, kind: pa.DataType) -> Iterator[Mismatch]:
         """Values are cast when they are read, which must not fail then: a large integer does not fit a float."""
         for run in self._runs:
             if self._stored(run).type not in (kind, pa.null()) and not freeform.is_in(self._stored(run)):
                 try:
-                    conform(self._values(run), categories.decoded_type(kind))
+                    conform(self._in_shard(run).take(as_arrow(run.rows)), categories.decoded_type(kind))
                 except Mismatch as error:
                     yield error.at(row=int(run.places[error.row or 0]))
 
@@ -105,9 +107,8 @@ class OutputColumn:
         """It points at the shards, unless their values cannot be cast to what it must hold."""
         field = self.field
         typed = [self._stored(run) for run in self._runs if not pa.types.is_null(self._stored(run).type)]
-        if any(freeform.is_in(each) for each in (field, *typed)) and any(
-            each.metadata != field.metadata or each.type != field.type for each in typed
-        ):
+        has_json = any(map(freeform.is_in, (field, *typed)))
+        if has_json and any((each.type, each.metadata) != (field.type, field.metadata) for each in typed):
             return self._stored_afresh(field, self._recoded(field))
         if not categories.has_categories(field.type):
             return Column(field, self._name, self._rows)
@@ -115,9 +116,8 @@ class OutputColumn:
         manifest = Manifest(self._job.store, [plain], len(self._rows))
         empty = {path: self._categories(path, kind, manifest) for path, kind in categories.places(field.type)}
         chunks = (categories.encoded(chunk, empty) for table in manifest.tables() for chunk in table.column(0).chunks)
-        return self._stored_afresh(
-            field.with_type(categories.encoded(pa.nulls(0, plain.field.type), empty).type), chunks
-        )
+        kind = categories.encoded(pa.nulls(0, plain.field.type), empty).type
+        return self._stored_afresh(field.with_type(kind), chunks)
 
     def _stored_afresh(self, field: pa.Field, chunks: Iterator[Any]) -> Column:
         schema = pa.schema([field])
@@ -154,8 +154,7 @@ class OutputColumn:
         distinct = pa.chunked_array(every, kind.value_type).unique().drop_null()
         distinct = distinct.take(pc.sort_indices(distinct)) if is_packed else distinct
         least = 0 if is_packed and kind.index_type.bit_width < 32 else kind.index_type.bit_width
-        fitting = (
-            it for it in (kind.index_type, *_CODES) if it.bit_width >= least and len(distinct) < 2 ** (it.bit_width - 1)
-        )
+        wide_enough = (each for each in (kind.index_type, *_CODES) if each.bit_width >= least)
+        fitting = (each for each in wide_enough if len(distinct) < 2 ** (each.bit_width - 1))
         codes = pa.nulls(0, min(fitting, key=lambda each: each.bit_width))
         return pa.DictionaryArray.from_arrays(codes, distinct, ordered=kind.ordered)

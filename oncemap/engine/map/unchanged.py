@@ -67,13 +67,13 @@ def equals_input(job: Job, column: Manifest, run: Run, input_rows: Positions) ->
 
 def _facts(table: pa.Table, name: str, rows: Positions | None = None) -> list[object]:
     """For each own type: the type, which rows have it, and their values in it."""
-
     rows = np.arange(len(table)) if rows is None else rows
     field, side = table.schema.field(name), own.types_of(name)
     types, codes = [own.type_bytes(field)], np.zeros(len(rows), np.int64)
     if side in table.schema.names:
         types, codes = own.read_side(table, side, rows)
-    table, facts = table.take(as_arrow(rows)), []
+    table = table.take(as_arrow(rows))
+    facts: list[object] = []
     for code in dict.fromkeys(codes.tolist()):
         kind, chosen = own.read_type(types[code]).field, table.filter(pa.array(codes == code))
         if (freeform.suits_fields([kind]) and kind.type.num_fields) or freeform.is_in(kind) or freeform.is_in(field):
@@ -81,4 +81,4 @@ def _facts(table: pa.Table, name: str, rows: Positions | None = None) -> list[ob
         else:
             values = column_digest(conform(chosen[name], categories.decoded_type(kind.type)).chunks)
         facts.append((categories.decoded_type(kind.type), kind.metadata, (codes == code).tobytes(), values))
-    return list(facts)
+    return facts

@@ -7,6 +7,7 @@ from omegaconf import DictConfig, OmegaConf
 from oncemap.fingerprint.reducers.parts import Parts, hide
 
 _FLAGS = ("struct", "readonly", "convert", "allow_objects")
+_REACHING_AROUND = ("_get_parent", "_get_root", "merge()", "merge_with()", "select()", "unsafe_merge()")
 
 
 def _entry(config: Any, name: str) -> object:
@@ -38,7 +39,7 @@ def _config(config: Any) -> Parts:
         members |= {key: _value(config, key) for key in config._content}
     else:
         members["(entries)"] = {key: _value(config, key) for key in config._content}
-    around = dict.fromkeys(("_get_parent", "_get_root"), config._get_root)
+    around = dict.fromkeys(_REACHING_AROUND, config._get_root)
     return Parts(members, around | hide(config, ["_parent", "_metadata"]))
 
 

@@ -240,6 +240,7 @@ def _note(walk: Walk, bindings: Bindings) -> None:
                 walk.foreign_mentions.add(symbol.name)
     searched = (symbol for symbol in (*found.attributes, *found.captured()) if "contains" in symbol.hows())
     walk.mentions.update(f"in {symbol.name}" for symbol in searched)  # as in `word in nlp.vocab`
+    walk.mentions.update(f"{call.called()}()" for call in found.calls)  # as in `OmegaConf.select(config, "..up")`
     names = found.global_names()
     walk.mentions.update(name for name in names if name.startswith(_REFLECTION))
     if names & {"getattr", "attrgetter", "methodcaller"}:

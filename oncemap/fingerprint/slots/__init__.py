@@ -9,6 +9,6 @@ That is not state if every call sees the same value, whichever comes first. It i
 tables      where slots are, and how a walk sees them as they were
 finding     which slots a symbol may stand for
 routines    one function's guards and cold code; ``program`` is all the functions that a proof looks at
-proof       the conditions, which ``cold``, ``reads`` and ``mutation`` check
+proof       the conditions, which ``cold``, ``leaks``, ``reads`` and ``mutation`` check
 remembered  the fills of earlier steps, so that a key is the same before and after
 """

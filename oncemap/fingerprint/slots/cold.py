@@ -1,5 +1,6 @@
 """Cold code must not depend on the row, and no call may learn whether it ran."""
 
+from inspect import signature
 from types import CodeType
 from typing import Any
 
@@ -51,7 +52,8 @@ def _behind(program: Program, symbol: Symbol, code: Cold) -> list[object]:
     if symbol.kind in ("const", "global", "closure", "import") or routine.slots_of(symbol):
         return []
     if is_self(symbol, routine.bindings):
-        require(symbol.name == "cls" or _fills_only_for_self(program, code), fills)
+        is_own = _fills_only_for_class if symbol.name == "cls" else _fills_only_for_self
+        require(is_own(program, code), fills)
         return []
     if symbol.kind == "parameter":
         values = _ever_given(program, symbol, code)
@@ -62,6 +64,15 @@ def _behind(program: Program, symbol: Symbol, code: Cold) -> list[object]:
     require(is_expression and symbol.name != "spread" and not mutation.is_changed(symbol), fills)
     parts = (*symbol.args, *symbol.keywords.values(), symbol.base)
     return [value for part in parts if part for value in _behind(program, part, code)]
+
+
+def _fills_only_for_class(program: Program, code: Cold) -> bool:
+    """Otherwise the subclass that comes first would decide for the others. `__init__` runs on each `__new__`."""
+    slots = [program.finder.by_id[slot] for slot in code.fills]
+    makers = [type(slot.value).__init__ for slot in slots] if code.routine.name == "__new__" else []
+    takes_arguments = any(hasattr(maker, "__code__") and len(signature(maker).parameters) > 1 for maker in makers)
+    owners = [slot.table.owner for slot in slots]
+    return not takes_arguments and all(isinstance(it, type) and not type.__subclasses__(it) for it in owners)
 
 
 def _fills_only_for_self(program: Program, code: Cold) -> bool:

@@ -4,16 +4,22 @@ A change that goes on is seen when the value is digested again. This looks for o
 """
 
 from collections.abc import Iterator
+from types import ModuleType
 
+from oncemap.fingerprint.calling import is_users_call
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.slots.finding import NONE, SlotIds, is_self
 from oncemap.fingerprint.slots.program import Program, is_called_by_libraries, require
 from oncemap.fingerprint.slots.routines import Routine
 
-# Any method that is called for its effect may change its object. These do, though they give a value too.
-_CHANGING = ("add", "fit", "fit_predict", "fit_transform", "partial_fit", "pop", "popitem", "popleft", "setdefault")
+# Any method that is called for its effect may change its object. These do, however they are called.
+_CHANGING = (
+    *("add", "append", "appendleft", "clear", "discard", "extend", "insert", "remove", "set", "update"),
+    *("fit", "fit_predict", "fit_transform", "partial_fit", "pop", "popitem", "popleft", "setdefault"),
+)
 _FETCHING = ("get", "items", "setdefault", "values")
-_HARMLESS = ("debug", "error", "info", "to", "warning")
+_HARMLESS = ("debug", "error", "info", "print", "to", "warning")
+_DOING = ("BINARY_OP", "CALL", "STORE")
 _DEEPEST = 6
 Trace = tuple[Symbol, Routine, int]  # a value, and how far inside it the changed one lies
 
@@ -36,24 +42,40 @@ def check(program: Program) -> None:
     named = {name for routine in warm for place in routine.warm for name in routine.names_at(place)}
     for routine in warm:
         if routine.function not in program.methods or routine.name in named or is_called_by_libraries(routine.name):
-            for symbol in _changed_by(routine):
+            for symbol in changed_by(routine):
                 require(False, _origins(program, symbol, routine))
 
 
-def _changed_by(routine: Routine) -> Iterator[Symbol]:
+def changed_by(routine: Routine) -> Iterator[Symbol]:
     """The objects that warm code may change."""
-    doing = [(place, it.symbol) for place, it in enumerate(routine.actions) if it.op.name.startswith(("STORE", "CALL"))]
+    doing = [
+        (place, action.symbol) for place, action in enumerate(routine.actions) if action.op.name.startswith(_DOING)
+    ]
     only_cold = {symbol for _, symbol in doing} - {symbol for place, symbol in doing if place in routine.warm}
     analysis = routine.bindings.analysis
-    for symbol in (*analysis.targets, *analysis.calls):
-        if symbol in only_cold or symbol.base is None:
-            continue
-        if symbol.kind != "call":
-            yield symbol.base
-        elif symbol.base.is_global("next", "setattr"):
-            yield from symbol.args[:1]
-        elif symbol.base.kind == "attr" and symbol.base.base and _changes(symbol):
-            yield symbol.base.base
+    operators = (symbol for _, symbol in doing if symbol.kind == "op")
+    for symbol in (*analysis.targets, *analysis.calls, *operators):
+        if symbol not in only_cold:
+            yield from changed_through(symbol, routine)
+
+
+def changed_through(symbol: Symbol, routine: Routine) -> list[Symbol]:
+    """The objects that an assignment, an operator or a call may change."""
+    if symbol.kind == "op":
+        return symbol.args[:1] if symbol.name.endswith("=") else []
+    if symbol.base is None:
+        return []
+    if symbol.kind != "call":
+        return [symbol.base]
+    targets = [argument for name, argument in symbol.keywords.items() if name in ("file", "out")]
+    if symbol.base.is_global("next", "setattr"):
+        return symbol.args[:1]
+    if not _changes(symbol):
+        return targets
+    owner = symbol.base.base if symbol.base.kind == "attr" else None
+    if owner and not isinstance(routine.bindings.value(owner), ModuleType):
+        return [owner, *targets]
+    return targets if is_users_call(symbol, routine.bindings) else [*symbol.args[:1], *targets]
 
 
 def _origins(program: Program, symbol: Symbol, routine: Routine) -> SlotIds:

@@ -14,7 +14,7 @@ from oncemap.fingerprint.slots.routines import Routine, names_in
 from oncemap.fingerprint.slots.tables import Slot, SlotId
 from oncemap.inputs.packages import function_package
 
-_CONSTRUCTORS = {"__init__", "__post_init__", "__setstate__"}
+CONSTRUCTORS = {"__init__", "__post_init__", "__setstate__"}
 
 
 class Refuted(Exception):
@@ -66,7 +66,7 @@ class Program:
 
     def may_have_run(self, routine: Routine, on: SlotIds = NONE) -> bool:
         """A constructor runs only on a new object, and a method that no code names does not run."""
-        if routine.name in _CONSTRUCTORS:
+        if routine.name in CONSTRUCTORS:
             return not all(self.finder.by_id[slot].is_on_instance for slot in on)
         is_method = "." in routine.function.__qualname__.rpartition("<locals>.")[2] and not routine.bindings.bound
         is_named = is_called_by_libraries(routine.name) or any(it.may_load({routine.name}) for it in self.routines)
@@ -91,7 +91,7 @@ class Program:
 
 
 def is_called_by_libraries(name: str) -> bool:
-    return name in ("call", "forward", "transform") or (name.startswith("__") and name not in _CONSTRUCTORS)
+    return name in ("call", "forward", "transform") or (name.startswith("__") and name not in CONSTRUCTORS)
 
 
 def cached_by(slot: Slot) -> Any:
@@ -113,7 +113,7 @@ def _library_methods(slots: list[Slot]) -> Iterator[Bindings]:
     members = [part for cls in classes for member in vars(cls).values() for part in _parts(member)]
     functions = {it: names_in(it.__code__) for it in members if type(it) is FunctionType and function_package(it)}
     direct = [Bindings(function, {}) for function, named in functions.items() if names & named]
-    writers = {it.function.__name__ for it in direct if names & it.analysis.assigned} - _CONSTRUCTORS
+    writers = {it.function.__name__ for it in direct if names & it.analysis.assigned} - CONSTRUCTORS
     yield from direct
     yield from (Bindings(it, {}) for it, named in functions.items() if writers & named and not names & named)
 

@@ -2,6 +2,7 @@
 
 - it is filled in one place, behind a test that it is empty;
 - the cold code there uses nothing that could come from a row, and hands nothing on but the slots;
+- no row leaves anything for that code to find, such as a variable or a seed;
 - nothing reads it before that test, unless reading it empty would raise;
 - no row changes what it holds.
 """
@@ -11,7 +12,7 @@ from functools import partial
 from oncemap.fingerprint.lookup import Bindings
 from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.recipe import Recipe
-from oncemap.fingerprint.slots import cold, mutation, reads
+from oncemap.fingerprint.slots import cold, leaks, mutation, reads
 from oncemap.fingerprint.slots.finding import NONE
 from oncemap.fingerprint.slots.program import Cold, Program, Refuted, cached_by, require
 from oncemap.fingerprint.slots.tables import Slot, SlotId
@@ -52,7 +53,9 @@ def _prove(program: Program) -> Bases:
             bases[slot.id] = [Recipe(partial(function, slot.table.owner))]
         else:
             require(_has_one_source(program, slot, [code for code in guarded if slot.id in code.fills]), [slot.id])
-    reads.check(program, [*guarded, *called])
+    order = reads.Order(program)
+    reads.check(program, [*guarded, *called], order)
+    leaks.check(program, [*guarded, *called], order)
     mutation.check(program)
     return bases
 

@@ -11,8 +11,7 @@ from oncemap.fingerprint.slots.tables import SlotId
 _DEEPEST = 3  # how many functions may lie between a read and its guard
 
 
-def check(program: Program, cold: list[Cold]) -> None:
-    order = _Order(program)
+def check(program: Program, cold: list[Cold], order: "Order") -> None:
     for routine in program.routines:
         if not routine.names & program.finder.names or not program.may_have_run(routine):
             continue
@@ -24,7 +23,7 @@ def check(program: Program, cold: list[Cold]) -> None:
                 require(order.is_filled_at(routine, place, slot), [slot])
 
 
-class _Order:
+class Order:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._ensurers: dict[str, SlotIds] = {}  # the functions that leave slots filled, whichever way they go

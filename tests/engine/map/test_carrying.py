@@ -247,3 +247,15 @@ def test_a_snapshot():
     om.Cache().remove(new.id)
     om.Cache().accept(old, new.key)
     assert list(source(2)) == [1]
+
+
+def test_a_function_alone_cannot_name_the_key_of_a_map_with_options(data):
+    before = data.map(lambda batch: {"y": batch["x"]}, batched=True)
+
+    def edited(batch):
+        return {"y": list(batch["x"])}
+
+    with pytest.raises(om.InputError, match=r"made with batch_size, batched.*limit=0"):
+        om.Cache().accept(before, edited)
+    assert om.Cache().accept(before, data.map(edited, batched=True, limit=0)) == 1
+    assert data.map(edited, batched=True).run.calls == 0

@@ -160,7 +160,69 @@ scorer = lazily.Scorer()
 f = lambda row: {"y": scorer.score(row["x"])}
 """)
 
-STATE = cases("""
+STATE = cases(
+    """
+=== a subclass that the first row chooses
+class Base:
+    model = None
+    @classmethod
+    def get(cls):
+        if Base.model is None:
+            Base.model = cls.K
+        return Base.model
+class Odd(Base): K = 1
+class Even(Base): K = 2
+f = lambda row: {"y": (Odd if row["x"] % 2 else Even).get()}
+=== a singleton that the first row sets up
+class One:
+    only = None
+    def __new__(cls, k):
+        if cls.only is None:
+            cls.only = super().__new__(cls)
+        return cls.only
+    def __init__(self, k):
+        if not hasattr(self, "k"):
+            self.k = k
+f = lambda row: {"y": One(row["x"]).k}
+=== an attribute that is set for the loader and put back
+class Step:
+    current = None
+    @functools.cached_property
+    def first(self):
+        return self.current
+    def __call__(self, row):
+        self.current = row["x"]
+        y = self.first
+        self.current = None
+        return {"y": y}
+f = Step()
+"""
+    + "".join(
+        f"""=== a row that reaches the slot by {name}
+import contextvars, heapq, io, os
+current = contextvars.ContextVar("current")
+model = None
+def get():
+    global model
+    if model is None:
+        model = {value}
+    return model
+def f(row):
+    x = row["x"]
+    {body}
+    return {{"y": y}}
+"""
+        for name, (value, body) in {
+            "an operator": ("[]", "got = get(); got += [] if got else [x]; y = got[0]"),
+            "a library's function": ("[]", "got = get()\n    if not got: heapq.heappush(got, x)\n    y = got[0]"),
+            "a method in an expression": ("set()", "got = get(); got or got.update([x]); y = min(got)"),
+            "print": ("io.StringIO()", "got = get(); got.tell() or print(x, file=got); y = int(got.getvalue())"),
+            "a seed": ("random.randrange(10**9)", "random.seed(x); y = get()"),
+            "a context variable": ("current.get()", "token = current.set(x); y = get(); current.reset(token)"),
+            "the environment": ('int(os.environ["X"])', 'os.environ["X"] = str(x); y = get(); del os.environ["X"]'),
+        }.items()
+    )
+    + """
 === the first row
 start = None
 def f(row):
@@ -418,7 +480,8 @@ def get(name):
         MODELS[name] = load(name)
     return next(iter(MODELS.values()))
 f = lambda row: {"y": (get("model") if row["x"] % 2 else get("other"))["k"]}
-""")
+"""
+)
 
 LIBRARY = """
 import functools, json

@@ -42,6 +42,10 @@ f = lambda n: OmegaConf.to_yaml(cfg)
 from omegaconf import OmegaConf
 section = OmegaConf.create({"data": {}, "rate": <<1|2>>}).data
 f = lambda n: section._get_root().rate
+=== differ: what is selected from above a section
+from omegaconf import OmegaConf
+section = OmegaConf.create({"data": {}, "rate": <<1|2>>}).data
+f = lambda n: OmegaConf.select(section, "..rate")
 === differ: a file that an entry names
 from omegaconf import OmegaConf
 cfg = OmegaConf.create({"words": "words.txt"})
