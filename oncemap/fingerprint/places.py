@@ -22,6 +22,7 @@ _ASKING = ("filename", "name_or_path")  # what a reader's result may tell of its
 _USERS = (
     *("CrossEncoder", "SentenceTransformer", "connect", "dump", "exists", "from_file", "from_pretrained", "getsize"),
     *("imread", "imwrite", "is_dir", "is_file", "isdir", "isfile", "listdir", "load", "load_file", "loadtxt"),
+    *("fromfile", "genfromtxt", "stat"),
     *("makedirs", "mkdir", "open", "read", "save", "savez", "touch", "unlink", "write"),
 )
 _USERS_BY_PREFIX = ("read_", "scan_", "to_csv", "to_json", "to_parquet", "write_")

@@ -1,6 +1,7 @@
 """Bytecode as one instruction set, whatever the Python version, the line breaks or where a module was imported."""
 
 import dis
+import sys
 from bisect import bisect_left
 from collections.abc import Collection, Container, Iterator, Set
 from itertools import takewhile
@@ -133,6 +134,12 @@ def _with_members(ops: list[Op], outside: Set[str], members: Collection[Member])
         else:
             loaded = ("closure", op.arg) if op.name == "LOAD_DEREF" and op.arg in outside else ()
     return joined
+
+
+def comparison(op: Op) -> str:
+    """Such as "==", if the instruction compares. Later versions keep flags in the low bits of its argument."""
+    flags = {(3, 11): 0, (3, 12): 4}.get(sys.version_info[:2], 5)
+    return dis.cmp_op[op.arg >> flags] if op.name == "COMPARE_OP" else ""
 
 
 def _plain(instruction: dis.Instruction, code: CodeType) -> Iterator[Op]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from oncemap.fingerprint.calling import unwrap
 from oncemap.fingerprint.code import flow
-from oncemap.fingerprint.code.bytecode import read
+from oncemap.fingerprint.code.bytecode import comparison, read
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.lookup import MISSING, Bindings
 from oncemap.fingerprint.slots.finding import NONE, Finder, SlotIds
@@ -32,6 +32,10 @@ def _assigns(code: CodeType) -> bool:
     return (
         any(not op.name.endswith("FAST") for op in stores) or "setattr" in code.co_names or any(map(_assigns, nested))
     )
+
+
+def _is_none(symbol: Symbol) -> bool:
+    return symbol.kind == "const" and symbol.name is None
 
 
 class Guard(NamedTuple):
@@ -87,6 +91,9 @@ class Routine:
         if test.op.name == "CONTAINS_OP":
             slots = self.finder.in_dict(test.operands[-1], self.bindings)
             jumps_if_empty ^= bool(test.op.arg)
+        elif comparison(test.op) in ("==", "!=") and _is_none(test.operands[-1]):
+            slots = self.slots_of(test.operands[0])
+            jumps_if_empty ^= comparison(test.op) == "=="
         elif jump.name.endswith("_NONE") or tested.called() == "hasattr":
             slots = self.slots_of(tested)
         else:

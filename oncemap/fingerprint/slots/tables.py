@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
 from oncemap.fingerprint.code.symbols import Symbol
@@ -70,8 +70,12 @@ def store_of(obj: object) -> Any:
 def filled_since(before: dict[Any, Any], table: Table) -> Iterator[Slot]:
     for name, value in table.contents().items():
         earlier = before.get(name, MISSING)
-        if (earlier is MISSING or earlier is None or earlier is False) and value is not earlier:
+        if value is not earlier and _is_empty(earlier):
             yield Slot(table, name, earlier)
+
+
+def _is_empty(value: object) -> bool:
+    return value is MISSING or (type(value) in (NoneType, bool, dict, list, set, tuple) and not value)
 
 
 class Unfilled:

@@ -31,6 +31,20 @@ def get():
         model = load()
     return model
 f = lambda row: {"y": get()["k"] * row["x"]}
+=== a global that is compared with None
+model = None
+def f(row):
+    global model
+    if model == None:
+        model = load()
+    return {"y": model["k"] * row["x"]}
+=== an empty dict that is replaced
+model = {}
+def f(row):
+    global model
+    if not model:
+        model = load()
+    return {"y": model["k"] * row["x"]}
 === a global, in the function itself
 model = None
 def f(row):
@@ -162,6 +176,21 @@ f = lambda row: {"y": scorer.score(row["x"])}
 
 STATE = cases(
     """
+=== an empty list that the first row replaces
+first = []
+def f(row):
+    global first
+    if not first:
+        first = [row["x"]]
+    return {"y": first[0]}
+=== an empty list that is replaced after it is read
+seen = []
+def f(row):
+    global seen
+    y = len(seen)
+    if not seen:
+        seen = [1]
+    return {"y": y}
 === a subclass that the first row chooses
 class Base:
     model = None
