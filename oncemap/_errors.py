@@ -5,6 +5,8 @@ import os
 import sys
 import warnings
 
+from oncemap._escapes import escaped_lines
+
 PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -13,13 +15,16 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith((PACKAGE, contextlib.__file__)):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(escaped_lines(message), stacklevel=level)
 
 
 class OncemapError(Exception):
     """Base of oncemap's errors."""
 
     __module__ = "oncemap"
+
+    def __str__(self) -> str:
+        return escaped_lines(super().__str__())  # names in it may come from data
 
 
 class UnhashableError(OncemapError):

@@ -1,12 +1,11 @@
 """Text for people: counts and escapes in messages, and sizes and ages as they are written."""
 
 import re
-import unicodedata
 from datetime import timedelta
 
 from oncemap._errors import InputError
+from oncemap._escapes import escaped as escaped
 
-_JOINERS = "\u200c\u200d"  # part of ordinary Persian, Indic and emoji text
 Size = int | float | str
 Age = int | float | str | timedelta
 
@@ -16,16 +15,6 @@ _NUMBER = r"\s*(\d+\.?\d*(?:e[+-]?\d\d?)?|\.\d+)\s*"
 
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
-def escaped(text: str) -> str:
-    """Text with its control characters, line ends and changes of direction spelt out, since it may come from data."""
-    if text.isprintable():
-        return text
-    return "".join(
-        one if one.isprintable() or one in _JOINERS or unicodedata.category(one) == "Zs" else ascii(one)[1:-1]
-        for one in text
-    )
 
 
 def type_name(cls: type) -> str:

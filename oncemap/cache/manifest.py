@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import InputError
+from oncemap._wording import escaped
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import Record, Ref, Store
 from oncemap.table import Positions, dictionary_digests, is_run, no_columns, signature, to_lists, to_rows
@@ -77,7 +78,7 @@ class Manifest:
 
     def __repr__(self) -> str:
         columns = ", ".join(f"{field.name}: {field.type}" for field in self.schema)
-        return f"Dataset({self.length:,} rows; {columns})"
+        return f"Dataset({self.length:,} rows; {escaped(columns)})"
 
     def __reduce__(self) -> tuple[object, ...]:
         return Manifest.from_record, (self.store, self.record)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import click
 
 from oncemap._errors import PACKAGE, OncemapError, TransformError, UnhashableError
-from oncemap._wording import escaped
+from oncemap._escapes import escaped_lines
 from oncemap.cli.output import discard, is_closed_pipe, say
 
 FOUND = 1  # damage or a difference. click gives 2 for usage.
@@ -27,7 +27,10 @@ def reported() -> Iterator[None]:
     """Left to click, Ctrl-C, a closed pipe and a crash would all exit with 1, which means something else here."""
     try:
         yield
-    except (click.ClickException, click.exceptions.Exit):
+    except click.ClickException as error:
+        error.message = escaped_lines(error.message)  # it may quote a file's name, which a shell's glob put there
+        raise
+    except click.exceptions.Exit:
         raise
     except (KeyboardInterrupt, click.Abort):
         say("\ninterrupted")
@@ -80,4 +83,4 @@ def warning_text(
 ) -> str:
     """A warning names a line only if the line is the user's."""
     place = "warning" if _is_ours(filename) else f"{filename}:{lineno}: {category.__name__}"
-    return "".join(f"{escaped(part)}\n" for part in f"{place}: {message}".split("\n"))
+    return escaped_lines(f"{place}: {message}\n")

@@ -11,7 +11,7 @@ from typing import TextIO
 
 import click
 
-from oncemap._wording import escaped
+from oncemap._escapes import escaped, escaped_lines
 
 
 class Heading(str):
@@ -41,7 +41,7 @@ def say(text: str, *, label: str = "", end: str = "\n") -> None:
     if label:
         label = click.style(f"{label}: ", fg="red", bold=True) if _has_colour(sys.stderr) else f"{label}: "
     try:
-        click.echo(label + "\n".join(map(escaped, text.split("\n"))) + end, nl=False, err=True)
+        click.echo(label + escaped_lines(text) + end, nl=False, err=True)
     except OSError:
         discard(sys.stderr)
 

@@ -42,7 +42,7 @@ class Run(NamedTuple):
         return self.rows - self.rows_computed - self.rows_reused - self.rows_failed
 
     def __str__(self) -> str:
-        return f"{self.name}: {self._outcome()}"
+        return f"{escaped(self.name)}: {self._outcome()}"
 
     def _outcome(self) -> str:
         counts = f"{counted(self.rows, 'row')}, {self.rows_computed:,} computed, {self.rows_reused:,} reused"
@@ -91,7 +91,8 @@ class Report:
         if self._bar is not None:
             self._bar.update(rows)
         elif self._drawn and self._done < self._total and self.seconds > _BAR_AFTER:
-            self._bar = _bar(desc=self.label, total=self._total, initial=self._done, unit=" rows", leave=False)
+            label = escaped(self.label)
+            self._bar = _bar(desc=label, total=self._total, initial=self._done, unit=" rows", leave=False)
 
     def close(self) -> None:
         if self._bar is not None:

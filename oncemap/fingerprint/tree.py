@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
+from oncemap._wording import escaped
 from oncemap.fingerprint.graph import Node, digest_of
 from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.scope import parse
@@ -50,7 +51,7 @@ class Change(NamedTuple):
         return f"{self.kind}: {' -> '.join(self.values)}" if self.values else self.kind
 
     def __str__(self) -> str:
-        return f"{self.path} {self.what}"
+        return escaped(f"{self.path} {self.what}")
 
 
 def _change(kind: _Kind, steps: list[_Step], values: tuple[str, ...] = ()) -> Change:
@@ -97,7 +98,7 @@ class Key:
         return self._digest
 
     def __repr__(self) -> str:
-        return f"<Key {self._digest} of {self._name}>"
+        return f"<Key {self._digest} of {escaped(self._name)}>"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Key) and self._digest == other._digest
@@ -139,7 +140,7 @@ class Key:
                 for name, child in reversed(children.items()):
                     if not _is_machinery(name, self._rows[child][2]):
                         pending.append((depth + 1, name, child, inside and name != "class"))
-        return "\n".join(lines)
+        return "\n".join(map(escaped, lines))
 
     def _is_library_object(self, children: dict[str, int]) -> bool:
         labels = self._rows[children["class"]][3] if "class" in children else {}
