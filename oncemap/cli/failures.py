@@ -28,7 +28,8 @@ def reported() -> Iterator[None]:
     try:
         yield
     except click.ClickException as error:
-        error.message = escaped_lines(error.message)  # it may quote a file's name, which a shell's glob put there
+        # It may quote a file's name, which a shell's glob put there.
+        vars(error)["message"] = escaped_lines(error.message)
         raise
     except click.exceptions.Exit:
         raise

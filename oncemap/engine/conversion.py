@@ -1,6 +1,6 @@
 """A step whose result is a table that follows from a digest, such as the rows of files with a given content."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ class Conversion(Step):
     """``digest`` names the table without reading it. It is asked again afterwards, in case its files have changed."""
 
     manifest: Manifest
+    warnings: Sequence[Any] = ()  # about the table, as JSON. The entry keeps them, so that a hit has them too.
 
     def __init__(self, home: Home, name: str, digest: Callable[[], str], kind: str = "source", **detail: Any) -> None:
         super().__init__(home, name)
@@ -39,7 +40,7 @@ class Conversion(Step):
     def recall(self) -> bool:
         record = entries.recall(self.store, self.entry)
         if record and (manifest := entries.stored_manifest(self.store, record["dataset"])):
-            self.manifest = manifest
+            self.manifest, self.warnings = manifest, record.get("warnings", ())
             return True
         return False
 
@@ -49,7 +50,8 @@ class Conversion(Step):
         return True
 
     def keep(self) -> bool:
-        self.remember(self.entry, self.manifest, [], **self._detail)
+        warnings: dict[str, Any] = {"warnings": self.warnings} if self.warnings else {}
+        self.remember(self.entry, self.manifest, [], **self._detail, **warnings)
         return True
 
 

@@ -47,7 +47,11 @@ def data_files(place: Place) -> list[DataFile]:
         if not has_wildcard(place.path) or not (files := _files_in_matches(place)):
             raise
     pattern = place.name.replace(os.sep, "/").rpartition("/")[2]
-    hidden_too = pattern.startswith(".") and "*" in pattern
+    return without_clutter(files, hidden_too=pattern.startswith(".") and "*" in pattern)
+
+
+def without_clutter(files: Mapping[str, Place], hidden_too: bool = False) -> list[DataFile]:
+    """Those that may be data, sorted by name."""
     names = sorted(name for name in files if not _is_clutter(name, hidden_too))
     return [DataFile(files[name], name) for name in _without_notes(names)]
 

@@ -1,12 +1,15 @@
 """Files in and out: find them, stream them as Arrow tables, and write tables back.
 
-    find -> sources.py, formats.py      which files, in which format
-    read -> reading.py                  options.py
+    find -> sources.py, formats.py      which files, in which format; archives.py and saved.py look inside some
+    read -> storing.py                  starts again where findings.py calls for it; sparse.py stores wide rows
+            reading.py                  options.py
               columnar.py               Parquet, Arrow
-              delimited.py              CSV, TSV: dialect.py splits rows, layout.py finds the header, cells.py the types
-              jsonrows.py               JSON, JSON Lines: scanner.py walks a document, jsoncolumns.py makes columns
+              delimited.py              CSV, TSV: dialect.py splits rows, layout.py finds the header,
+                                        cells.py the types, and strays.py the cells that spoil one
+              jsonrows.py               JSON, JSON Lines: scanner.py and extent.py walk a document, jsoncolumns.py makes
+                                        columns, with jsonlimits.py, jsontypes.py and padding.py
               plaintext.py              text
-              streams.py                under all of them: decompression, encodings, lines
+              streams.py                under all of them: compression.py, encodings, lines
     write -> writing.py, rendering.py
 
 A hit needs only `find`, so the readers are imported on use.
@@ -15,27 +18,41 @@ A hit needs only `find`, so the readers are imported on use.
 from typing import Any
 
 from oncemap._digests import digest_of
-from oncemap.adapters.files.sources import find
+from oncemap._errors import warn
+from oncemap.adapters.files.sources import Source, find
 from oncemap.cache import Home, Manifest
 from oncemap.engine.conversion import Conversion
 from oncemap.fingerprint import key
+from oncemap.inputs.place import Place
 
-_READER_VERSION = 2  # Raise it whenever the same bytes and options could give other rows.
+# Raise a format's version whenever the same bytes and options could give other rows or warnings.
+# A read goes by the highest among its files, so raise it above all the others.
+_READER_VERSIONS = {"parquet": 2, "arrow": 2, "text": 2, "csv": 3, "tsv": 3, "json": 3, "jsonl": 3}
 
 
 def read_files(home: Home, paths: Any, format: str | None, options: dict[str, Any]) -> Manifest:
     sources = find(paths, format=format, storage_options=options.pop("storage_options", None))
     keyed = [str(key(dict(sorted(options.items()))))] if options else []
+    version = max(_READER_VERSIONS[source.format] for source in sources)
 
     def digest() -> str:
-        contents = [(source.digest(), source.format, source.compression) for source in sources]
-        return digest_of("source", _READER_VERSION, contents, *keyed)
+        archives: dict[Place, str] = {}
+        contents = [(one.digest(archives), "saved" if one.is_saved else one.format, one.compression) for one in sources]
+        return digest_of("source", version, contents, *keyed)
 
-    name = sources[0].name + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
-    step = Conversion(home, name, digest, files=[source.name for source in sources])
+    name = sources[0].public_path + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
+    step = Conversion(home, name, digest, files=[source.public_path for source in sources])
     with step.cycle() as missed:
         if missed:
-            from oncemap.adapters.files import reading
+            from oncemap.adapters.files import storing
 
-            step.manifest = reading.store_rows(step.store, sources, options)
+            step.manifest, warnings = storing.store_rows(step.store, sources, options)
+            step.warnings = [_numbered(warning, sources) for warning in warnings]
+    for warning in step.warnings:
+        warn("".join(piece if isinstance(piece, str) else sources[piece].name for piece in warning))
     return step.manifest
+
+
+def _numbered(warning: list[Source | str], sources: list[Source]) -> list[int | str]:
+    """A warning with each file as its place in the read, since a later hit may know it by another name."""
+    return [piece if isinstance(piece, str) else sources.index(piece) for piece in warning]

@@ -12,11 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oncemap._errors import InputError
+from oncemap.adapters.files import jsontypes
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import excerpt
+from oncemap.adapters.files.scanner import DECODER
 from oncemap.table import Mismatch, conform, first_failure, to_array
 
 _EXACT_INTEGERS = 2**53
+_USUAL_MISSING = ("NA", "N/A", "N.A.", "#N/A", "#NA", "#N/A N/A", "<NA>", "NULL", "(null)", "None")
+_MISSING = sorted(
+    {"\\N", *(spelt for text in _USUAL_MISSING for spelt in (text, text.lower(), text.upper(), text.title()))}
+)
 
 
 class Reading(NamedTuple):
@@ -50,6 +56,11 @@ class Reading(NamedTuple):
         """Raises an Arrow error if a cell is not of this type."""
         if is_text(self.type):
             return cells.cast(self.type)
+        if jsontypes.has_json(self.type):
+            try:
+                return jsontypes.encode([_json_value(cell) for cell in cells.to_pylist()], self.type)
+            except (ValueError, RecursionError, Mismatch) as error:
+                raise pa.ArrowInvalid(str(error)) from None
         if self.type.num_fields:  # Lists and structs are written as JSON.
             try:
                 return conform(to_array([json.loads(cell) if cell else None for cell in cells.to_pylist()]), self.type)
@@ -109,12 +120,25 @@ _COMMA, _COMMAS, _DOTS, *_ = _OTHER_NUMBERS = [
 ]
 
 
+def _json_value(cell: str | None) -> object:
+    return DECODER.decode(cell) if cell and not cell.isspace() else None
+
+
 def is_text(type: pa.DataType) -> bool:
     return type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
 def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
+
+
+def is_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Which cells are a usual spelling of a missing value. They mean that only in a column that is not text."""
+    return pc.is_in(pc.ascii_trim(cells, " "), pa.array(_MISSING))
+
+
+def _is_scalar(type: pa.DataType) -> bool:
+    return bool(pa.types.is_primitive(type) or pa.types.is_decimal(type)) and type != pa.null()
 
 
 class Column:
@@ -128,7 +152,8 @@ class Column:
         if not options.thousands:
             self.open += [other for other in _OTHER_NUMBERS if options.decimal in (None, other.decimal)]
         self.certain: set[Reading] = set()  # Some cell has both of their marks, as 1,234.5 has.
-        self.filled = self.has_digits = self.semicolons = False
+        self.filled = self.has_values = self.has_digits = self.semicolons = False
+        self.has_missing = self.asked is not None  # The cells of a column with a type go unseen.
         self.example: Callable[[], str] | None = None  # The first cell with a point or comma, and its place.
 
     def see(self, cells: pa.ChunkedArray, semicolons: bool, place: Callable[[int], str]) -> None:
@@ -137,12 +162,19 @@ class Column:
         self.semicolons = self.semicolons or semicolons
         if cells.null_count < len(cells) and _all_match(cells, r"^(?:0|-?[1-9]\d{0,14})$"):  # These fit every number.
             self.open = [reading for reading in self.open if reading != _BOOL]
-            self.filled = self.has_digits = True
+            self.filled = self.has_values = self.has_digits = True
             return
         filled = cells.filter(pc.not_equal(pc.ascii_trim(cells, " "), ""))
         if not len(filled):
             return
         self.filled = True
+        missing = is_missing(filled)
+        if pc.any(missing).as_py():
+            self.has_missing = True
+            filled, cells = filled.filter(pc.invert(missing)), pc.if_else(is_missing(cells), None, cells)
+            if not len(filled):
+                return
+        self.has_values = True
         # A plain float is spelled the same with any thousands separator, so one test serves them all.
         plain = _FLOAT in self.open and _FLOAT.fits(filled)
         self.open = [one for one in self.open if (plain and one._replace(thousands="") == _FLOAT) or one.fits(filled)]
@@ -161,10 +193,14 @@ class Column:
         inferred = self._infer(proven) if pa.types.is_floating(self.asked) else TEXT
         return Reading(self.asked, *(inferred[1:] if inferred.type == pa.float64() else self.marks))
 
+    def with_nulls(self, cells: pa.ChunkedArray, reading: Reading) -> pa.ChunkedArray:
+        """The cells with null for each missing value, unless they are to be text."""
+        return pc.if_else(is_missing(cells), None, cells) if self.has_missing and _is_scalar(reading.type) else cells
+
     def _infer(self, proven: set[str]) -> Reading:
         if not self.filled:
             return Reading(pa.null())
-        if not self.open or not (self.has_digits or _BOOL in self.open):
+        if not self.open or not self.has_values or not (self.has_digits or _BOOL in self.open):
             return TEXT
         first = self.open[0]
         if first in self.certain or first.type != pa.float64() or (self.told and first[1:] == self.marks):
@@ -198,6 +234,8 @@ def convert(column: pa.ChunkedArray, name: str, reading: Reading, place: Callabl
         row, _ = first_failure(len(column), lambda count: reading.convert(column[:count]), pa.ArrowException)
         value = excerpt(column[row].as_py()) if len(column) else "text"
         remedy = "pass decimal= or thousands="
+        if jsontypes.has_json(reading.type):
+            remedy = "write it as JSON, in which a text has double quotes"
         if pa.types.is_temporal(reading.type):
             remedy = 'parse it in a map. Dates must be year-month-day; a time zone needs pa.timestamp("us", "UTC")'
         raise InputError(

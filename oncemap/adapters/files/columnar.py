@@ -9,11 +9,11 @@ from typing import IO
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import parts, streams
+from oncemap.adapters.files import compression, parts, saved, streams
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part
 from oncemap.adapters.files.sources import Source
-from oncemap.inputs.names import is_http
+from oncemap.table import conform_table
 
 _MAP_ABOVE_BYTES = 256 << 20  # One Arrow batch may be the whole file. Mapped, it need not fit in memory.
 
@@ -25,11 +25,14 @@ def read(source: Source, options: Options) -> Iterator[Part]:
             file = _seekable(source, stack)
             for table in _parquet(file, options) if source.format == "parquet" else _arrow(file, source):
                 table.validate(full=True)
+                if source.is_saved:
+                    schema = saved.schema_of(table.schema)
+                    table = pa.Table.from_arrays(conform_table(table, schema).columns, schema=schema)
                 step = _rows_per_part(table.num_rows, table.nbytes)
                 for start in range(0, max(1, table.num_rows), step):
                     yield parts.numbered(table.slice(start, step), source.name, done + start)
                 done += table.num_rows
-    except InputError:
+    except (InputError, ImportError):
         raise
     except Exception as error:  # Damage surfaces as nearly any error, and each backend has its own.
         raise InputError(
@@ -44,7 +47,7 @@ def _rows_per_part(rows: int, size: int) -> int:
 
 def _seekable(source: Source, stack: ExitStack) -> IO[bytes]:
     file: IO[bytes] = stack.enter_context(source.open())
-    if source.compression or is_http(source.path) or streams.compression_of(file.read(4)):
+    if source.compression or not source.can_seek or compression.of(file.read(compression.HEAD_BYTES)):
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the stack closes it)
         file.writelines(streams.unpacked(source))
     file.seek(0)

@@ -1,16 +1,17 @@
 """CSV and TSV. A first pass over all the files decides the types, and a second converts the cells."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, count
+from itertools import chain, count, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import cells, layout, parts, streams
+from oncemap.adapters.files import cells, layout, parts, strays, streams
 from oncemap.adapters.files.dialect import Dialect
+from oncemap.adapters.files.findings import Message
 from oncemap.adapters.files.layout import Layout
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
@@ -18,37 +19,66 @@ from oncemap.adapters.files.sources import Source
 from oncemap.adapters.files.streams import Block
 
 _KEEP_BYTES = 64 << 20  # Cells that fit in this are parsed once.
+_MAX_WARNINGS = 10  # A totals row may spoil every column.
 
 
-def reader(sources: Sequence[Source], options: Options) -> Callable[[Source, Options], Iterator[Part]]:
-    """Make the first pass, and return what makes the second over one file."""
-    columns: dict[str, cells.Column] = {}
-    kept: dict[Source, list[Part]] = {}
-    unnamed: set[str] = set()
-    size = 0
-    for source in sources:
-        kept[source] = []
-        for part, shape in _text_parts(source, options):
-            unnamed.update(set(_names(shape)).difference(shape.names))
-            for name, column in zip(part.table.column_names, part.table.columns, strict=True):
-                if name not in columns:
-                    columns[name] = cells.Column(name, options)
-                columns[name].see(column, shape.dialect.delimiter == ";", part.place)
-            size += part.table.nbytes
-            if size > _KEEP_BYTES:
-                kept.pop(source, None)
-            else:
-                kept[source].append(part)
-    readings = cells.decide(columns.values())
-    padding = {name for name in unnamed if name in readings and readings[name].type == pa.null()}
+class Reader:
+    """Makes the first pass when it is made, and the second over one file at a time."""
 
-    def read(source: Source, options: Options) -> Iterator[Part]:
-        for table, place in kept.pop(source, None) or (part for part, _ in _text_parts(source, options)):
-            names = [name for name in table.column_names if name not in padding]
-            typed = {name: cells.convert(table[name], name, readings.get(name, cells.TEXT), place) for name in names}
-            yield Part(parts.table_of(typed, table.num_rows), place)
+    def __init__(self, sources: Sequence[Source], options: Options) -> None:
+        self._columns: dict[str, cells.Column] = {}
+        self._kept: dict[Source, list[Part]] = {}
+        self._numerous: set[str] = set()  # Columns in which some block has many numbers.
+        unnamed: set[str] = set()
+        size = 0
+        for source in sources:
+            self._kept[source] = []
+            for part, shape in _text_parts(source, options):
+                unnamed.update(set(_names(shape)).difference(shape.names))
+                self._see(part, shape, options)
+                size += part.table.nbytes
+                if size > _KEEP_BYTES:
+                    self._kept.pop(source, None)
+                else:
+                    self._kept[source].append(part)
+        self._readings = readings = cells.decide(self._columns.values())
+        self._padding = {name for name in unnamed if name in readings and readings[name].type == pa.null()}
+        self._watches = {
+            name: strays.Watch(column, options, len(sources))
+            for name, column in self._columns.items()
+            if name in self._numerous and readings[name] == cells.TEXT
+        }
 
-    return read
+    def _see(self, part: Part, shape: Layout, options: Options) -> None:
+        for name, texts in zip(part.table.column_names, part.table.columns, strict=True):
+            if name not in self._columns:
+                self._columns[name] = cells.Column(name, options)
+            column = self._columns[name]
+            column.see(texts, shape.dialect.delimiter == ";", part.place)
+            if column.asked is not None or name in self._numerous:
+                continue
+            if column.has_digits if column.open else strays.may_be_numbers(texts):
+                self._numerous.add(name)
+
+    def read(self, source: Source, options: Options) -> Iterator[Part]:
+        for part in self._kept.pop(source, None) or (part for part, _ in _text_parts(source, options)):
+            names = [name for name in part.table.column_names if name not in self._padding]
+            typed = {name: self._typed(source, part, name) for name in names}
+            yield Part(parts.table_of(typed, part.table.num_rows), part.place)
+
+    def _typed(self, source: Source, part: Part, name: str) -> pa.Array:
+        texts = part.table[name]
+        if name not in self._columns:  # The file has changed since the first pass, which the caller will find.
+            return texts
+        if name in self._watches:
+            self._watches[name].see(source, texts, part.place)
+        reading = self._readings[name]
+        return cells.convert(self._columns[name].with_nulls(texts, reading), name, reading, part.place)
+
+    def warnings(self) -> list[Message]:
+        """What there is to say once all the files are read."""
+        found = (watch.warning() for watch in self._watches.values())
+        return list(islice(filter(None, found), _MAX_WARNINGS))
 
 
 def _names(shape: Layout) -> list[str]:
@@ -94,6 +124,8 @@ def _whole_rows(source: Source, blocks: Iterator[Block], dialect: Dialect) -> It
         if end or not rest.data:
             yield Block(block.data[:end], block.line)
         rest = block.after(end) if end < len(block.data) else Block(b"", block.line)
+        if dialect.is_too_wide(rest.data):
+            raise layout.too_wide(source, rest.line)
         if rest.data and not dialect.is_unfinished(rest.data):
             raise _bad_quote(source, rest, "text follows a closing quote, or a quote is not closed")
         if len(rest.data) > parts.MAX_ROW_BYTES:
@@ -119,7 +151,9 @@ def _parse(source: Source, block: Block, shape: Layout, options: Options) -> Par
         return Part(pa.table({}), lambda row: source.name)
     fitted = partial(_fitted_rows, source, block, shape, options)
     try:
-        table = _cells(block.data, names, shape, options)
+        # A block this large has a long row. If that is all delimiters, pyarrow would fill memory to refuse it.
+        is_large = len(block.data) > 3 * parts.BLOCK_BYTES
+        table = None if is_large else _cells(block.data, names, shape, options)
     except pa.ArrowInvalid:
         table = None
     if table is None or _has_blank_row(table):
@@ -178,6 +212,8 @@ def _fitted_rows(source: Source, block: Block, shape: Layout, options: Options) 
     blanks = (b"", options.quotechar.encode() * 2) if shape.quotes_all else (b"",)
     for offset, row in dialect.rows(block.data):
         found = dialect.cells(row)
+        if len(found) > parts.MAX_COLUMNS:
+            raise layout.too_wide(source, block.line_at(offset))
         if all(cell.strip() in blanks for cell in found):
             if options.skip_blank_lines:
                 continue

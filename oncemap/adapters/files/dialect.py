@@ -7,6 +7,8 @@ patterns here check the quoting first, and find the ends of rows so that a fault
 import re
 from collections.abc import Iterator
 
+from oncemap.adapters.files import parts
+
 
 class Dialect:
     """A delimiter and a way of quoting. With `spaced`, the spaces that start a cell are not part of it."""
@@ -21,7 +23,11 @@ class Dialect:
         bare = f"(?!{q or '(?!)'})" + (f"(?:{pair}[^{d}{e}\r\n]++|(?!))*+" if escape else f"[^{d}\r\n]*+")
         lead = " *+" if spaced and delimiter != " " else ""
         cell = f"{lead}(?:{quoted}|{bare})"
-        row = f"{cell}(?:{d}{cell}|(?!))*+"
+        # A row with quotes is followed only as far as the limit. One without is passed in a single step.
+        repeats = f"{{0,{parts.MAX_COLUMNS - 1}}}+"
+        row = f"(?:[^{q}{e}\r\n]*+(?![^\r\n])|{cell}(?:{d}{cell}|(?!)){repeats})"
+        self._wide = _compile(f"(?:{cell}{d}|(?!)){{{parts.MAX_COLUMNS}}}+")
+        self._marks = [mark.encode() for mark in (quote, escape) if mark]
         self._cell = _compile(f"{lead}({quoted}|{bare})")
         self._row = _compile(f"({row})(?:\r\n|\n|\r|\\Z)")
         self._rows = _compile(f"(?:{row}[\r\n]|(?!))*+")
@@ -30,7 +36,7 @@ class Dialect:
 
     def whole_rows(self, data: bytes) -> int:
         """How many bytes, at the start of whole lines, are well-quoted rows."""
-        if not any(mark and mark.encode() in data for mark in (self.quote, self.escape)):
+        if not any(mark in data for mark in self._marks):
             return len(data)
         match = self._rows.match(data)
         return match.end() if match else 0
@@ -39,6 +45,10 @@ class Dialect:
         """Whether `data` starts a row that later lines could complete."""
         return self._open.match(data) is not None
 
+    def is_too_wide(self, data: bytes) -> bool:
+        """Whether `data` starts a row with more cells than the limit."""
+        return self._wide.match(data) is not None
+
     def rows(self, data: bytes, offset: int = 0) -> Iterator[tuple[int, bytes]]:
         """The offset and text of each row, blank ones too, up to the first that is badly quoted."""
         while offset < len(data) and (match := self._row.match(data, offset)):
@@ -46,7 +56,10 @@ class Dialect:
             offset = match.end()
 
     def cells(self, row: bytes) -> list[bytes]:
-        """The cells of a row, with their quotes."""
+        """The cells of a row, with their quotes. Past the limit, the last is all the rest."""
+        if not any(mark in row for mark in self._marks):
+            cells = row.split(self.delimiter.encode(), parts.MAX_COLUMNS)
+            return [cell.lstrip(b" ") for cell in cells] if self.spaced else cells
         cells, offset = [], 0
         while offset <= len(row) and (match := self._cell.match(row, offset)):
             cells.append(match[1])

@@ -1,84 +1,176 @@
-"""Turn parsed JSON objects into columns, within the limits on nesting and keys."""
+"""Turn parsed JSON objects into columns."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import cells, parts
+from oncemap.adapters.files import cells, jsonlimits, jsontypes, parts
+from oncemap.adapters.files.findings import Findings, Groups, NeedsGroups, NeedsJson, NotForJson
+from oncemap.adapters.files.jsonlimits import PastLimit
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
-from oncemap.table import Mismatch, first_failure, to_array
+from oncemap.table import Mismatch, as_arrow, first_failure, freeform, to_array
+from oncemap.table.types import lists, structs
+from oncemap.table.values import Notes, converted
 
 MAX_CELLS = 8_000_000  # In one table. With many keys that most rows lack, cells far outnumber bytes.
-TOO_MANY_KEYS = f"the objects have more than the limit of {parts.MAX_KEYS:,} different keys"
-
+_SPARSE_KEYS = 500  # With more keys than this, of which a row has
+_SPARSE_SHARE = 0.02  # less than this share, dicts are sparse.
 
 Row = tuple[int, Any]  # A line, and the value that starts on it.
 
 
-class _PastLimit(Exception):
-    pass
+def convert(source: Source, rows: list[Row], options: Options, findings: Findings) -> Iterator[Part]:
+    rows = [(row[0], _prepared(source, row, options, findings)) for row in rows]
+    if findings.groups is not None:
+        _cell_count(source, rows)
+        yield from _grouped_parts(source, rows, options, findings, findings.groups)
+    elif findings.may_group and _are_sparse([value for _, value in rows]):
+        raise NeedsGroups
+    elif rows:
+        yield from _parts(source, rows, options, findings)
 
 
-def convert(source: Source, rows: list[Row], options: Options) -> Iterator[Part]:
-    lines = [line for line, _ in rows]
+def conflict(place: str, column: str, cause: str) -> InputError:
+    as_text = "spell such a character as an escape" if "surrogate" in cause else "read the column as text"
+    return InputError(
+        f'{place}: column {column!r}: {cause}. Pass dtype={{{column!r}: "string"}} to {as_text}, '
+        f'or dtype={{{column!r}: "json"}} to keep each value as it is, or leave it out with columns=.'
+    )
+
+
+def _are_sparse(objects: list[dict[str, Any]]) -> bool:
+    keys = len(set(chain.from_iterable(objects)))
+    return keys > _SPARSE_KEYS and sum(map(len, objects)) < _SPARSE_SHARE * keys * len(objects)
+
+
+def _grouped_parts(
+    source: Source, rows: list[Row], options: Options, findings: Findings, groups: Groups
+) -> Iterator[Part]:
+    """For each group of columns, the rows that have a key in it."""
+    divided: dict[int, dict[int, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+    for number, (_, value) in enumerate(rows):
+        for key, item in value.items():
+            divided[groups.of(key)][number][key] = item
+    for objects in divided.values():
+        positions = groups.rows + np.fromiter(objects, np.int64)
+        for part in _parts(source, [(rows[number][0], value) for number, value in objects.items()], options, findings):
+            yield part._replace(rows=positions[: len(part.table)])
+            positions = positions[len(part.table) :]
+    groups.rows += len(rows)
+
+
+def _cell_count(source: Source, rows: list[Row]) -> int:
+    """How many cells one table of these rows would have. Rows past a limit are refused."""
+    objects = [value for _, value in rows]
+    try:
+        return jsonlimits.measure(objects, 0)[1]
+    except PastLimit as limit:
+        row, _ = first_failure(len(rows), lambda count: jsonlimits.measure(objects[:count], 0), PastLimit)
+        raise jsonlimits.past_limit(f"{source.name}, line {rows[row][0]}", str(limit)) from None
+
+
+def _parts(source: Source, rows: list[Row], options: Options, findings: Findings) -> Iterator[Part]:
+    if _cell_count(source, rows) > MAX_CELLS and len(rows) > 1:
+        yield from _parts(source, rows[: len(rows) // 2], options, findings)
+        yield from _parts(source, rows[len(rows) // 2 :], options, findings)
+        return
+    lines, objects = [line for line, _ in rows], [value for _, value in rows]
 
     def place(row: int) -> str:
         return f"{source.name}, line {lines[row]}"
 
-    objects = [_prepared(source, row, options) for row in rows]
-    try:
-        _, size = _measure(objects, 0)
-    except _PastLimit as limit:
-        row, _ = first_failure(len(rows), lambda count: _measure(objects[:count], 0), _PastLimit)
-        raise past_limit(place(row), str(limit)) from None
-    if size > MAX_CELLS and len(rows) > 1:
-        yield from convert(source, rows[: len(rows) // 2], options)
-        yield from convert(source, rows[len(rows) // 2 :], options)
-        return
-    columns = {}
+    columns, mixed = {}, []
     for name in dict.fromkeys(chain.from_iterable(objects)):
-        try:
-            name.encode()
-            columns[name] = to_array([row.get(name) for row in objects])
-        except Mismatch as error:
-            row = error.row or 0
-            yield from convert(source, rows[:row], options)  # The odd one out may be among these.
-            raise conflict(place(row), name, str(error)) from None
-        except UnicodeError:
+        if not _is_text(name):
             row = next(index for index, row in enumerate(objects) if name in row)
-            raise InputError(f"{place(row)}: the key {name!a} holds half of a surrogate pair.") from None
-    if rows:
-        yield Part(parts.table_of(columns, len(rows)), place)
+            problem = f"the key {name!a} holds half of a surrogate pair"
+            raise InputError(f"{place(row)}: {problem}. List the other keys in columns=.")
+        values = [row.get(name) for row in objects]
+        try:
+            columns[name] = _column(source, name, values, options, findings)
+        except Mismatch as error:
+            if findings.may_restart and options.type_of(name) is None:
+                mixed.append(name)
+                continue
+            error = _located(values, error)
+            if row := error.row or 0:
+                yield from _parts(source, rows[:row], options, findings)  # The odd one out may be among these.
+            raise conflict(place(row), name, str(error)) from None
+    if mixed:
+        raise NeedsJson(mixed)
+    yield Part(parts.table_of(columns, len(rows)), place)
 
 
-def conflict(place: str, column: str, cause: str) -> InputError:
-    return InputError(
-        f"{place}: column {column!r}: {cause}. "
-        f'Pass dtype={{{column!r}: "string"}} to read the column as text, or leave it out with columns=.'
-    )
+def _is_text(name: str) -> bool:
+    return name.isascii() or name.encode(errors="replace").decode() == name
 
 
-def past_limit(place: str, cause: str) -> InputError:
-    return InputError(f'{place}: {cause}. Pass dtype={{column: "string"}} to keep that column as JSON text.')
+def _located(values: list[Any], error: Mismatch) -> Mismatch:
+    """The same error with its row, which takes long to find."""
+    if error.row is None:
+        try:
+            to_array(values)
+        except Mismatch as located:
+            return located
+    return error
 
 
-def keys_in(type: pa.DataType, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """The path of each key, at all levels."""
-    for field in map(type.field, range(type.num_fields)):
-        if pa.types.is_struct(type):
-            yield (*above, field.name)
-        yield from keys_in(field.type, (*above, field.name) if pa.types.is_struct(type) else above)
+def _column(source: Source, name: str, values: list[Any], options: Options, findings: Findings) -> pa.Array:
+    if (field := options.json_field(name)) is not None:
+        return jsontypes.encode([value and value.value for value in values], field.type)
+    notes = Notes()
+    try:
+        array = _converted(values, notes)
+    except (Mismatch, UnicodeError) as error:
+        raise Mismatch(str(error)) from None
+    if notes.are_padded:
+        findings.padded.setdefault(name, source)
+    return array
 
 
-def _prepared(source: Source, row: Row, options: Options) -> dict[str, Any]:
-    """The wanted keys of a row. Where text was asked for, any other value becomes its JSON."""
+def _converted(values: list[Any], notes: Notes) -> pa.Array:
+    """As `converted`, but without a visit to each key that a sparse dict lacks."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds != {list} and kinds != {dict}:
+        return converted(values, notes)
+    missing = pa.array([value is None for value in values], pa.bool_())
+    if kinds == {list}:
+        items = _converted(list(chain.from_iterable(filter(None, values))), notes)
+        return lists(items, [len(value or ()) for value in values], missing)
+    if not _are_sparse([value or {} for value in values]):
+        return converted(values, notes)
+    notes.are_padded = True
+    present: dict[str, dict[int, Any]] = defaultdict(dict)
+    for row, value in enumerate(values):
+        for key, item in (value or {}).items():
+            present[key][row] = item
+    children = [_spread(items, len(values), notes) for items in present.values()]
+    return structs(children, [pa.field(key, child.type) for key, child in zip(present, children, strict=True)], missing)
+
+
+def _spread(items: dict[int, Any], length: int, notes: Notes) -> pa.Array:
+    """A column with these items in their rows, and nulls in the others."""
+    choices = np.zeros(length, np.int32)
+    choices[list(items)] = np.arange(1, len(items) + 1)
+    return _converted([None, *items.values()], notes).take(as_arrow(choices))
+
+
+class _Whole(NamedTuple):
+    """A value for a JSON column. It is one cell, so the limits on keys and nesting do not look into it."""
+
+    value: Any
+
+
+def _prepared(source: Source, row: Row, options: Options, findings: Findings) -> dict[str, Any]:
+    """The wanted keys of a row, each as its column takes it."""
     line, value = row
     if not isinstance(value, dict):
         raise InputError(
@@ -87,37 +179,33 @@ def _prepared(source: Source, row: Row, options: Options) -> dict[str, Any]:
         )
     if options.columns is not None:
         value = {key: item for key, item in value.items() if key in options.columns}
+    try:
+        for name in findings.tried.keys() & value.keys() if findings.tried else ():
+            _try_as_json(name, value[name], findings)
+    except PastLimit as limit:
+        raise jsonlimits.past_limit(f"{source.name}, line {line}", str(limit)) from None
     if options.dtype is not None:
-        value = {key: _as_text(item) if cells.is_text(options.type_of(key)) else item for key, item in value.items()}
+        value = {key: _as_asked(item, options.type_of(key)) for key, item in value.items()}
     return value
 
 
-def _as_text(value: Any) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _try_as_json(name: str, value: Any, findings: Findings) -> None:
+    """Hold a column that nobody asked for as JSON to the usual rules, whichever of them its rows break first."""
+    examples = findings.tried[name]
+    if type(value) not in examples:
+        examples[type(value)] = value
+        if not freeform.suits_values([{}, *examples.values()]):  # Not even if a dict is still to come.
+            raise NotForJson(name)
+    jsonlimits.add_keys(value, (name,), findings.keys)
 
 
-def _measure(values: list[Any], depth: int) -> tuple[int, int]:
-    """The keys and the cells that these values, as one column, would have."""
-    kinds = set(map(type, values))
-    keys, size = 0, len(values)
-    if dict not in kinds and list not in kinds:
-        return keys, size
-    if depth > parts.MAX_DEPTH:
-        raise _PastLimit(f"values are nested deeper than the limit of {parts.MAX_DEPTH} levels")
-    if list in kinds:
-        keys, size = _measure([item for value in values if type(value) is list for item in value], depth + 1)
-    objects = [value for value in values if type(value) is dict]
-    if {dict, list}.isdisjoint(map(type, chain.from_iterable(map(dict.values, objects)))):
-        count = len(set(chain.from_iterable(objects)))
-        keys, size = keys + count, size + count * len(values)
-    else:
-        children = defaultdict(list)
-        for key, item in chain.from_iterable(map(dict.items, objects)):
-            children[key].append(item)
-        for child in children.values():
-            child_keys, child_size = _measure(child, depth + 1)
-            keys += 1 + child_keys
-            size += (1 + child_keys) * len(values) + child_size - len(child)
-    if keys > parts.MAX_KEYS:
-        raise _PastLimit(TOO_MANY_KEYS)
-    return keys, size
+def _as_asked(value: Any, type: pa.DataType | None) -> Any:
+    """Where text was asked for, any other value becomes its JSON."""
+    if value is None or type is None:
+        return value
+    if jsontypes.has_json(type):
+        return _Whole(value)
+    if not cells.is_text(type):
+        return value
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()  # for half of a surrogate pair

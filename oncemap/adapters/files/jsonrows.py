@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import jsoncolumns, parts, scanner, streams
+from oncemap.adapters.files import jsoncolumns, jsonlimits, jsontypes, padding, parts, scanner, streams
+from oncemap.adapters.files.findings import Findings
 from oncemap.adapters.files.jsoncolumns import Row
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
@@ -24,10 +25,10 @@ from oncemap.table import Mismatch, common_schema
 _SAMPLE_BYTES = 1 << 16
 
 
-def read(source: Source, options: Options) -> Iterator[Part]:
+def read(source: Source, options: Options, findings: Findings) -> Iterator[Part]:
     yield Part(pa.table({}), lambda row: source.name)
     if _is_lines(source, options):
-        yield from _line_parts(source, options)
+        yield from _line_parts(source, options, findings)
         return
     text = Scanner(source, options.encoding)
     rows: list[Row] = []
@@ -35,9 +36,9 @@ def read(source: Source, options: Options) -> Iterator[Part]:
     for row in _document_rows(text, options):
         rows.append(row)
         if text.consumed - flushed > parts.BLOCK_BYTES // 4:  # Python objects take several times their text.
-            yield from jsoncolumns.convert(source, rows, options)
+            yield from jsoncolumns.convert(source, rows, options, findings)
             rows, flushed = [], text.consumed
-    yield from jsoncolumns.convert(source, rows, options)
+    yield from jsoncolumns.convert(source, rows, options, findings)
 
 
 def _is_lines(source: Source, options: Options) -> bool:
@@ -138,20 +139,22 @@ def _check_is_row(name: str, row: Row) -> None:
         )
 
 
-def _line_parts(source: Source, options: Options) -> Iterator[Part]:
-    schema = pa.schema([])
+def _line_parts(source: Source, options: Options, findings: Findings) -> Iterator[Part]:
+    schema = pa.schema([])  # It stays empty if the rows come in groups, which pyarrow cannot give.
     for block in streams.lines(source, options.encoding):
         # Python reads a little, which may be all that pyarrow needs to learn; failing that, the rest.
         for size in (_SAMPLE_BYTES, *[parts.BLOCK_BYTES // 4] * 4, len(block.data)):
             if not block.data:
                 break
-            if len(schema) and (part := _quick_part(source, block, schema)):
+            if len(schema) and (part := _quick_part(source, block, schema, options, findings)):
                 yield part
                 break
             end = block.data.find(b"\n", size) + 1 or len(block.data)
             rows = list(_line_rows(source, Block(block.data[:end], block.line)))
-            for part in jsoncolumns.convert(source, rows, options):
+            for part in jsoncolumns.convert(source, rows, options, findings):
                 yield part
+                if part.rows is not None:
+                    continue
                 try:
                     schema = common_schema(schema, part.table.schema)
                 except Mismatch:  # The caller reports it, unless dtype= settles it.
@@ -173,8 +176,10 @@ def _line_rows(source: Source, block: Block) -> Iterator[Row]:
             raise scanner.malformed(f"{source.name}, line {number}", error, hint) from None
 
 
-def _quick_part(source: Source, block: Block, schema: pa.Schema) -> Part | None:
+def _quick_part(source: Source, block: Block, schema: pa.Schema, options: Options, findings: Findings) -> Part | None:
     """The block as pyarrow reads it, or None unless that is surely what Python would give."""
+    if jsontypes.has_json(pa.struct(schema)):
+        return None
     data = block.data.strip()
     count = streams.count_lines(data) + 1
     joins = data.count(b"}\n{") or data.count(b"}\r\n{")
@@ -183,7 +188,7 @@ def _quick_part(source: Source, block: Block, schema: pa.Schema) -> Part | None:
         if not all(line.startswith(b"{") and line.endswith(b"}") for line in lines):
             return None
         data, count = b"\n".join(lines), len(lines)
-    if not count or count * len(set(jsoncolumns.keys_in(pa.struct(schema)))) > jsoncolumns.MAX_CELLS:
+    if not count or count * len(set(jsonlimits.keys_in(pa.struct(schema)))) > jsoncolumns.MAX_CELLS:
         return None
     try:
         table = pa.json.read_json(
@@ -195,6 +200,9 @@ def _quick_part(source: Source, block: Block, schema: pa.Schema) -> Part | None:
     except pa.ArrowException:
         return None
     if table.num_rows != count or any(_may_be_rounded(chunk) for column in table.columns for chunk in column.chunks):
+        return None
+    settled = {name for name in schema.names if name in findings.padded or options.type_of(name) is not None}
+    if padding.may_be_hidden(data, table, settled):
         return None
     return Part(table, lambda row: f"{source.name}, line {_filled_lines(block)[row][0]}")
 

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from oncemap._errors import InputError
+from oncemap.adapters.files import parts
 from oncemap.adapters.files.dialect import Dialect
 from oncemap.adapters.files.formats import usual_delimiter
 from oncemap.adapters.files.options import Options
@@ -69,6 +70,8 @@ def detect(source: Source, block: Block, options: Options) -> Layout:
         raise InputError(f"{source.name}: quotechar and escapechar must differ from its delimiter. Pass delimiter=.")
     sample = _sample(block, start, given, options) if given else _best_sample(source, block, options)
     dialect, rows = sample.dialect, sample.rows
+    if wide := [row for row in rows if len(row.cells) > parts.MAX_COLUMNS]:
+        raise too_wide(source, block.line_at(wide[0].offset))
 
     if options.header is None or (options.header == "infer" and options.column_names):
         return Layout(dialect, list(options.column_names or map(str, range(len(rows[0].cells) if rows else 0))), start)
@@ -82,6 +85,13 @@ def detect(source: Source, block: Block, options: Options) -> Layout:
         _check_header(f"{source.name}, line {block.line_at(header.offset)}", rows, index, options)
     names: Iterable[str | None] = options.column_names or (text or None for text in header.texts)
     return Layout(dialect, list(names), header.end, _quotes_all(dialect, rows[index:]))
+
+
+def too_wide(source: Source, line: int) -> InputError:
+    return InputError(
+        f"{source.name}, line {line}: the row has more cells than the limit of {parts.MAX_COLUMNS:,}. "
+        "Look for missing line ends, or pass the right delimiter= or format=."
+    )
 
 
 def needs_quotes(name: str, columns: int) -> bool:
@@ -109,7 +119,7 @@ def _sample(block: Block, start: int, delimiter: str, options: Options) -> _Samp
     for offset, text in dialect.rows(data, start):
         cells, end = dialect.cells(text), offset + len(text)
         end += 2 if data.startswith(b"\r\n", end) else 1
-        if any(texts := [dialect.text(cell) for cell in cells]):
+        if any(texts := [dialect.text(cell) if cell else "" for cell in cells]):
             rows.append(_Row(offset, end, cells, texts, after_blank=bool(rows) and rows[-1].end < offset))
         if len(rows) == _SAMPLE_ROWS or (len(rows) > 10 and end > _SAMPLE_BYTES):
             return _Sample(dialect, rows, end, badly_quoted=False)

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from oncemap._errors import InputError
 from oncemap.adapters.files.formats import COLUMNAR, DELIMITED, FORMATS, JSON, TEXT
+from oncemap.adapters.files.jsontypes import has_json
+from oncemap.table import freeform
 
 _ALIASES = {"sep": "delimiter", "names": "column_names", "usecols": "columns", "column_types": "dtype"}
 _TYPE_NAMES = {"int": "int64", "float": "float64", "date": "date32", "timestamp": "timestamp[us]", "object": "string"}
@@ -56,7 +58,7 @@ class Options:
     """The checked options of a read. Where None is the default, it means "find out from the file"."""
 
     columns: Annotated[Sequence[str] | None, FORMATS, _NAMES] = None
-    dtype: Annotated[Mapping[str, pa.DataType] | pa.DataType | None, FORMATS, _CHECKED_LATER] = None
+    dtype: Annotated[Mapping[str, pa.Field] | pa.Field | None, FORMATS, _CHECKED_LATER] = None
     schema: Annotated[pa.Schema | None, FORMATS, _SCHEMA] = None  # `parse` turns it into the two above.
     encoding: Annotated[str | None, DELIMITED + JSON + TEXT, _ENCODING] = None
     skiprows: Annotated[int | None, DELIMITED + TEXT, _LINE_COUNT] = None
@@ -77,9 +79,18 @@ class Options:
     sample_by: Annotated[str, TEXT, _one_of("line", "paragraph", "document")] = "line"
     keep_linebreaks: Annotated[bool, TEXT, _FLAG] = False
 
+    def _field_of(self, column: str) -> pa.Field | None:
+        return self.dtype.get(column) if isinstance(self.dtype, Mapping) else self.dtype
+
     def type_of(self, column: str) -> pa.DataType | None:
         """The type that was asked for."""
-        return self.dtype.get(column) if isinstance(self.dtype, Mapping) else self.dtype
+        field = self._field_of(column)
+        return None if field is None else field.type
+
+    def json_field(self, column: str) -> pa.Field | None:
+        """The field that was asked for, if it is JSON or has a part that is."""
+        field = self._field_of(column)
+        return field.with_name(column) if field is not None and has_json(field.type) else None
 
     def wants(self, column: str) -> bool:
         return self.columns is None or column in self.columns
@@ -104,7 +115,7 @@ def parse(given: Mapping[str, Any], formats: Iterable[str]) -> Options:
     if isinstance(values.get("na_values"), str):
         values["na_values"] = [values["na_values"]]
     if "dtype" in values:
-        values["dtype"] = _types(values["dtype"])
+        values["dtype"] = _fields(values["dtype"])
     options = Options(**values)
     if options.thousands is not None and options.thousands == options.decimal:
         raise InputError(f"decimal and thousands cannot both be {options.decimal!r}.")
@@ -140,10 +151,15 @@ def check(given: Mapping[str, Any], declared: type, verb: str, formats: set[str]
     return values
 
 
-def _types(dtype: Any) -> Mapping[str, pa.DataType] | pa.DataType:
+def _fields(dtype: Any) -> Mapping[str, pa.Field] | pa.Field:
     if isinstance(dtype, pa.Schema):
-        return dict(zip(dtype.names, dtype.types, strict=True))
-    return {name: _type(type) for name, type in dtype.items()} if isinstance(dtype, Mapping) else _type(dtype)
+        return {field.name: field for field in dtype}
+    return {name: _field(type) for name, type in dtype.items()} if isinstance(dtype, Mapping) else _field(dtype)
+
+
+def _field(type: Any) -> pa.Field:
+    """A type as a field without a name, since only a field can say that its JSON is handed over as values."""
+    return freeform.field("") if isinstance(type, str) and type == freeform.NAME else pa.field("", _type(type))
 
 
 def _type(type: Any) -> pa.DataType:
@@ -153,4 +169,4 @@ def _type(type: Any) -> pa.DataType:
     try:
         return pa.type_for_alias(_TYPE_NAMES.get(name, name))
     except ValueError:
-        raise InputError(f'dtype: {type!r} is not a pyarrow type or a name such as "string" or "int64".') from None
+        raise InputError(f'dtype: {type!r} is not a pyarrow type or a name such as "string" or "json".') from None

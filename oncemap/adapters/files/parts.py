@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from oncemap.table import no_columns
+from oncemap.table import Positions, no_columns
 
 BLOCK_BYTES = 8 << 20
 MAX_ROW_BYTES = 256 << 20
 MAX_DEPTH = 48  # Arrow's file format ends at 64, and a map may wrap a value further.
 MAX_KEYS = 10_000  # Every key costs space in every row, so a map from ids to values would fill memory.
+MAX_COLUMNS = 250_000  # Cells in a CSV row.
 
 
 class Part(NamedTuple):
@@ -18,6 +19,7 @@ class Part(NamedTuple):
 
     table: pa.Table
     place: Callable[[int], str]
+    rows: Positions | None = None  # Which rows of the whole read these are, if they are not simply the next.
 
 
 def numbered(table: pa.Table, file: str, before: int) -> Part:

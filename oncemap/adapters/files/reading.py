@@ -1,73 +1,50 @@
 """Read each file with its reader, and apply the options that every format shares."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import cells, columnar, delimited, jsoncolumns, jsonrows, parts, plaintext
-from oncemap.adapters.files.formats import COLUMNAR, DELIMITED, JSON
-from oncemap.adapters.files.options import Options, parse
+from oncemap.adapters.files import (
+    cells,
+    columnar,
+    delimited,
+    jsonlimits,
+    jsonrows,
+    jsontypes,
+    padding,
+    parts,
+    plaintext,
+)
+from oncemap.adapters.files.findings import Findings
+from oncemap.adapters.files.formats import DELIMITED, JSON
+from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
-from oncemap.cache import Manifest, Store, storable, store_tables
-from oncemap.table import Mismatch, common_type, conform, depth, family, first_failure, to_array
+from oncemap.table import Mismatch, conform, depth, family, freeform, to_lists
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def store_rows(store: Store, sources: Sequence[Source], given: Mapping[str, Any]) -> Manifest:
-    options = parse(given, (source.format for source in sources))
-    try:
-        return store_tables(store, (part.table for _, part in read_parts(sources, options))).held()
-    except Mismatch as error:
-        raise _conflict(sources, options, error) from None
-
-
-def _conflict(sources: Sequence[Source], options: Options, error: Mismatch) -> InputError:
-    """Say which line a row came from. That is found by reading again, since it may lie far behind."""
-    name, row = error.column or "", error.row or 0
-    earlier, origin = pa.null(), sources[0]
-    for source, (table, place) in read_parts(sources, options):
-        column = table[name] if name in table.column_names else pa.nulls(len(table))
-        origin = source if earlier == pa.null() else origin
-        try:
-            earlier = common_type(earlier, storable(column.type))
-        except Mismatch:
-            where = source.name
-            if len(column) and source.format not in COLUMNAR:
-                where = place(_first_of_another_type(column, earlier))
-            other = "earlier rows" if origin is source else origin.name
-            return jsoncolumns.conflict(where, name, f"{error} in {other}")
-        if 0 <= row < len(table):
-            value = excerpt(column[row].as_py())
-            return jsoncolumns.conflict(place(row), name, f"other rows give it a type that cannot hold {value}")
-        row -= len(table)
-    return jsoncolumns.conflict(sources[0].name, name, str(error))
-
-
-def _first_of_another_type(column: pa.ChunkedArray, earlier: pa.DataType) -> int:
-    def attempt(count: int) -> None:
-        common_type(earlier, to_array(column[:count].to_pylist()).type)
-
-    return first_failure(len(column), attempt, Mismatch)[0]
-
-
-def read_parts(sources: Sequence[Source], options: Options) -> Iterator[tuple[Source, Part]]:
+def read_parts(
+    sources: Sequence[Source], options: Options, findings: Findings | None = None
+) -> Iterator[tuple[Source, Part]]:
     """The rows of all sources in order, as at least one part."""
-    read_delimited = delimited.reader([source for source in sources if source.format in DELIMITED], options)
-    readers = {"csv": read_delimited, "tsv": read_delimited, "json": jsonrows.read, "jsonl": jsonrows.read}
+    findings = findings or Findings()
+    csv = delimited.Reader([source for source in sources if source.format in DELIMITED], options)
+    read_json = partial(jsonrows.read, findings=findings)
+    readers: dict[str, Callable[[Source, Options], Iterator[Part]]]
+    readers = {"csv": csv.read, "tsv": csv.read, "json": read_json, "jsonl": read_json}
     readers |= {"parquet": columnar.read, "arrow": columnar.read, "text": plaintext.read}
     partitions = _partitions(sources, options)
-    json_keys: set[tuple[str, ...]] = set()
     present: dict[str, None] = {}
     rows = 0
     for index, source in enumerate(sources):
-        for table, place in readers[source.format](source, options):
+        for table, place, positions in readers[source.format](source, options):
             counts = Counter(table.column_names)
             if twice := [name for name, count in counts.items() if count > 1 and options.wants(name)]:
                 raise InputError(f"{source.name}: has two columns named {twice[0]!r}. Leave them out with columns=.")
@@ -76,14 +53,16 @@ def read_parts(sources: Sequence[Source], options: Options) -> Iterator[tuple[So
                     table = table.append_column(name, pa.repeat(partitions[name][index], table.num_rows))
             present |= dict.fromkeys(table.column_names)
             rows += table.num_rows
-            part = _as_asked(Part(table, place), options)
+            part = _as_asked(Part(table, place, positions), options)
             if depth(pa.struct(part.table.schema)) > parts.MAX_DEPTH + 1:
                 raise InputError(f"{source.name}: its types are nested deeper than the limit of {parts.MAX_DEPTH}.")
             if source.format in JSON:
-                json_keys.update(jsoncolumns.keys_in(pa.struct(part.table.schema)))
-                if len(json_keys) > parts.MAX_KEYS:
-                    raise jsoncolumns.past_limit(place(0), jsoncolumns.TOO_MANY_KEYS)
+                findings.keys.update(jsonlimits.keys_in(pa.struct(part.table.schema)))
+                if len(findings.keys) > parts.MAX_KEYS:
+                    raise jsonlimits.past_limit(place(0), jsonlimits.TOO_MANY_KEYS)
+                padding.compare_keys(source, part.table.schema, findings)
             yield source, part
+    findings.warnings += csv.warnings()
     asked = {"columns": options.columns or (), "dtype": options.dtype if isinstance(options.dtype, Mapping) else ()}
     for option, names in asked.items() if rows else ():
         if missing := [name for name in names if name not in present and options.wants(name)]:
@@ -115,23 +94,36 @@ def _partitions(sources: Sequence[Source], options: Options) -> dict[str, pa.Chu
 def _as_asked(part: Part, options: Options) -> Part:
     if options.columns is None and (options.dtype is None or not part.table.num_columns):
         return part
-    table, place = part
-    found = dict(zip(table.column_names, table.columns, strict=True))
-    columns = {}
+    table = part.table
+    found = {field.name: (field, column) for field, column in zip(table.schema, table.columns, strict=True)}
+    fields, columns = [], []
     for name in options.columns or found:
-        column = found[name] if name in found else pa.nulls(table.num_rows)
-        type = options.type_of(name)
-        columns[name] = column if type is None or column.type == type else _cast(column, name, type, part)
-    before = {field.name: field for field in table.schema}
-    fields = [
-        before[name] if name in before and before[name].type == column.type else (name, column.type)
-        for name, column in columns.items()
-    ]
-    return Part(pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields, table.schema.metadata)), place)
+        field, column = found.get(name) or (pa.field(name, pa.null()), pa.nulls(table.num_rows))
+        type, json_field = options.type_of(name), options.json_field(name)
+        if json_field is not None and freeform.is_in(json_field):
+            column = column if column.type == type else _as_json(column, field, type, part)
+            field = json_field
+        elif type is not None and column.type != type:
+            field, column = pa.field(name, type), _cast(column, name, type, part)
+        fields.append(field)
+        columns.append(column)
+    return part._replace(table=pa.Table.from_arrays(columns, schema=pa.schema(fields, table.schema.metadata)))
+
+
+def _as_json(column: pa.ChunkedArray, field: pa.Field, type: pa.DataType, part: Part) -> pa.ChunkedArray:
+    """A column that came with a type of its own, such as one of a Parquet file."""
+    try:
+        if jsontypes.has_json(column.type) and not freeform.is_in(field):
+            return conform(column, type)
+        values = to_lists(pa.Table.from_arrays([column], schema=pa.schema([field])))[field.name]
+        return jsontypes.encode(values, type)
+    except Mismatch as error:
+        place = part.place(error.row or 0)
+        raise InputError(f"{place}: column {field.name!r}: {error}. Change dtype= or schema=.") from None
 
 
 def _cast(column: pa.ChunkedArray, name: str, type: pa.DataType, part: Part) -> pa.ChunkedArray:
-    if family(column.type) == "text":
+    if family(column.type) == "text" and not isinstance(type, pa.JsonType):
         return cells.convert(column, name, cells.Reading(type), part.place)
     try:
         if family(type) == "text" and pa.types.is_primitive(column.type):

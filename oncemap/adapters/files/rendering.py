@@ -2,20 +2,42 @@
 
 import base64
 import json
+import math
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oncemap.adapters.files.jsontypes import has_json
 from oncemap.adapters.files.layout import DELIMITERS, needs_quotes
 
 _TEXT = pa.large_string()
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 def json_rows(batch: pa.RecordBatch, nonfinite: str) -> list[str]:
-    return list(map(_encode, _values(batch.to_struct_array(), nonfinite)))
+    rows = batch.to_struct_array()
+    return list(map(_encoder(rows.type), _values(rows, nonfinite)))
+
+
+def _encoder(type: pa.DataType) -> Callable[[Any], str]:
+    """Only JSON values can hold half of a surrogate pair, which must be written as an escape."""
+    return (lambda value: _dumps(value).encode(errors="backslashreplace").decode()) if has_json(type) else _dumps
+
+
+def _parsed(array: pa.Array, nonfinite: str) -> list[Any]:
+    """The values of an array of JSON text."""
+    parse = json.loads if nonfinite == "keep" else json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
+    try:
+        return [None if text is None else parse(text) for text in array.storage.to_pylist()]
+    except (ValueError, RecursionError) as error:
+        raise pa.ArrowInvalid(f"a cell of a JSON column is not JSON ({error})") from None
+
+
+def _finite(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None
 
 
 def _plain(array: pa.Array) -> pa.Array:
@@ -44,6 +66,8 @@ def _plain(array: pa.Array) -> pa.Array:
 
 
 def _values(array: pa.Array, nonfinite: str) -> list[Any]:
+    if isinstance(array.type, pa.JsonType):
+        return _parsed(array, nonfinite)
     array = _plain(array)
     if pa.types.is_union(array.type):
         raise pa.ArrowNotImplementedError(f"{array.type} has no spelling as text")
@@ -79,10 +103,11 @@ def delimited_header(names: list[str], delimiter: str, escape_formulas: bool) ->
 
 
 def _cells(array: pa.Array, delimiter: str, escape_formulas: bool, alone: bool) -> pa.Array:
-    is_figure = pa.types.is_decimal(array.type)
+    is_figure = pa.types.is_decimal(array.type) or isinstance(array.type, pa.JsonType)  # JSON starts no formula.
     array = _plain(array)
     if array.type.num_fields or pa.types.is_struct(array.type):
-        text = pa.array([None if value is None else _encode(value) for value in _values(array, "keep")], _TEXT)
+        encode = _encoder(array.type)
+        text = pa.array([None if value is None else encode(value) for value in _values(array, "keep")], _TEXT)
     else:
         text = array.cast(_TEXT)
     if pa.types.is_floating(array.type):

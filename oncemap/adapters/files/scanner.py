@@ -8,6 +8,7 @@ from typing import Any
 
 from oncemap._errors import InputError
 from oncemap.adapters.files import parts, streams
+from oncemap.adapters.files.extent import Extent
 from oncemap.adapters.files.sources import Source
 
 
@@ -121,13 +122,32 @@ class Scanner:
         unread = len(self._text) - self._at
         if unread > parts.MAX_ROW_BYTES:
             raise streams.too_long(self._source, self.line)
-        pieces, size = [], 0
-        for block in self._blocks:
-            pieces.append(block.data.decode())
-            size += len(pieces[-1])
-            if size > min(unread, parts.MAX_ROW_BYTES - unread):
-                break
-        if size:
+        is_long = unread > parts.BLOCK_BYTES // 2 and self._text[self._at] in '[{"'
+        pieces = (self._to_end_of_value() if is_long else []) or self._at_least(
+            min(unread, parts.MAX_ROW_BYTES - unread)
+        )
+        if grown := any(pieces):
             self._line = self.line
-            self._text, self._at, self._counted = "".join([self._text[self._at :], *pieces]), 0, 0
-        return size > 0
+            self._text, self._at, self._counted = self._text[self._at :] + b"".join(pieces).decode(), 0, 0
+        return grown
+
+    def _at_least(self, size: int) -> list[bytes]:
+        pieces = []
+        for block in self._blocks:
+            pieces.append(block.data)
+            size -= len(block.data)
+            if size < 0:
+                break
+        return pieces
+
+    def _to_end_of_value(self) -> list[bytes]:
+        """The text that the value here still needs. One past the limit is refused before it is parsed again."""
+        extent, pieces = Extent(), []
+        for start in range(self._at, len(self._text), parts.BLOCK_BYTES):
+            extent.take(self._text[start : start + parts.BLOCK_BYTES].encode())
+        while not extent.has_ended and (block := next(self._blocks, None)):
+            pieces.append(block.data)
+            extent.take(block.data)
+            if extent.size > parts.MAX_ROW_BYTES:
+                raise streams.too_long(self._source, self.line)
+        return pieces

@@ -5,18 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from oncemap._errors import InputError
-from oncemap.adapters.files import parts
+from oncemap.adapters.files import compression, parts
 from oncemap.adapters.files.sources import Source
 
-_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"}
 _NOT_TEXT = {
     rb"PAR1\x15": 'a Parquet file. Pass format="parquet"',
     rb"ARROW1\0|\xff\xff\xff\xff": 'an Arrow file. Pass format="arrow"',
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
-    rb"BZh\d1AY|\xfd7zXZ|\x1f\x8b": "compressed twice, or with neither gzip nor zstd. Unpack it first",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or a spreadsheet. Give it its extension, such as .zip or .xlsx",
+    rb"BZh\d1AY|\xfd7zXZ|\x1f\x8b": "compressed twice. Unpack it first",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
 }
 _BOMS = {
@@ -45,27 +42,35 @@ def count_lines(data: bytes) -> int:
     return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 
-def compression_of(head: bytes) -> str | None:
-    return next((name for name, magic in _COMPRESSIONS.items() if re.match(magic, head)), None)
-
-
 def unpacked(source: Source) -> Iterator[bytes]:
     """The decompressed bytes, in pieces of one size."""
     try:
         with source.open() as file:
-            compression = compression_of(file.read(4))
-        if source.compression and not compression:
+            found = compression.of(file.read(compression.HEAD_BYTES))
+        if source.compression and not found:
             raise InputError(f"{source.name}: is not {source.compression} data, as its name says. Fetch or rename it.")
         with source.open() as file:
-            stream = pa.CompressedInputStream(file, compression) if compression else file
-            while piece := stream.read(parts.BLOCK_BYTES):
-                while len(piece) < parts.BLOCK_BYTES and (more := stream.read(parts.BLOCK_BYTES - len(piece))):
-                    piece += more  # A network read may be short.
-                yield piece
-    except InputError:
+            yield from _evened(compression.pieces(file, found))
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # Each backend has errors of its own.
         raise InputError(f"{source.name}: is cut short, damaged or out of reach: {source.reason(error)}.") from None
+
+
+def _evened(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """A network read may be short, and so may what a decompressor gives."""
+    held: list[bytes] = []
+    size = 0
+    for piece in pieces:
+        held.append(piece)
+        size += len(piece)
+        if size >= parts.BLOCK_BYTES:
+            data = b"".join(held)
+            yield data[: parts.BLOCK_BYTES]
+            size -= parts.BLOCK_BYTES
+            held = [data[parts.BLOCK_BYTES :]] if size else []
+    if size:
+        yield b"".join(held)
 
 
 def decoded(source: Source, encoding: str | None) -> Iterator[Block]:
@@ -143,6 +148,9 @@ def _whole_lines(source: Source, encoding: str | None) -> Iterator[Block]:
         line = line if held else block.line
         end = max(block.data.rfind(b"\n"), block.data.rfind(b"\r")) + 1
         if end:
+            size = sum(map(len, held))
+            if size + end > parts.MAX_ROW_BYTES and size + len(block.data.splitlines()[0]) > parts.MAX_ROW_BYTES:
+                raise too_long(source, line)
             yield Block(b"".join([*held, block.data[:end]]), line)
             held, line = [], block.line_at(end)
         held.append(block.data[end:])

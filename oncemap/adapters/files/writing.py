@@ -12,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import formats, parts, rendering
+from oncemap._wording import escaped
+from oncemap.adapters.files import compression, formats, parts, rendering
 from oncemap.adapters.files.options import WriteOptions, check
 from oncemap.inputs.names import as_name, is_url, public, reason
 
@@ -31,11 +32,11 @@ def write_tables(
 ) -> None:
     """Stream tables to one file, which appears whole or not at all."""
     path = as_name(path)
-    name = public(path)
-    format, compression = formats.resolve(path, format)
+    name = escaped(public(path))
+    format, packing = formats.resolve(path, format)
     if format not in _WRITABLE:
         raise InputError(f"{name}: {format} cannot be written. Pass format= one of {', '.join(map(repr, _WRITABLE))}.")
-    if compression and format in formats.COLUMNAR:
+    if packing and format in formats.COLUMNAR:
         raise InputError(f'{name}: {format} is compressed inside. Drop the last extension and pass compression="zstd".')
     options = WriteOptions(**check(given, WriteOptions, "writing", {format}))
     if options.delimiter == '"' or not isinstance(options.header, bool):
@@ -45,7 +46,7 @@ def write_tables(
     try:
         with (
             staged(path, storage_options) as local,
-            pa.output_stream(pa.OSFile(os.fsencode(local), "wb"), compression, 1 << 20) as sink,
+            compression.sink(local, packing, name, format) as sink,
         ):
             if format == "parquet":
                 _parquet(sink, tables, schema, options.compression or "snappy")

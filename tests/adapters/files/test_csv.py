@@ -62,8 +62,8 @@ def test_an_ordinary_file_gives_the_rows_of_a_clean_one(read, kind):
     "cells",
     [
         ["01234", "5"],
-        ["null", "1"],
-        ["NA", "1.5"],
+        ["null", "x"],
+        ["NA", "NA"],
         ["nan", "nan"],
         ["12345678901234567890", "1"],
         ["9007199254740993", "0.5"],
@@ -131,7 +131,7 @@ def test_a_header_one_cell_short_is_not_taken_for_a_title(refusal):
 @pytest.mark.parametrize(
     ("content", "cell"),
     [
-        ("name,n\n\nAnn,NA\nBo,1\n", "NA"),
+        ("name,n\n\nAnn,?\nBo,1\n", "?"),
         ("name,n\r\r\nAnn,out\r\r\nBo,1\r\r\n", "out"),
         ("Marks, by pupil\n\n\nname,n\n\nAnn,01\n\nBo,1\n", "01"),
     ],
@@ -218,7 +218,8 @@ def test_a_bad_option(refusal, options, said):
 def test_types_are_decided_over_all_rows_of_all_files(save, small_blocks):
     save("1.csv", "zip,n\n" + "10001,1\n" * 100)
     save("2.csv", "n;extra;zip\n" + "2;x;10002\n" * 100 + "0,5;y;01234\n")
-    table = om.read("*.csv").to_arrow()
+    with pytest.warns(UserWarning, match="01234"):
+        table = om.read("*.csv").to_arrow()
     assert table.take([0, 200]).to_pylist() == [
         {"zip": "10001", "n": 1.0, "extra": None},
         {"zip": "01234", "n": 0.5, "extra": "y"},

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 import oncemap as om
 from oncemap.adapters.files import jsoncolumns, parts
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*have different keys")
+
 ROWS = [{"id": 1, "day": "2024-01-02", "tags": ["é\u2028"]}, {"id": 2, "day": "2024-01-03 04:05:06", "tags": []}]
 COLUMNS = {name: [row[name] for row in ROWS] for name in ROWS[0]}
 
@@ -82,7 +84,6 @@ def test_both_parsers_give_what_python_does(save, small_blocks, rows):
     [
         ('{"n": "one"}', "dtype={'n': \"string\"}"),
         ('{"n": true}', "column 'n'"),
-        ('{"m": [{"k": "x"}]}', "column 'm'"),
         ('{"n": 9007199254740993}', "9007199254740993"),
         ('{"n": 123456789012345678901}', "dtype="),
         ('{"n": 1, "n": 2}', "the key 'n' twice"),
@@ -124,10 +125,11 @@ def test_a_conflict_between_files_names_both(save):
 
 
 def test_a_large_integer_is_not_rounded_by_a_later_float(save):
-    save("1.jsonl", '{"m": {"id": 1}}\n{"m": {"id": 9007199254740993}}\n')
-    save("2.jsonl", '{"m": {"id": 0.5}}\n')
+    save("1.jsonl", '{"id": 1, "m": [1]}\n{"id": 9007199254740993, "m": [9007199254740993]}\n')
+    save("2.jsonl", '{"id": 0.5, "m": [0.5]}\n')
     with pytest.raises(om.InputError, match=r"1\.jsonl, line 2: .*9007199254740993"):
         om.read("*.jsonl")
+    assert om.read("*.jsonl", columns=["m"])["m"] == [[1], [9007199254740993], [0.5]]
 
 
 def test_a_mixed_column_can_be_text_or_left_out(read):

@@ -182,7 +182,7 @@ def test_a_replaced_file_keeps_its_mode(save):
 def test_a_refused_write_leaves_nothing(name, options, said):
     os.mkdir("out")
     with pytest.raises(om.InputError, match=said):
-        om.dataset({"text": ["é"], "empty": [{}]}).write(f"out/{name}", **options)
+        om.dataset(pa.table({"text": ["é"], "empty": [{}]})).write(f"out/{name}", **options)
     assert os.listdir("out") == []
 
 

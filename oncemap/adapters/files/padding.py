@@ -1,0 +1,58 @@
+"""Notice where dicts with different keys become one struct, so that each is given the others' keys as nulls."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oncemap.adapters.files.findings import Findings, KeyPath
+from oncemap.adapters.files.sources import Source
+
+
+def compare_keys(source: Source, schema: pa.Schema, findings: Findings) -> None:
+    """Dicts that agree within each table may still differ from those of an earlier one."""
+    for field in schema:
+        for path, keys in () if field.name in findings.padded else _dicts(field.type, (field.name,)):
+            if findings.dict_keys.setdefault(path, keys) != keys:
+                findings.padded.setdefault(field.name, source)
+
+
+def _dicts(type: pa.DataType, path: KeyPath) -> Iterator[tuple[KeyPath, frozenset[str]]]:
+    fields = [type.field(number) for number in range(type.num_fields)]
+    if pa.types.is_struct(type):
+        yield path, frozenset(field.name for field in fields)
+    for field in fields:
+        yield from _dicts(field.type, (*path, field.name))
+
+
+def may_be_hidden(data: bytes, table: pa.Table, settled: set[str]) -> bool:
+    """Whether pyarrow may have padded a dict in making this table of JSON Lines, outside the `settled` columns.
+
+    It gives the same null for a missing key as for an explicit one. None is missing if the text has as many.
+    """
+    nulls = Counter({name: table[name].null_count for name in table.column_names})
+    doubted: set[str] = set()
+    for name in table.column_names:
+        for key, count in (found for chunk in table[name].chunks for found in _null_keys(chunk)):
+            nulls[key] += count
+            if name not in settled:
+                doubted.add(key)
+    if not doubted:
+        return False
+    spellings = {json.dumps(key, ensure_ascii=is_ascii).encode() for key in doubted for is_ascii in (True, False)}
+    keys = "|".join("".join(f"\\x{byte:02x}" for byte in spelling) for spelling in spellings)
+    explicit = pc.count_substring_regex(pa.scalar(data, pa.large_binary()), rf"(?:{keys})\s*:\s*null").as_py()
+    return bool(explicit != sum(nulls[key] for key in doubted))
+
+
+def _null_keys(array: pa.Array) -> Iterator[tuple[str, int]]:
+    """Each key that is null in some dicts, and in how many."""
+    if pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            if count := child.null_count - array.null_count:
+                yield field.name, count
+            yield from _null_keys(child)
+    elif array.type.num_fields:
+        yield from _null_keys(array.flatten())

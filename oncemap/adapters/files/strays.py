@@ -1,0 +1,129 @@
+"""Warn of a CSV column that would be numbers but for a few stray cells, or but for one file."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oncemap._wording import counted
+from oncemap.adapters.files import cells
+from oncemap.adapters.files.cells import Reading
+from oncemap.adapters.files.findings import Message
+from oncemap.adapters.files.options import Options
+from oncemap.adapters.files.parts import excerpt
+from oncemap.adapters.files.sources import Source
+from oncemap.table import as_arrow
+
+_SAMPLE_CELLS = 64
+_FEW_CELLS, _FEW_SHARE, _FEW_SPELLINGS = 3, 0.05, 3  # Strays are few if they are within any of these.
+_MAX_LISTED, _MAX_LISTED_CHARACTERS = 8, 40  # in the advice
+_FIGURE = r"^ *-?(?:[\d.][-+\d.,' \xa0\x{202f}_eE]*|nan|NaN|inf|Inf|Infinity) *$"
+_CODE = r"^ *(?:[0+]\d[-\d ]*|-?\d{16,}|\d+[eE]\d+) *$"  # As a number, it would lose something.
+_FROM_A_SHEET = re.compile(r" *(?:#[A-Z]|-?[$€£¥] ?\d)")  # An error value or an amount.
+
+
+def _values(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Which cells are neither blank nor a missing value."""
+    filled = pc.fill_null(pc.not_equal(pc.ascii_trim(column, " "), ""), False)
+    return pc.and_not(filled, cells.is_missing(column))
+
+
+def may_be_numbers(column: pa.ChunkedArray) -> bool:
+    """A quick look at some cells, which spares ordinary text the count."""
+    column = column.drop_null()
+    sample = column.take(as_arrow(np.linspace(0, len(column) - 1, min(len(column), _SAMPLE_CELLS), dtype=np.int64)))
+    sample = sample.filter(_values(sample))
+    if not len(sample):
+        return len(column) > _SAMPLE_CELLS
+    return bool(pc.mean(pc.match_substring_regex(sample, _FIGURE)).as_py() >= 1 / 3)
+
+
+class _Count:
+    """The cells of a column that are numbers under one reading, and those that are not."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self.numbers: dict[Source, int] = {}
+        self.strays: dict[Source, int] = {}
+        self.spellings: dict[str, None] = {}  # of the strays, up to one more than can be listed
+        self.has_codes = False
+        self.first: tuple[Source, Callable[[], str]] | None = None  # stray, and its place
+
+    def see(
+        self, source: Source, column: pa.ChunkedArray, values: pa.ChunkedArray, place: Callable[[int], str]
+    ) -> None:
+        is_number = pc.fill_null(pc.match_substring_regex(column, self._reading.pattern()), False)
+        numbers = column.filter(is_number)
+        if self._loses_digits(numbers):
+            is_number = pc.and_not(is_number, pc.fill_null(pc.match_substring_regex(column, _CODE), False))
+        is_stray = pc.and_not(values, is_number)
+        strays = column.filter(is_stray)
+        self.numbers[source] = self.numbers.get(source, 0) + (pc.sum(is_number).as_py() or 0)
+        self.strays[source] = self.strays.get(source, 0) + len(strays)
+        if not len(strays):
+            return
+        self.has_codes = self.has_codes or pc.any(pc.match_substring_regex(strays, _CODE)).as_py()
+        self.first = self.first or (source, partial(place, pc.index(is_stray, True).as_py()))
+        if len(self.spellings) <= _MAX_LISTED:
+            self.spellings |= dict.fromkeys(strays.unique()[: _MAX_LISTED + 1].to_pylist())
+
+    def _loses_digits(self, numbers: pa.ChunkedArray) -> bool:
+        if (pc.max(pc.binary_length(numbers)).as_py() or 0) < 16:
+            return False
+        return not (self._reading._replace(type=pa.int64()).fits(numbers) or self._reading.fits(numbers))
+
+    def are_few(self) -> bool:
+        numbers, strays = sum(self.numbers.values()), sum(self.strays.values())
+        if self.has_codes or not numbers:
+            return False
+        if strays >= numbers:
+            return strays <= 2 * numbers and all(map(_FROM_A_SHEET.match, self.spellings))
+        return strays <= max(_FEW_CELLS, _FEW_SHARE * numbers) or len(self.spellings) <= _FEW_SPELLINGS
+
+    def file_of_numbers(self) -> Source | None:
+        return next((source for source, count in self.numbers.items() if count and not self.strays[source]), None)
+
+
+class Watch:
+    """Follows one column that has turned out to be text."""
+
+    def __init__(self, column: cells.Column, options: Options, files: int) -> None:
+        self._name, self._options, self._files = column.name, options, files
+        marks = [column.marks]
+        if not column.told:
+            marks += [(".", ","), (",", "."), (",", " ")] if column.semicolons else [(".", ",")]
+        self._counts = [_Count(Reading(pa.float64(), *each)) for each in marks]
+
+    def see(self, source: Source, column: pa.ChunkedArray, place: Callable[[int], str]) -> None:
+        if self._files == 1 and self._counts[0].has_codes:
+            return
+        values = _values(column)
+        for count in self._counts:
+            count.see(source, column, values, place)
+
+    def warning(self) -> Message | None:
+        # A reading with no strays at all was passed over for a reason, as it is for 192.168.100.200.
+        count = min(self._counts, key=lambda count: sum(count.strays.values()))
+        if count.first is None:
+            return None
+        source, place = count.first
+        others: Message
+        if (clean := count.file_of_numbers()) is not None:
+            others = ["though in ", clean, " it is all numbers"]
+        elif count.are_few():
+            others = [f"though it has {counted(sum(count.numbers.values()), 'number')}"]
+        else:
+            return None
+        line, cell = place().removeprefix(source.name), excerpt(next(iter(count.spellings)))
+        return [source, f"{line}: {cell} makes column {self._name!r} text, ", *others, f". {self._advice(count)}"]
+
+    def _advice(self, count: _Count) -> str:
+        as_text = f'To keep the text, pass dtype={{{self._name!r}: "string"}}.'
+        is_short = len(count.spellings) <= _MAX_LISTED and max(map(len, count.spellings)) <= _MAX_LISTED_CHARACTERS
+        if count.has_codes or not is_short:
+            return as_text
+        missing = [*self._options.na_values, *count.spellings]
+        return f"To read numbers, with null for such cells, pass na_values={missing}. {as_text}"
