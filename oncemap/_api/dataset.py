@@ -184,6 +184,7 @@ class Dataset:
         """Save as one file at a ``path`` or URL, whole or not at all.
 
         ``format`` is needed if the extension does not say. ``options`` are ``storage_options``, and the format's own.
+        CSV and JSON are compressed if the name ends in ``.gz``, ``.zst``, ``.bz2``, ``.xz`` or ``.zip``.
 
         Example:
             >>> reviews.write("reviews.parquet", compression="zstd")

@@ -17,11 +17,13 @@ def read(paths: Paths, *, format: str | None = None, cache: CacheLike = None, **
     """Files as a Dataset. They are parsed once, and known by their content afterwards.
 
     Args:
-        paths: A file, folder, glob or URL, or a list of them.
+        paths: A file, folder, zip archive, glob or URL, or a list of them. A folder may be one that the
+            ``save_to_disk`` of ``datasets`` wrote.
         format: ``"parquet"``, ``"arrow"``, ``"csv"``, ``"tsv"``, ``"json"``, ``"jsonl"`` or ``"text"``, if the
             extension does not say.
         cache: A Cache, a path or a URL.
         **options: ``storage_options`` for fsspec, and those of the format, such as ``columns`` or ``encoding``.
+            ``dtype={column: "json"}`` keeps free-form values exactly as the file has them.
 
     Example:
         >>> reviews = oncemap.read("reviews/*.csv", columns=["text"])

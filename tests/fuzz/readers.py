@@ -53,6 +53,7 @@ SEEDS = {
         b'[{"a":9007199254740993,"b":true},\n {"a":-0.0,"b":[NaN,1e999]}]',
         b'{"a":{"b":[{"a":1},{"b":"\\"]"}]},"c":{"b":[2]}}',
         b'{"a":0.5,"b":[[],[null]]}\n' * 3 + b'{"a":-0,"b":[[1]]}\n{"a":1e2,"b":null}\n',
+        b'{"a":0.5,"b":"x"}\n' * 3 + b'{"a":-Infinity,"b":"\\ud83d\\ude00"}\n{"a":NaN}\n',
     ],
 }
 
@@ -60,12 +61,13 @@ SEEDS = {
 def outcome(path, options, block_bytes):
     """The rows and warnings of a read, or None if it is refused."""
     import oncemap as om
-    from oncemap.adapters.files import find, jsonrows, parts, storing
+    from oncemap.adapters.files import find, jsonrows, parts, sparsedicts, storing
     from oncemap.engine.step import open_store
 
     with (
         mock.patch.object(parts, "BLOCK_BYTES", block_bytes),
         mock.patch.object(jsonrows, "_SAMPLE_BYTES", block_bytes // 8),
+        mock.patch.multiple(sparsedicts, _MIN_KEYS=block_bytes // 32, _MAX_SHARE=0.8),
     ):
         store = open_store(om.Cache(path.parent / "cache")._home)
         try:
@@ -101,7 +103,7 @@ def _check_is_exact(content, rows):
 def main(kind, *flags):
     import atheris
 
-    import oncemap.cache  # noqa: F401 (loaded first, so that only the readers guide the search)
+    import oncemap.cache
 
     with atheris.instrument_imports(include=["oncemap"]):
         import oncemap.adapters.files.storing  # noqa: F401

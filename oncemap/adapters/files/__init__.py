@@ -7,7 +7,7 @@
               delimited.py              CSV, TSV: dialect.py splits rows, layout.py finds the header,
                                         cells.py the types, and strays.py the cells that spoil one
               jsonrows.py               JSON, JSON Lines: scanner.py and extent.py walk a document, jsoncolumns.py makes
-                                        columns, with jsonlimits.py, jsontypes.py and padding.py
+                                        columns, with jsonlimits.py, jsontypes.py, padding.py and sparsedicts.py
               plaintext.py              text
               streams.py                under all of them: compression.py, encodings, lines
     write -> writing.py, rendering.py

@@ -114,7 +114,7 @@ class Reading(NamedTuple):
 
 TEXT = Reading(pa.string())
 _BOOL, _FLOAT = Reading(pa.bool_()), Reading(pa.float64())
-_COMMA, _COMMAS, _DOTS, *_ = _OTHER_NUMBERS = [
+_COMMA, _COMMAS, _DOTS, *_ = OTHER_NUMBERS = [
     Reading(pa.float64(), decimal, thousands)
     for decimal, thousands in [(",", ""), (".", ","), (",", "."), (",", " "), (".", " "), (".", "'")]
 ]
@@ -150,7 +150,7 @@ class Column:
         self.marks = options.decimal or ("," if options.thousands == "." else "."), options.thousands or ""
         self.open = [_BOOL, Reading(pa.int64(), *self.marks), Reading(pa.float64(), *self.marks)]
         if not options.thousands:
-            self.open += [other for other in _OTHER_NUMBERS if options.decimal in (None, other.decimal)]
+            self.open += [other for other in OTHER_NUMBERS if options.decimal in (None, other.decimal)]
         self.certain: set[Reading] = set()  # Some cell has both of their marks, as 1,234.5 has.
         self.filled = self.has_values = self.has_digits = self.semicolons = False
         self.has_missing = self.asked is not None  # The cells of a column with a type go unseen.

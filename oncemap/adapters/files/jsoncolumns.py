@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,19 +11,16 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import cells, jsonlimits, jsontypes, parts
+from oncemap.adapters.files import cells, jsonlimits, jsontypes, parts, sparsedicts
 from oncemap.adapters.files.findings import Findings, Groups, NeedsGroups, NeedsJson, NotForJson
 from oncemap.adapters.files.jsonlimits import PastLimit
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
-from oncemap.table import Mismatch, as_arrow, first_failure, freeform, to_array
-from oncemap.table.types import lists, structs
-from oncemap.table.values import Notes, converted
+from oncemap.table import Mismatch, first_failure, freeform, to_array
+from oncemap.table.values import Notes
 
 MAX_CELLS = 8_000_000  # In one table. With many keys that most rows lack, cells far outnumber bytes.
-_SPARSE_KEYS = 500  # With more keys than this, of which a row has
-_SPARSE_SHARE = 0.02  # less than this share, dicts are sparse.
 
 Row = tuple[int, Any]  # A line, and the value that starts on it.
 
@@ -32,7 +30,7 @@ def convert(source: Source, rows: list[Row], options: Options, findings: Finding
     if findings.groups is not None:
         _cell_count(source, rows)
         yield from _grouped_parts(source, rows, options, findings, findings.groups)
-    elif findings.may_group and _are_sparse([value for _, value in rows]):
+    elif findings.may_group and sparsedicts.are_sparse([value for _, value in rows]):
         raise NeedsGroups
     elif rows:
         yield from _parts(source, rows, options, findings)
@@ -44,11 +42,6 @@ def conflict(place: str, column: str, cause: str) -> InputError:
         f'{place}: column {column!r}: {cause}. Pass dtype={{{column!r}: "string"}} to {as_text}, '
         f'or dtype={{{column!r}: "json"}} to keep each value as it is, or leave it out with columns=.'
     )
-
-
-def _are_sparse(objects: list[dict[str, Any]]) -> bool:
-    keys = len(set(chain.from_iterable(objects)))
-    return keys > _SPARSE_KEYS and sum(map(len, objects)) < _SPARSE_SHARE * keys * len(objects)
 
 
 def _grouped_parts(
@@ -87,12 +80,18 @@ def _parts(source: Source, rows: list[Row], options: Options, findings: Findings
     def place(row: int) -> str:
         return f"{source.name}, line {lines[row]}"
 
+    present = sparsedicts.by_key(objects) if findings.groups is not None else {}
     columns, mixed = {}, []
     for name in dict.fromkeys(chain.from_iterable(objects)):
         if not _is_text(name):
             row = next(index for index, row in enumerate(objects) if name in row)
             problem = f"the key {name!a} holds half of a surrogate pair"
             raise InputError(f"{place(row)}: {problem}. List the other keys in columns=.")
+        if items := present.get(name):
+            with suppress(Mismatch):  # It is met again below, where the rows have their own numbers.
+                array = _column(source, name, [None, *items.values()], options, findings)
+                columns[name] = sparsedicts.spread(array, list(items), len(rows))
+                continue
         values = [row.get(name) for row in objects]
         try:
             columns[name] = _column(source, name, values, options, findings)
@@ -128,39 +127,12 @@ def _column(source: Source, name: str, values: list[Any], options: Options, find
         return jsontypes.encode([value and value.value for value in values], field.type)
     notes = Notes()
     try:
-        array = _converted(values, notes)
+        array = sparsedicts.converted(values, notes)
     except (Mismatch, UnicodeError) as error:
         raise Mismatch(str(error)) from None
     if notes.are_padded:
         findings.padded.setdefault(name, source)
     return array
-
-
-def _converted(values: list[Any], notes: Notes) -> pa.Array:
-    """As `converted`, but without a visit to each key that a sparse dict lacks."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds != {list} and kinds != {dict}:
-        return converted(values, notes)
-    missing = pa.array([value is None for value in values], pa.bool_())
-    if kinds == {list}:
-        items = _converted(list(chain.from_iterable(filter(None, values))), notes)
-        return lists(items, [len(value or ()) for value in values], missing)
-    if not _are_sparse([value or {} for value in values]):
-        return converted(values, notes)
-    notes.are_padded = True
-    present: dict[str, dict[int, Any]] = defaultdict(dict)
-    for row, value in enumerate(values):
-        for key, item in (value or {}).items():
-            present[key][row] = item
-    children = [_spread(items, len(values), notes) for items in present.values()]
-    return structs(children, [pa.field(key, child.type) for key, child in zip(present, children, strict=True)], missing)
-
-
-def _spread(items: dict[int, Any], length: int, notes: Notes) -> pa.Array:
-    """A column with these items in their rows, and nulls in the others."""
-    choices = np.zeros(length, np.int32)
-    choices[list(items)] = np.arange(1, len(items) + 1)
-    return _converted([None, *items.values()], notes).take(as_arrow(choices))
 
 
 class _Whole(NamedTuple):

@@ -45,18 +45,19 @@ class _Count:
     """The cells of a column that are numbers under one reading, and those that are not."""
 
     def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+        self.reading = reading
         self.numbers: dict[Source, int] = {}
         self.strays: dict[Source, int] = {}
         self.spellings: dict[str, None] = {}  # of the strays, up to one more than can be listed
-        self.has_codes = False
+        self.has_codes = self.has_fractions = False
         self.first: tuple[Source, Callable[[], str]] | None = None  # stray, and its place
 
     def see(
         self, source: Source, column: pa.ChunkedArray, values: pa.ChunkedArray, place: Callable[[int], str]
     ) -> None:
-        is_number = pc.fill_null(pc.match_substring_regex(column, self._reading.pattern()), False)
+        is_number = pc.fill_null(pc.match_substring_regex(column, self.reading.pattern()), False)
         numbers = column.filter(is_number)
+        self.has_fractions = self.has_fractions or pc.any(pc.match_substring(numbers, self.reading.decimal)).as_py()
         if self._loses_digits(numbers):
             is_number = pc.and_not(is_number, pc.fill_null(pc.match_substring_regex(column, _CODE), False))
         is_stray = pc.and_not(values, is_number)
@@ -73,7 +74,7 @@ class _Count:
     def _loses_digits(self, numbers: pa.ChunkedArray) -> bool:
         if (pc.max(pc.binary_length(numbers)).as_py() or 0) < 16:
             return False
-        return not (self._reading._replace(type=pa.int64()).fits(numbers) or self._reading.fits(numbers))
+        return not (self.reading._replace(type=pa.int64()).fits(numbers) or self.reading.fits(numbers))
 
     def are_few(self) -> bool:
         numbers, strays = sum(self.numbers.values()), sum(self.strays.values())
@@ -92,33 +93,35 @@ class Watch:
 
     def __init__(self, column: cells.Column, options: Options, files: int) -> None:
         self._name, self._options, self._files = column.name, options, files
-        marks = [column.marks]
-        if not column.told:
-            marks += [(".", ","), (",", "."), (",", " ")] if column.semicolons else [(".", ",")]
-        self._counts = [_Count(Reading(pa.float64(), *each)) for each in marks]
+        others = [] if column.told else cells.OTHER_NUMBERS
+        self._counts = [_Count(reading) for reading in (Reading(pa.float64(), *column.marks), *others)]
 
     def see(self, source: Source, column: pa.ChunkedArray, place: Callable[[int], str]) -> None:
-        if self._files == 1 and self._counts[0].has_codes:
-            return
+        if self._counts[0].has_codes:  # Codes are common, and only another file can still give a warning.
+            del self._counts[1:]
+            if self._files == 1:
+                return
         values = _values(column)
         for count in self._counts:
             count.see(source, column, values, place)
 
     def warning(self) -> Message | None:
-        # A reading with no strays at all was passed over for a reason, as it is for 192.168.100.200.
-        count = min(self._counts, key=lambda count: sum(count.strays.values()))
+        # Other marks count only where a fraction shows them, or 192.168.100.200 would be a number.
+        usual, *others = self._counts
+        likely = [usual, *(count for count in others if count.has_fractions or count.reading.thousands == ",")]
+        count = min(likely, key=lambda count: sum(count.strays.values()))
         if count.first is None:
             return None
         source, place = count.first
-        others: Message
+        contrast: Message
         if (clean := count.file_of_numbers()) is not None:
-            others = ["though in ", clean, " it is all numbers"]
+            contrast = ["though in ", clean, " it is all numbers"]
         elif count.are_few():
-            others = [f"though it has {counted(sum(count.numbers.values()), 'number')}"]
+            contrast = [f"though it has {counted(sum(count.numbers.values()), 'number')}"]
         else:
             return None
         line, cell = place().removeprefix(source.name), excerpt(next(iter(count.spellings)))
-        return [source, f"{line}: {cell} makes column {self._name!r} text, ", *others, f". {self._advice(count)}"]
+        return [source, f"{line}: {cell} makes column {self._name!r} text, ", *contrast, f". {self._advice(count)}"]
 
     def _advice(self, count: _Count) -> str:
         as_text = f'To keep the text, pass dtype={{{self._name!r}: "string"}}.'
