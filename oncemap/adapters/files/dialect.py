@@ -50,15 +50,19 @@ class Dialect:
         return self._wide.match(data) is not None
 
     def rows(self, data: bytes, offset: int = 0) -> Iterator[tuple[int, bytes]]:
-        """The offset and text of each row, blank ones too, up to the first that is badly quoted."""
+        """The offset and text of each row, blank ones too, up to the first that is badly quoted.
+
+        A row with more cells than the limit is cut just past it, since each copy of the whole could be large.
+        """
         while offset < len(data) and (match := self._row.match(data, offset)):
-            yield offset, match[1]
+            wide = self._wide.match(data, offset) if match.end() - offset >= parts.MAX_COLUMNS else None
+            yield offset, wide[0] + b"..." if wide else match[1]
             offset = match.end()
 
     def cells(self, row: bytes) -> list[bytes]:
-        """The cells of a row, with their quotes. Past the limit, the last is all the rest."""
+        """The cells of a row, with their quotes."""
         if not any(mark in row for mark in self._marks):
-            cells = row.split(self.delimiter.encode(), parts.MAX_COLUMNS)
+            cells = row.split(self.delimiter.encode())
             return [cell.lstrip(b" ") for cell in cells] if self.spaced else cells
         cells, offset = [], 0
         while offset <= len(row) and (match := self._cell.match(row, offset)):

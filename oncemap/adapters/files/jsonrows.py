@@ -4,6 +4,7 @@ Python's parser is the reference. pyarrow's retypes dates and large integers whe
 with a schema that earlier rows have shown, and any block that it cannot take exactly goes to Python's.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,6 +24,7 @@ from oncemap.adapters.files.streams import Block
 from oncemap.table import Mismatch, common_schema
 
 _SAMPLE_BYTES = 1 << 16
+_INTEGER_ZERO = re.compile(rb"-0(?![.\deE])")  # Among floats it is 0.0 to Python, and -0.0 to pyarrow.
 
 
 def read(source: Source, options: Options, findings: Findings) -> Iterator[Part]:
@@ -199,7 +201,10 @@ def _quick_part(source: Source, block: Block, schema: pa.Schema, options: Option
         table.validate(full=True)
     except pa.ArrowException:
         return None
-    if table.num_rows != count or any(_may_be_rounded(chunk) for column in table.columns for chunk in column.chunks):
+    floats = [array for column in table.columns for chunk in column.chunks for array in _floats_in(chunk)]
+    if table.num_rows != count or any(map(_may_be_rounded, floats)):
+        return None
+    if any(map(_has_negative_zero, floats)) and _INTEGER_ZERO.search(data):
         return None
     settled = {name for name in schema.names if name in findings.padded or options.type_of(name) is not None}
     if padding.may_be_hidden(data, table, settled):
@@ -207,9 +212,19 @@ def _quick_part(source: Source, block: Block, schema: pa.Schema, options: Option
     return Part(table, lambda row: f"{source.name}, line {_filled_lines(block)[row][0]}")
 
 
-def _may_be_rounded(array: pa.Array) -> bool:
+def _floats_in(array: pa.Array) -> Iterator[pa.Array]:
     if pa.types.is_struct(array.type):
-        return any(map(_may_be_rounded, array.flatten()))
-    if pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
-        return _may_be_rounded(array.values)
-    return pa.types.is_floating(array.type) and (pc.max(pc.abs(array)).as_py() or 0) >= 2**53
+        for child in array.flatten():
+            yield from _floats_in(child)
+    elif pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
+        yield from _floats_in(array.values)
+    elif array.type == pa.float64():
+        yield array
+
+
+def _may_be_rounded(floats: pa.Array) -> bool:
+    return bool((pc.max(pc.abs(floats)).as_py() or 0) >= 2**53)
+
+
+def _has_negative_zero(floats: pa.Array) -> bool:
+    return bool(pc.min(floats.view(pa.int64())).as_py() == -(2**63))

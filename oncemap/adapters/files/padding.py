@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from oncemap.adapters.files.findings import Findings, KeyPath
 from oncemap.adapters.files.sources import Source
 
+_FEW_KEYS = 2  # A plain search for each is then quicker than one pattern for all.
+
 
 def compare_keys(source: Source, schema: pa.Schema, findings: Findings) -> None:
     """Dicts that agree within each table may still differ from those of an earlier one."""
@@ -42,9 +44,17 @@ def may_be_hidden(data: bytes, table: pa.Table, settled: set[str]) -> bool:
     if not doubted:
         return False
     spellings = {json.dumps(key, ensure_ascii=is_ascii).encode() for key in doubted for is_ascii in (True, False)}
-    keys = "|".join("".join(f"\\x{byte:02x}" for byte in spelling) for spelling in spellings)
-    explicit = pc.count_substring_regex(pa.scalar(data, pa.large_binary()), rf"(?:{keys})\s*:\s*null").as_py()
-    return bool(explicit != sum(nulls[key] for key in doubted))
+    return not _has_nulls(data, spellings, sum(nulls[key] for key in doubted))
+
+
+def _has_nulls(data: bytes, keys: set[bytes], count: int) -> bool:
+    """Whether the text gives these keys an explicit null that many times."""
+    for usual in (b": null", b":null") if len(keys) <= _FEW_KEYS else ():
+        if sum(data.count(key + usual) for key in keys) == count:
+            return True
+    choice = "|".join("".join(f"\\x{byte:02x}" for byte in key) for key in keys)
+    found = pc.count_substring_regex(pa.scalar(data, pa.large_binary()), rf"(?:{choice})\s*:\s*null")
+    return bool(found.as_py() == count)
 
 
 def _null_keys(array: pa.Array) -> Iterator[tuple[str, int]]:

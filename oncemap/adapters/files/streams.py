@@ -151,8 +151,9 @@ def _whole_lines(source: Source, encoding: str | None) -> Iterator[Block]:
             size = sum(map(len, held))
             if size + end > parts.MAX_ROW_BYTES and size + len(block.data.splitlines()[0]) > parts.MAX_ROW_BYTES:
                 raise too_long(source, line)
-            yield Block(b"".join([*held, block.data[:end]]), line)
+            whole = Block(b"".join([*held, block.data[:end]]), line)
             held, line = [], block.line_at(end)
+            yield whole
         held.append(block.data[end:])
         if sum(map(len, held)) > parts.MAX_ROW_BYTES:
             raise too_long(source, line)

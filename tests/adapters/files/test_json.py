@@ -106,6 +106,10 @@ def test_a_late_fault_has_its_line(refusal, small_blocks, name, fault, said):
     assert said in message
 
 
+def test_an_integer_has_no_negative_zero(read, small_blocks):
+    assert repr(read('{"n": -0.0}\n' * 30 + '{"n": -0}\n', "a.jsonl")["n"][-2:]) == "[-0.0, 0.0]"
+
+
 def test_two_values_on_a_line(refusal, small_blocks):
     assert "line 31: not valid JSON" in refusal('{"n": 1}\n' * 30 + '{"n": 1} null {"n": 2}\n', "a.jsonl")
 
