@@ -7,11 +7,13 @@ from typing import Any, Generic, Protocol, TypeVar, Unpack, overload
 
 from oncemap._api.cache import Cache, CacheLike, as_cache
 from oncemap._api.dataset import Dataset
+from oncemap._escapes import escaped
 from oncemap.engine.options import DEFAULTS, KeyOptions, Workers, updated
 from oncemap.engine.snapshot import passes, replay
 from oncemap.engine.snapshot.choosing import source_of
 from oncemap.engine.snapshot.replay import Settings
 from oncemap.engine.snapshot.sources import ItemSource
+from oncemap.table import declared_schema
 
 Item = TypeVar("Item", covariant=True)
 
@@ -45,7 +47,7 @@ class Snapshot(Generic[Item]):
         self._cache, self._source, self._settings = cache, source, settings
 
     def __repr__(self) -> str:
-        return f"<snapshot of {self._source.name}>"
+        return f"<snapshot of {escaped(self._source.name)}>"
 
     def __oncemap_key__(self) -> object:
         return [self._source.recipe(), self._settings.shard_func, self._settings.reader_func]
@@ -53,10 +55,15 @@ class Snapshot(Generic[Item]):
     def __iter__(self) -> Generator[Item, None, None]:
         return passes.items(self._source, self._settings)
 
-    def to_dataset(self) -> Dataset:
-        """The items as rows, in the source's order. The source is run to its end first, unless it is stored."""
+    def to_dataset(self, *, schema: Any = None) -> Dataset:
+        """The items as rows, in the source's order. The source is run to its end first, unless it is stored.
+
+        Args:
+            schema: Types for some columns, as for ``map``. ``"json"`` keeps free-form values exactly.
+        """
         items = passes.stored_items(self._source, self._settings)
-        return Dataset(self._cache, replay.as_table(self._settings.home, self._source.name, items))
+        rows = replay.as_table(self._settings.home, self._source.name, items, declared_schema(schema))
+        return Dataset(self._cache, rows)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_dataset().__arrow_c_stream__(requested_schema)

@@ -32,7 +32,7 @@ def _tables(data: Any, types: pa.Schema) -> Iterator[pa.Table]:
     elif "pandas" in libraries:
         yield pandas.to_table(data, types)
     elif "polars" in libraries:
-        yield from _from_stream(polars.collected(data))
+        yield from map(polars.with_json_tagged, _from_stream(polars.collected(data)))
     elif isinstance(data, Mapping):
         yield from_columns(data, types=types)
     elif hasattr(data, "__arrow_c_stream__"):

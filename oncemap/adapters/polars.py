@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import pyarrow as pa
+
 from oncemap._errors import InputError
 from oncemap._extras import require
 from oncemap.adapters.untouched import Untouched
 from oncemap.cache import Manifest
+from oncemap.table import conform_table, freeform
 
 
 def collected(data: Any) -> Any:
@@ -17,6 +20,13 @@ def collected(data: Any) -> Any:
         if kind == polars.Object:  # Arrow would be given their addresses
             raise InputError(f"column {name!r} holds Python objects, which cannot be stored. Convert it, or drop it.")
     return frame
+
+
+def with_json_tagged(table: pa.Table) -> pa.Table:
+    """Polars keeps the type of a free-form column, but not the metadata that says to decode it."""
+    fields = (freeform.field(field.name) if isinstance(field.type, pa.JsonType) else field for field in table.schema)
+    schema = pa.schema(fields, table.schema.metadata)
+    return pa.Table.from_arrays(conform_table(table, schema).columns, schema=schema) if schema.names else table
 
 
 def to_polars(manifest: Manifest) -> Any:

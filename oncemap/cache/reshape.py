@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from oncemap._errors import InputError
+from oncemap._errors import InputError, warn
 from oncemap.cache.ingest import store_tables
 from oncemap.cache.manifest import Column, Manifest
 from oncemap.cache.rows import Rows
-from oncemap.table import Mismatch, Positions, conform_table, freeform, to_lists
-from oncemap.table.fields import common_field
+from oncemap.table import Mismatch, Positions, conform_table, freeform
+from oncemap.table.columns import padding_warning, recoded
+from oncemap.table.fields import common_field, lacks_keys
 
 
 def positions_in(manifest: Manifest, indices: Iterable[int]) -> Positions:
@@ -37,12 +38,11 @@ def rename(manifest: Manifest, old: str, new: str) -> Manifest:
 def rewrite(manifest: Manifest, field: pa.Field) -> Column:
     """A column stored afresh under its own name and as a given type. If the manifest lacks it, it is null."""
     source, schema, start = manifest.only({field.name} & set(manifest.columns)), pa.schema([field]), 0
-    becomes_json = freeform.is_in(field) and any(each.metadata != field.metadata for each in source.schema)
 
     def conformed(table: pa.Table) -> pa.Table:
         nonlocal start
         try:
-            return conform_table(_as_json(table) if becomes_json else table, schema)
+            return conform_table(recoded(table, field) if source.columns else table, schema)
         except Mismatch as error:
             raise error.at(field.name, start + (error.row or 0)) from None
         finally:
@@ -50,10 +50,6 @@ def rewrite(manifest: Manifest, field: pa.Field) -> Column:
 
     stored = store_tables(manifest.store, map(conformed, source.tables()))
     return Column(field, field.name, stored.columns[field.name].rows if manifest.length else Rows([]))
-
-
-def _as_json(table: pa.Table) -> pa.Table:
-    return pa.table({name: freeform.to_array(values) for name, values in to_lists(table).items()})
 
 
 def _common_fields(first: Manifest, second: Manifest) -> Iterator[pa.Field]:
@@ -79,7 +75,17 @@ def concat(first: Manifest, second: Manifest) -> Manifest:
             columns.append(Column(field, a.stored, joined[a.rows, b.rows]))
     except Mismatch as error:
         raise InputError(f"concat: column {error.column!r}: {error}. Give it one type in both datasets.") from None
+    if padded := [
+        each.field.name for each in columns if _is_padded(first, each.field) or _is_padded(second, each.field)
+    ]:
+        warn(padding_warning(padded, "concat", "schema"))
     return Manifest(first.store, columns, first.length + second.length)
+
+
+def _is_padded(part: Manifest, field: pa.Field) -> bool:
+    return (
+        bool(part.length) and field.name in part.columns and lacks_keys(part.schema.field(field.name).type, field.type)
+    )
 
 
 def _are_alike(one: pa.Field, other: pa.Field) -> bool:

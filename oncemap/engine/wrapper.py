@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any, Generic, ParamSpec, Self, TypeVar
 
 from oncemap._errors import InputError
+from oncemap._escapes import escaped
 from oncemap.engine.options import DEFAULTS, MapOptions, keyed
 from oncemap.fingerprint import Recipe
 
@@ -47,7 +48,7 @@ class Wrapper(Generic[P, R, Settings]):
         return type(self), (self._function, self._settings)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__.lower()} of {self._function!r}>"
+        return f"<{type(self).__name__.lower()} of {escaped(repr(self._function))}>"
 
 
 def make_findable(function: FunctionType) -> None:

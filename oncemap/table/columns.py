@@ -9,6 +9,7 @@ import pyarrow as pa
 from oncemap._errors import InputError, warn
 from oncemap.table import freeform
 from oncemap.table.arrays import no_columns
+from oncemap.table.formats import to_lists
 from oncemap.table.media import encode_declared, encode_media
 from oncemap.table.types import Mismatch, conform
 from oncemap.table.values import Notes, converted, has_maps, python_cells, split_rows, to_array, to_column, to_maps
@@ -41,6 +42,14 @@ def as_declared(cells: Any, declared: pa.Field) -> pa.Array | pa.ChunkedArray:
     if (encoded := encode_declared(python_cells(cells) or cells, declared)) is not None:
         return encoded
     return to_maps(cells, declared.type) if has_maps(declared.type) else to_column(cells)
+
+
+def recoded(column: pa.Table, field: pa.Field) -> pa.Table:
+    """A table's one column as JSON where it had types, or the other way round. Any other is left to be cast."""
+    before = column.schema.field(0)
+    if before.metadata == field.metadata or not (freeform.is_in(before) or freeform.is_in(field)):
+        return column
+    return pa.table({before.name: as_declared(to_lists(column)[before.name], field)})
 
 
 def padding_warning(columns: Collection[str], subject: str, option: str) -> str:

@@ -30,9 +30,13 @@ def to_lists(table: pa.Table) -> dict[str, list[Any]]:
     return columns
 
 
+def _extension_of(column: pa.Array | pa.ChunkedArray) -> str:
+    return getattr(column.type, "extension_name", "")
+
+
 def _cells(column: pa.Array | pa.ChunkedArray) -> list[Any]:
     """Arrow would give a period as its number, and an interval as a dict."""
-    if getattr(column.type, "extension_name", "") not in ("pandas.interval", "pandas.period"):
+    if _extension_of(column) not in ("pandas.interval", "pandas.period"):
         return column.to_pylist()  # type: ignore[no-any-return]
     present = column.drop_null()
     spans = iter(column.type.to_pandas_dtype().__from_arrow__(present) if len(present) else ())
@@ -54,9 +58,12 @@ def to_rows(columns: Mapping[str, Any], length: int) -> list[dict[str, Any]]:
 def to_pandas(table: pa.Table) -> Any:
     """A frame in which integers beside a null stay integers."""
     pd = require("pandas", "a frame")
-    frame = table.replace_schema_metadata().to_pandas() if table.num_columns else pd.DataFrame(index=range(len(table)))
+    with np.errstate(invalid="ignore"):  # pandas makes nonsense of a missing interval of integers, which is put right
+        frame = (
+            table.replace_schema_metadata().to_pandas() if table.num_columns else pd.DataFrame(index=range(len(table)))
+        )
     for name, field, column in zip(table.column_names, table.schema, table.columns, strict=True):
-        if freeform.is_in(field):
+        if freeform.is_in(field) or (column.null_count and _extension_of(column) == "pandas.interval"):
             frame[name] = pd.Series(_objects(to_lists(table.select([name]))[name]), dtype=object)
         elif column.null_count and pa.types.is_integer(column.type):
             nullable = pd.api.types.pandas_dtype(str(column.type).replace("uint", "UInt").replace("int", "Int"))

@@ -74,6 +74,8 @@ def to_array(values: Iterable[Any]) -> pa.Array:
 def suits_values(values: Sequence[Any]) -> bool:
     """Whether values that share no type may be JSON. Numbers beside texts are more likely a mistake."""
     kinds = set(map(type, values)) - {type(None)}
+    if np.ndarray in kinds and any(type(value) is np.ndarray and value.dtype.kind in "iuf" for value in values):
+        return False  # they would lose their dtype
     flat = [kind for kind in kinds if not issubclass(kind, _NESTED)]
     families = {bool if issubclass(kind, bool | np.bool_) else issubclass(kind, str) for kind in flat}
     return len(flat) < len(kinds) and len(families) <= 1
@@ -88,6 +90,8 @@ def suits_fields(fields: Sequence[pa.Field]) -> bool:
 
 
 def _is_plain(kind: pa.DataType) -> bool:
+    if pa.types.is_fixed_size_list(kind) and family(kind.value_type) == "number":  # an array
+        return False
     if family(kind) in ("list", "struct"):
         return all(_is_plain(kind.field(number).type) for number in range(kind.num_fields))
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)

@@ -105,6 +105,8 @@ def _common_fields(a: list[pa.Field], b: list[pa.Field]) -> list[pa.Field]:
     merged = {field.name: field.with_nullable(True) for field in a}
     for field in b:
         earlier = merged.get(field.name, field)
+        if earlier is not field and earlier.equals(field, check_metadata=True):
+            continue
         try:
             kind = common_type(earlier.type, field.type)
         except Mismatch as error:
@@ -284,11 +286,14 @@ def _cast_number(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def _cast_struct(array: pa.Array, kind: pa.DataType) -> pa.Array:
     children = dict(zip((field.name for field in array.type), array.flatten(), strict=True))
-    parts = [_cast(children.pop(field.name, pa.nulls(len(array))), field.type) for field in kind]
+    fields, length = list(kind), len(array)
+    parts = [
+        _cast(children.pop(it.name), it.type) if it.name in children else pa.nulls(length, it.type) for it in fields
+    ]
     for name, child in children.items():
         if child.null_count < len(child):
             raise Mismatch(f"the key {name!r} is not in {describe(kind)}")
-    return structs(parts, list(kind), array.is_null())
+    return structs(parts, fields, array.is_null())
 
 
 def _cast_list(array: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -118,6 +118,8 @@ def converted(values: Sequence[Any], notes: Notes) -> pa.Array:
         array = _convert(values, notes)
     except _REFUSALS as error:
         raise Mismatch(f"a value cannot be stored ({error})") from None
+    if array.type.num_fields and "extension<pandas." in str(array.type):
+        raise Mismatch("a period or an interval cannot be stored inside a list or a dict; give it a column")
     if array.type.num_fields and depth(array.type) > _MAX_DEPTH:
         raise Mismatch(f"a value is nested more than {_MAX_DEPTH} levels deep")
     return array

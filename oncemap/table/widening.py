@@ -32,12 +32,19 @@ class Widening:
         _check(schema, load, self.schema)
 
 
+def _only_gains_keys(kind: pa.DataType, wider: pa.DataType) -> bool:
+    if pa.types.is_struct(kind) and pa.types.is_struct(wider):
+        kinds = {field.name: field.type for field in wider}
+        return all(_only_gains_keys(field.type, kinds[field.name]) for field in kind)
+    return kind in (wider, pa.null())
+
+
 def _check(schema: pa.Schema, load: Load, wider: pa.Schema) -> None:
     if schema.equals(wider):
         return
     for field in schema:
         kind = wider.field(field.name).type
-        if field.type not in (kind, pa.null()):
+        if not _only_gains_keys(field.type, kind):
             try:
                 conform(load(field.name), kind)
             except Mismatch as error:

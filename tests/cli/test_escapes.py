@@ -53,3 +53,11 @@ def test_the_names_of_files():
         om.read("*.csv", dtype="int")
     for message in (warned[0].message, raised.value):
         assert str(message).startswith(rf"{SPELT}\n.csv, line 4: ")
+
+
+def test_the_reprs_of_steps():
+    def step():
+        return []
+
+    step.__name__ = step.__qualname__ = "\x1b[2J"
+    assert all(r"\x1b[2J" in repr(wrap(step)) for wrap in (om.memoize, om.snapshot, om.transform))

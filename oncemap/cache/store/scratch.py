@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from oncemap._errors import CacheError
+from oncemap._escapes import escaped
 from oncemap.cache.store.files import Fault, Files, Info, LocalFiles, failing
 
 
@@ -56,8 +57,8 @@ class Overlay:
     def write(self, name: str, parts: Iterable[Any]) -> None:
         if name.startswith("calls/") and not self._asked_for:
             warnings.warn(
-                f"the cache at {self.base.url} cannot be written, so new results last only until this process ends."
-                " Get write access, choose another cache, or set ONCEMAP_MODE=readonly if that is intended.",
+                f"the cache at {escaped(self.base.url)} cannot be written, so new results last only until this process"
+                " ends. Get write access, choose another cache, or set ONCEMAP_MODE=readonly if that is intended.",
                 stacklevel=1,
             )
         self.top.write(name, parts)

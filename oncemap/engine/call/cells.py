@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from oncemap.table.shapes import is_uneven, shape_of
 from oncemap.table.values import Notes, python_cells, to_column
 
 Part = tuple[pa.Field, Any]
+_OWN_TYPES: dict[object, bytes] = {}  # by a column and the shape of a cell
+_MOST_OWN_TYPES = 20_000
 
 
 def stored_parts(job: Job, name: str, cells: Any) -> list[Part]:
@@ -52,12 +55,19 @@ def _typed(job: Job, name: str, cells: Any) -> Part:
 
 
 def _of_objects(job: Job, name: str, cells: Sequence[Any], notes: Notes) -> Part:
-    """A free-form column stays so, if what is put in it fits."""
-    if (given := _given(job, name)) and freeform.is_in(given):
+    """A free-form column stays so, if what is put in it fits. So does one of maps, which are handed over as pairs."""
+    given = _given(job, name)
+    if given and (freeform.is_in(given) or (pa.types.is_map(given.type) and _are_lists(cells, notes))):
         with suppress(Mismatch):
             return declared_part(given.with_nullable(True), cells)
         notes.are_varied = True
     return encode_tokens(name, cells, notes) or inferred(name, cells, notes)
+
+
+def _are_lists(cells: Sequence[Any], notes: Notes) -> bool:
+    kinds = set(map(type, cells)) - {NoneType}
+    notes.are_varied |= len(kinds) > 1
+    return kinds <= {list}
 
 
 def _side_parts(job: Job, field: pa.Field, cells: Sequence[Any]) -> list[Part]:
@@ -65,7 +75,9 @@ def _side_parts(job: Job, field: pa.Field, cells: Sequence[Any]) -> list[Part]:
     name, numbers = field.name, dict[object, int]()
     codes = np.array([numbers.setdefault(shape_of(cell, narrows(name)), len(numbers)) for cell in cells])
     samples = np.unique(codes, return_index=True)[1].tolist()
-    types = [_own_type(job, name, cells[sample]) for sample in samples]
+    given = _given(job, name)
+    place = name, given and own.type_bytes(given)
+    types = [_own_type(job, name, cells[at], (place, shape)) for at, shape in zip(samples, numbers, strict=True)]
     parts: list[Part] = []
     if set(types) != {own.type_bytes(field)}:
         places = {data: place for place, data in enumerate(dict.fromkeys(types))}
@@ -85,9 +97,13 @@ def _side_parts(job: Job, field: pa.Field, cells: Sequence[Any]) -> list[Part]:
     return parts
 
 
-def _own_type(job: Job, name: str, cell: Any) -> bytes:
-    field, _ = _of_objects(job, name, [cell], notes := Notes())
-    return own.type_bytes(field, is_padded=notes.are_padded)
+def _own_type(job: Job, name: str, cell: Any, question: object) -> bytes:
+    if (known := _OWN_TYPES.get(question)) is None:
+        field, _ = _of_objects(job, name, [cell], notes := Notes())
+        if len(_OWN_TYPES) >= _MOST_OWN_TYPES:
+            _OWN_TYPES.clear()
+        known = _OWN_TYPES[question] = own.type_bytes(field, is_padded=notes.are_padded)
+    return known
 
 
 def _exact_text(cell: Any) -> str | None:

@@ -68,7 +68,7 @@ class Assembly:
         """Those of the calls that gave no rows. Each starts between the rows around it."""
         empty = np.flatnonzero(self._rows_out == 0)
         shards = self._found.shard[self._calls[empty]]
-        rows_before = np.cumsum(self._rows_out)[empty] if len(empty) else empty
+        rows_before = np.cumsum(self._rows_out, dtype=np.int64)[empty] if len(empty) else empty
         for first, *_ in groups(shards):
             fraction = (1 + empty[first]) / (1 + len(self._calls))
             yield Run(self._found.shards[shards[first]], empty[:0], empty[:0], float(rows_before[first] - 1 + fraction))

@@ -155,6 +155,8 @@ class OutputColumn:
         distinct = distinct.take(pc.sort_indices(distinct)) if is_packed else distinct
         least = 0 if is_packed and kind.index_type.bit_width < 32 else kind.index_type.bit_width
         wide_enough = (each for each in (kind.index_type, *_CODES) if each.bit_width >= least)
-        fitting = (each for each in wide_enough if len(distinct) < 2 ** (each.bit_width - 1))
+        fitting = (
+            each for each in wide_enough if len(distinct) < 2 ** (each.bit_width - pa.types.is_signed_integer(each))
+        )
         codes = pa.nulls(0, min(fitting, key=lambda each: each.bit_width))
         return pa.DictionaryArray.from_arrays(codes, distinct, ordered=kind.ordered)

@@ -13,7 +13,7 @@ from oncemap.cache.entries import KEY_DIGITS
 from oncemap.engine.call.job import Job
 from oncemap.engine.map.files import Digests
 from oncemap.engine.report import Failure
-from oncemap.table import Mismatch, Positions
+from oncemap.table import Mismatch, Positions, freeform
 
 _FIELDS = ("frame", "returned", "partial", "in_place", "kept", "resized")  # as an entry spells them
 
@@ -70,7 +70,7 @@ def _as_declared(job: Job, rest: Manifest, name: str) -> Column:
     if name not in job.schema.names:
         return rest.columns[name]
     column, field = rest.columns.get(name), job.schema.field(name)
-    if column and column.field.type == field.type:
+    if column and column.field.type == field.type and freeform.is_in(column.field) <= freeform.is_in(field):
         return column._replace(field=field)
     try:
         return reshape.rewrite(rest, field)

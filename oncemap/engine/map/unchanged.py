@@ -14,6 +14,7 @@ from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Shard
 from oncemap.engine.map.column import Run
 from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform, to_batch
+from oncemap.table.columns import recoded
 from oncemap.table.digests import column_digest
 
 _FIRST_LOOK = 8
@@ -31,7 +32,8 @@ def _as_given(job: Job, table: pa.Table) -> pa.Table:
     """A column that is partly replaced loses its old meaning, unless that is JSON."""
     field, column = table.schema.field(0), table.column(0)
     if field.name in job.schema.names:
-        field, column = declared_part(job.schema.field(field.name), column)
+        declared = job.schema.field(field.name)
+        field, column = declared_part(declared, recoded(table, declared).column(0))
     elif not freeform.is_in(field):
         field = pa.field(field.name, storable(field.type))
     return pa.Table.from_arrays([column], schema=pa.schema([field.with_nullable(True)]))

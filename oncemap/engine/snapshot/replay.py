@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError, InputError, TransformError, UnhashableError
-from oncemap.cache import SHARD_BYTES, Home, Manifest, Ref, entries, get_positions
+from oncemap.cache import SHARD_BYTES, Home, Manifest, Ref, entries, get_positions, schema_to_text
 from oncemap.engine.conversion import Conversion
 from oncemap.engine.packing.packer import Unpacker
 from oncemap.engine.step import Step
@@ -126,16 +126,17 @@ def _numbers(manifest: Manifest, name: str, shard_func: Callable[[Any], Any]) ->
     return numbers
 
 
-def as_table(home: Home, name: str, packed: Manifest) -> Manifest:
-    step = Conversion(home, f"{name} (rows)", lambda: digest_of("rows", packed.digest), "snapshot")
-    return step.run(_tables(name, packed.held()))
+def as_table(home: Home, name: str, packed: Manifest, types: pa.Schema) -> Manifest:
+    declared = [schema_to_text(types)] if types.names else []
+    step = Conversion(home, f"{name} (rows)", lambda: digest_of("rows", packed.digest, *declared), "snapshot")
+    return step.run(_tables(name, packed.held(), types))
 
 
-def _tables(name: str, packed: Manifest) -> Iterator[pa.Table]:
+def _tables(name: str, packed: Manifest, types: pa.Schema) -> Iterator[pa.Table]:
     loads, start = Unpacker().loads, 0
     for table in packed.tables():
         try:
-            yield from_rows([_row(loads(data)) for data in table.column(0).to_pylist()])
+            yield from_rows([_row(loads(data)) for data in table.column(0).to_pylist()], types)
         except InputError as error:
             raise InputError(f"{name} does not make a table, counting from item {start}: {error}") from None
         start += len(table)

@@ -3,6 +3,7 @@
 import json
 import warnings
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -113,3 +114,40 @@ def test_the_json_feature_of_datasets():
         assert om.map(data, lambda row: {"chat": str(len(row["chat"]))}).features["chat"] == datasets.Value("string")
         same(returning(CHATS).to_hf()["y"][:], CHATS)
     assert om.dataset(data).schema.field("tools").type == pa.json_()
+
+
+@pytest.mark.parametrize("function", [lambda row: {"y": row["y"]}, lambda row: {"y": "b"} if row["k"] else {}])
+def test_a_schema_casts_the_values_of_a_json_column_and_not_their_text(function):
+    data = om.dataset({"k": [0, 1], "y": ["a", "b"]}, schema={"y": "json"})
+    assert data.map(function, schema={"y": pa.string()})["y"] == ["a", "b"]
+
+
+def test_json_through_polars():
+    polars = pytest.importorskip("polars")
+    frame = om.map(polars.DataFrame({"k": [0, 1, 2]}), lambda row: {"y": CHATS[row["k"]]})
+    same(om.dataset(frame)["y"], CHATS)
+    assert om.map(frame, lambda row: {"n": len(row["y"])})["n"].to_list() == [2, 1, 0]
+
+
+def test_the_advice_on_padding_holds_for_concat_and_snapshots():
+    with pytest.warns(UserWarning, match="concat: .*different keys"):
+        om.dataset({"y": ARGUMENTS[:1]}).concat(om.dataset({"y": ARGUMENTS[1:2]}))
+    items = om.snapshot([{"y": value} for value in ARGUMENTS])
+    with pytest.warns(UserWarning, match="pass schema="):
+        items.to_dataset()
+    same(items.to_dataset(schema={"y": "json"})["y"], ARGUMENTS)
+
+
+@pytest.mark.parametrize("values", [[np.ones((1, 4)), np.array([])], [np.ones(2, "f4"), float("nan")]])
+def test_arrays_of_numbers_do_not_become_json_unasked(values):
+    with pytest.raises(om.TransformError, match="row 1"):
+        returning(values)
+    with pytest.raises(om.InputError, match="row 1"):
+        om.dataset({"y": values})
+
+
+def test_a_column_of_maps_stays_one():
+    kind = pa.map_(pa.string(), pa.int64())
+    data = om.dataset(pa.table({"k": [0, 1], "y": pa.array([[("a", 1)], [("b", 2)]], kind)}))
+    done = data.map(lambda row: {"y": row["y"] if row["k"] else None})
+    assert (done.schema.field("y").type, done["y"]) == (kind, [None, [("b", 2)]])

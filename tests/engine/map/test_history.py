@@ -274,3 +274,31 @@ def test_ordered_categories_keep_their_order_and_those_that_no_row_has():
     for rows in (range(8), [7, 0]):
         done = om.dataset({"k": rows}).map(grade, batched=True, batch_format="pandas", reuse="row")
         assert done.to_pandas()["grade"].cat.categories.tolist() == ["low", "mid", "high"]
+
+
+def test_a_missing_interval_is_missing_in_a_frame():
+    def band(frame):
+        return {"band": pd.cut(frame["age"], [0, 18])}
+
+    frame = om.map(pd.DataFrame({"age": [5, 200]}), band, batched=True, batch_format="pandas")
+    assert frame["band"].tolist() == [pd.Interval(0, 18), None]
+
+
+def test_a_period_inside_a_dict_is_refused():
+    with pytest.raises(om.TransformError, match="give it a column"):
+        om.dataset({"k": [0]}).map(lambda row: {"y": {"month": pd.Period("2020-01")}})
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_first_batch_that_gives_no_rows_sets_the_order_of_columns():
+    def late(batch):
+        return {"k": [], "a": [], "b": []} if batch["k"] == [0] else {"k": [1], "b": [1], "a": [2]}
+
+    assert om.dataset({"k": [0, 1]}).map(late, batched=True, batch_size=1).column_names == ["k", "a", "b"]
+
+
+def test_declared_codes_that_are_unsigned():
+    kind = pa.dictionary(pa.uint8(), pa.string())
+    assert (
+        om.dataset({"k": range(200)}).map(lambda row: {"k": str(row["k"])}, schema={"k": kind}).schema[0].type == kind
+    )
