@@ -14,7 +14,7 @@ import numpy as np
 
 from oncemap._errors import InputError
 from oncemap.cache import SHARD_BYTES
-from oncemap.engine.call.convert import Given, RowResults, of_batch
+from oncemap.engine.call.convert import Given, RowResults, of_batch, of_packed
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored
 from oncemap.engine.call.pace import Pace
@@ -183,6 +183,11 @@ class Caller:
         try:
             output = of_batch(given, result)
         except Mismatch as error:
+            if job.packs_rows and (parts := of_packed(given, calls, result)):
+                self._outcome.failures += parts[1]
+                for part in parts[0]:
+                    self._keep(part)
+                return len(calls)
             row = None if error.row is None else int(rows[error.row])
             return self._batch_failed(calls, error.without_row().at(row=row))
         self._keep(Output(calls, np.full(len(calls), len(output) // len(calls)), output))

@@ -160,6 +160,30 @@ def of_batch(given: Given, result: Any) -> pa.Table:
     return table
 
 
+def of_packed(given: Given, calls: Positions, result: Any) -> tuple[list[Output], list[Failed]] | None:
+    """Packed rows whose outputs do not fit together, in parts that do. None, unless each row has its outputs."""
+    try:
+        columns = _as_mapping(result, "", None)
+    except Mismatch:
+        return None
+    are_sliced = all(isinstance(cells, list | tuple) or getattr(cells, "ndim", 0) for cells in columns.values())
+    if given.job.kind == "filter" or not are_sliced or any(len(cells) != len(calls) for cells in columns.values()):
+        return None
+    outputs, failures, pending = [], [], [range(len(calls))]
+    while pending:
+        places = pending.pop()
+        part = {name: getattr(cells, "iloc", cells)[places.start : places.stop] for name, cells in columns.items()}
+        try:
+            table = _table(given.only(list(places)), part, result is given.batch, {})
+            outputs.append(Output(calls[places], np.ones(len(places), np.int64), table))
+        except Mismatch as error:
+            if len(places) == 1:
+                failures.append(Failed(calls[places], error.without_row()))
+            else:
+                pending += [places[len(places) // 2 :], places[: len(places) // 2]]
+    return outputs, failures
+
+
 def _one(cell: Any) -> Any:
     is_column = isinstance(cell, pa.Array | pa.ChunkedArray) or type(cell).__name__ == "Series"
     return cell if is_column else [cell]

@@ -63,6 +63,8 @@ class Scheduler:
         if self._stop:
             raise self._stop
         if self._collector.first_failure.horizon is not None and not self.must_start_again:
+            if not self._halted and len(earlier := self._collector.untried_before_failure()):
+                self.run(earlier)
             raise self._collector.error()
 
     def _has_more_to_do(self) -> bool:

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oncemap._digests import digest_of
 from oncemap._lazy import lazy
-from oncemap.cache import Store, acceptances
 from oncemap.engine.outside import caches
 from oncemap.engine.outside.draws import ANY_START, Draws
 from oncemap.engine.outside.slots import Slots
@@ -22,6 +21,9 @@ from oncemap.inputs import variables
 from oncemap.inputs.input import ABSENT, FILE_ASPECTS, UNKNOWN, Input, look
 from oncemap.inputs.packages import importable_package
 from oncemap.inputs.watch import listeners
+
+if TYPE_CHECKING:  # a worker imports this module before its `init` has run
+    from oncemap.cache import Store
 
 AT_DEFAULTS = "default"
 
@@ -35,7 +37,7 @@ class Checker:
     """``environments`` gives those that the calls would run in, if not this process's."""
 
     def __init__(
-        self, key: Key, recipe: Recipe, store: Store, environments: Callable[[], Iterable[Mapping[str, str]]] = tuple
+        self, key: Key, recipe: Recipe, store: "Store", environments: Callable[[], Iterable[Mapping[str, str]]] = tuple
     ) -> None:
         self.reach, self.recipe, self._environments = key._reach, recipe, environments
         self._store = store
@@ -86,6 +88,8 @@ class Checker:
         if seen.aspect == "generator":
             return seen if seen.state == ANY_START else seen._replace(state=self.draws.start_of(seen.path))
         if seen.aspect == "accepted":
+            from oncemap.cache import acceptances
+
             return seen._replace(state=acceptances.state_of(self._store, seen))
         if seen.aspect == "slot":
             return seen._replace(state=self.slots.expected(seen))

@@ -1,7 +1,6 @@
 """A used cache gives exactly what an empty one does: values, types, categories, the order of columns, and errors."""
 
 import datetime as dt
-import os
 import tempfile
 import warnings
 from decimal import Decimal
@@ -106,9 +105,10 @@ def replacing(in_place):
     def of_batch(batch):
         cells = batch["x"]
         if isinstance(batch, pa.Table):
-            return {"x": cells.take([None if k == 5 else place for place, k in enumerate(batch["k"].to_pylist())])}
+            places = [None if k == 5 else place for place, k in enumerate(batch["k"].to_pylist())]
+            return {"x": cells.take(pa.array(places, pa.int64()))}
         if isinstance(batch, pd.DataFrame):
-            return {"x": cells.mask(batch["k"] == 5) if cells.dtype.kind in "fOM" else cells, "copy": batch["k"]}
+            return {"x": cells.mask(batch["k"] == 5) if cells.dtype.kind not in "iu" else cells, "copy": batch["k"]}
         return {"x": [None if k == 5 else cell for k, cell in zip(batch["k"], cells, strict=True)]}
 
     return of_row, of_batch
@@ -211,7 +211,7 @@ class History(RuleBasedStateMachine):
 
 def test_a_used_cache_equals_an_empty_one():
     case = History.TestCase
-    case.settings = settings(max_examples=int(os.environ.get("EXAMPLES", 120)), stateful_step_count=5)
+    case.settings = settings(max_examples=120, stateful_step_count=5)
     case().runTest()
 
 
@@ -274,6 +274,25 @@ def test_ordered_categories_keep_their_order_and_those_that_no_row_has():
     for rows in (range(8), [7, 0]):
         done = om.dataset({"k": rows}).map(grade, batched=True, batch_format="pandas", reuse="row")
         assert done.to_pandas()["grade"].cat.categories.tolist() == ["low", "mid", "high"]
+
+
+@pytest.mark.parametrize("family", [RETURNED[2], RETURNED[9], RETURNED[13], RETURNED[19]], ids=repr)
+def test_the_error_is_the_same_however_rows_are_packed(family):
+    function, table = returning(family)[1], pa.table({"k": [7, 1, 4, 3, 2, 5, 6]})
+    options = [{"batched": True, "reuse": "row", "batch_size": size} for size in (1, 2, 3, 100)]
+    errors = {outcome(table, function, f"cache {place}", each) for place, each in enumerate(options)}
+    assert len(errors) == 1
+    assert "cannot be kept" in errors.pop()
+
+
+def test_a_conflict_among_stored_calls_comes_after_an_earlier_failure():
+    def parse(row):
+        return {"y": [1, 1, 1, "a"][row["k"]] if row["k"] != 9 else 1 / 0}
+
+    for rows in ([1], [3]):
+        om.dataset({"k": rows}).map(parse)
+    with pytest.raises(om.TransformError, match="ZeroDivisionError on row 2"):
+        om.dataset({"k": [0, 1, 9, 3]}).map(parse)
 
 
 def test_a_missing_interval_is_missing_in_a_frame():
