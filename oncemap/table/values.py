@@ -55,10 +55,10 @@ def python_cells(column: Any) -> Sequence[Any] | None:
     return list(column) if isinstance(column, Sequence) and not isinstance(column, str | bytes) else None
 
 
-def to_column(values: object, notes: Notes | None = None) -> pa.Array | pa.ChunkedArray:
+def to_column(values: object) -> pa.Array | pa.ChunkedArray:
     """A whole column, as a list, an array, a tensor or a series."""
     if (cells := python_cells(values)) is not None:
-        return to_array(cells, notes)
+        return to_array(cells)
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     library = type(values).__module__.partition(".")[0]

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import pickle
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from operator import is_
 from types import NoneType
@@ -95,7 +95,7 @@ class RowResults(NamedTuple):
         with suppress(Mismatch):
             outputs = [self._output(places)] if places else []
         for alike in self._by_shape(places) if places and not outputs else ():
-            outputs += self._fitting(alike, errors)
+            outputs += _fitting(self._output, alike, errors)
         return outputs, [Failed(self.calls[[at]], errors[at]) for at in sorted(errors)]
 
     def _by_shape(self, places: Sequence[int]) -> Iterable[list[int]]:
@@ -108,16 +108,6 @@ class RowResults(NamedTuple):
             alike.setdefault(shape, []).append(at)
         return alike.values()
 
-    def _fitting(self, places: list[int], errors: dict[int, Exception]) -> list[Output]:
-        """Whether results that each fit alone have a type in common is for the whole result to say."""
-        try:
-            return [self._output(places)]
-        except Mismatch as error:
-            if len(places) == 1:
-                errors[places[0]] = error.without_row()
-                return []
-        return [*self._fitting(places[: len(places) // 2], errors), *self._fitting(places[len(places) // 2 :], errors)]
-
     def _output(self, places: Sequence[int]) -> Output:
         ones = np.ones(len(places), np.int64)
         if len(places) == len(self.rows):
@@ -125,6 +115,20 @@ class RowResults(NamedTuple):
         chosen = list(places)
         results, rows = [self.results[at] for at in chosen], [self.rows[at] for at in chosen]
         return Output(self.calls[chosen], ones, _of_rows(self.given.only(chosen), results, rows))
+
+
+def _fitting(
+    output_of: Callable[[Sequence[int]], Output], places: Sequence[int], errors: dict[int, Exception]
+) -> list[Output]:
+    """Some rows in parts that can be converted. Whether those have a type in common is for the whole result to say."""
+    try:
+        return [output_of(places)]
+    except Mismatch as error:
+        if len(places) == 1:
+            errors[places[0]] = error.without_row()
+            return []
+    half = len(places) // 2
+    return _fitting(output_of, places[:half], errors) + _fitting(output_of, places[half:], errors)
 
 
 def _of_rows(given: Given, results: list[Any], rows: list[Any]) -> pa.Table:
@@ -169,19 +173,16 @@ def of_packed(given: Given, calls: Positions, result: Any) -> tuple[list[Output]
     are_sliced = all(isinstance(cells, list | tuple) or getattr(cells, "ndim", 0) for cells in columns.values())
     if given.job.kind == "filter" or not are_sliced or any(len(cells) != len(calls) for cells in columns.values()):
         return None
-    outputs, failures, pending = [], [], [range(len(calls))]
-    while pending:
-        places = pending.pop()
-        part = {name: getattr(cells, "iloc", cells)[places.start : places.stop] for name, cells in columns.items()}
-        try:
-            table = _table(given.only(list(places)), part, result is given.batch, {})
-            outputs.append(Output(calls[places], np.ones(len(places), np.int64), table))
-        except Mismatch as error:
-            if len(places) == 1:
-                failures.append(Failed(calls[places], error.without_row()))
-            else:
-                pending += [places[len(places) // 2 :], places[: len(places) // 2]]
-    return outputs, failures
+
+    def output_of(places: Sequence[int]) -> Output:
+        rows = slice(places[0], places[-1] + 1)
+        part = {name: getattr(cells, "iloc", cells)[rows] for name, cells in columns.items()}
+        table = _table(given.only(list(places)), part, result is given.batch, {})
+        return Output(calls[list(places)], np.ones(len(places), np.int64), table)
+
+    errors: dict[int, Exception] = {}
+    outputs = _fitting(output_of, range(len(calls)), errors)
+    return outputs, [Failed(calls[[at]], error) for at, error in errors.items()]
 
 
 def _one(cell: Any) -> Any:

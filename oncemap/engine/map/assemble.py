@@ -1,6 +1,5 @@
 """From where each call's outputs lie to a map's new columns."""
 
-import copy
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -120,8 +119,7 @@ class Assembly:
         """The first call whose outputs cannot join those before it, as a loop would find it."""
 
         def attempt(count: int) -> object:
-            earlier = copy.copy(self._found)
-            earlier.shard = np.where(np.arange(len(earlier.shard)) <= self._calls[count - 1], earlier.shard, -1)
+            earlier = self._found.before(int(self._calls[count - 1]) + 1)
             return Assembly(self._job, self._original, earlier)._columns
 
         try:

@@ -169,10 +169,12 @@ class Collector:
         self.failures.clear()
         self.first_failure = FirstFailure(self.job, self._original, self.found)
 
+    def failed_calls(self) -> list[int]:
+        return [call for failed in self.failures for call in failed.calls.tolist()]
+
     def untried_before_failure(self) -> Positions:
         self.flush()
-        failed = [call for each in self.failures for call in each.calls.tolist()]
-        untried = np.setdiff1d(self.missing(), failed).astype(np.int64)
+        untried = np.setdiff1d(self.missing(), self.failed_calls()).astype(np.int64)
         return untried[untried < (self.first_failure.horizon or 0)]
 
     def error(self) -> BaseException:

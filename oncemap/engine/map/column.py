@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from oncemap.cache import Column, Manifest, Rows, store_tables
@@ -15,7 +14,7 @@ from oncemap.engine.call.exact import exact_values
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Shard
 from oncemap.engine.call.own import OwnType
-from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform
+from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform, groups
 from oncemap.table.fields import common_field, lacks_keys
 
 _CODES = (pa.int8(), pa.int16(), pa.int32(), pa.int64())
@@ -56,8 +55,7 @@ class OutputColumn:
             yield Vote(run.start, own.type_bytes(field, column), run)
             return
         types, codes = own.read_side(self._job.store.get(run.shard.ref), side, run.rows)
-        order = np.argsort(codes, kind="stable")
-        for data, chosen in zip(types, np.split(order, np.flatnonzero(np.diff(codes[order])) + 1), strict=True):
+        for data, chosen in zip(types, groups(codes), strict=True):
             yield Vote(float(run.places[chosen[0]]), data, run._replace(rows=run.rows[chosen]))
 
     @cached_property

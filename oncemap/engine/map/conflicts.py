@@ -1,8 +1,5 @@
 """The failure that ends a run is the one that a loop would meet first, whichever worker or stored call shows one."""
 
-import copy
-
-import numpy as np
 import pyarrow as pa
 
 from oncemap.cache import Manifest
@@ -54,9 +51,7 @@ class FirstFailure:
         self.horizon = call if self.horizon is None else min(call, self.horizon)
 
     def error(self, kept: bool) -> BaseException:
-        earlier = copy.copy(self._found)
-        end = self._failed.calls[0] if self._failed else len(earlier.shard)
-        earlier.shard = np.where(np.arange(len(earlier.shard)) < end, earlier.shard, -1)
+        earlier = self._found.before(int(self._failed.calls[0])) if self._failed else self._found
         if conflict := Assembly(self._job, self._original, earlier).first_conflict():
             return conflict[1]
         assert self._failed

@@ -57,6 +57,12 @@ class Found:
         spread._first = None
         return spread
 
+    def before(self, call: int) -> "Found":
+        """A copy in which only the earlier calls have results."""
+        earlier = copy.copy(self)
+        earlier.shard = np.where(np.arange(len(self.shard)) < call, self.shard, -1)
+        return earlier
+
     def add(self, shard: Shard, calls: Positions, counts: Positions, rows: Positions | None = None) -> int:
         self.shards.append(shard)
         self.row[calls] = np.cumsum(counts) - counts if rows is None else rows
@@ -144,9 +150,8 @@ def _look_up(store: Store, found: Found, calls: Calls, checker: Checker) -> Foun
         return found
     found.newest = listed[0].time
     wanted, left, vanished = calls.high[calls.order], len(calls.order), False
-    has_inputs = np.zeros(
-        len(calls.high), bool
-    )  # then an older result without any, which was not watched, cannot be trusted
+    # If a call has inputs, an older result without any, which was not watched, cannot be trusted.
+    has_inputs = np.zeros(len(calls.high), bool)
     for segment in listed:
         if (table := store.open(segment.name, segment.digest)) is None:
             vanished = True

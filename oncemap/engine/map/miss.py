@@ -92,7 +92,8 @@ class Miss:
     def compare(self) -> None:
         self._job.checker.forget_files()
         stored = index.stored_calls(self._job, self.calls, str(self._job.key))
-        stored.forget(np.setdiff1d(self.found.missing(), self._failed_calls()))  # the limit did not reach these
+        beyond_limit = np.setdiff1d(self.found.missing(), self.collector.failed_calls())
+        stored.forget(beyond_limit)
         verify.compare(self._job, self._original, stored, self.found)
 
     def publish(self) -> bool:
@@ -123,9 +124,6 @@ class Miss:
             left_out = self._job.rows_of(self.found.with_repeats().missing())
             self._result = Result(manifest, saved, rows, self.collector.invocations, self._errors(), left_out)
         return self._result
-
-    def _failed_calls(self) -> list[int]:
-        return [call for failed in self.collector.failures for call in failed.calls.tolist()]
 
     def _errors(self) -> list[Failure]:
         by_call: dict[int, BaseException] = {}
