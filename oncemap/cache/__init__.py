@@ -1,9 +1,10 @@
 """Bytes and records. Only this package spells the names of a store's folders.
 
 home       a cache's place and settings, which opens its ``store/``; ``upkeep/`` lists, checks and bounds it
-manifest   a table as ``rows`` of objects; ``ingest`` stores one, and ``reshape`` derives one
+manifest   a table as ``rows`` of objects; ``ingest`` stores one, ``packs`` many small ones; ``reshape`` derives one
 entries    the records of finished work; ``segments`` list stored calls, and ``history`` recent runs
 inputs     what entries and segments keep of the world outside their keys
+lists      long lists in entries, which share their objects
 acceptances  which keys the user has bound to which
 claims     who is doing some work now
 """

@@ -11,7 +11,9 @@ from oncemap._errors import InputError
 from oncemap.cache.manifest import Manifest
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import SHARD_BYTES, Ref, Store
-from oncemap.table import Mismatch, Widening, common_schema, conform_table, family
+from oncemap.table import Mismatch, Widening, common_schema, conform_table, family, no_columns
+
+_SMALL_BYTES = 64 * 2**10
 
 
 def storable(kind: pa.DataType) -> pa.DataType:
@@ -68,19 +70,33 @@ class ShardWriter:
             if self._pending_bytes >= SHARD_BYTES:
                 self._flush()
 
-    def _flush(self) -> None:
+    @property
+    def schema(self) -> pa.Schema:
+        return self._widening.schema
+
+    def _take_pending(self) -> tuple[pa.Table, pa.Schema]:
         schema, first_row = reduce(common_schema, (table.schema for table in self._pending)), self._rows_stored
         for table in self._pending:
             with _counting_from(self._rows_stored):
                 self._widening.check(table.schema, table.column)
             self._rows_stored += len(table)
-        rows = self._rows_stored - first_row
-        table = combine(self._pending, schema) if schema.names else pa.table({"": pa.nulls(rows)})
-        self._shards.append((ref := self._store.put(table), schema))
-        self._store.hold(self, [ref])
+        table = combine(self._pending, schema) if schema.names else no_columns(self._rows_stored - first_row)
         self._pending, self._pending_bytes = [], 0
+        return table, schema
 
-    def finish(self) -> Manifest:
+    def _flush(self) -> None:
+        table, schema = self._take_pending()
+        ref = self._store.put(table if schema.names else pa.table({"": pa.nulls(len(table))}))
+        self._shards.append((ref, schema))
+        self._store.hold(self, [ref])
+
+    def small_table(self) -> pa.Table | None:
+        """In place of ``finish``: all the rows, if they are too few for an object of their own."""
+        if self._shards or self._pending_bytes >= _SMALL_BYTES:
+            return None
+        return self._take_pending()[0] if self._pending else no_columns(0)
+
+    def finish_shards(self) -> list[Ref]:
         if self._pending:
             self._flush()
         first_row = 0
@@ -88,7 +104,10 @@ class ShardWriter:
             with _counting_from(first_row):
                 self._widening.check(schema, partial(self._stored_column, ref))
             first_row += ref.rows
-        return Manifest.over(self._store, self._widening.schema, Rows.whole([ref for ref, _ in self._shards]))
+        return [ref for ref, _ in self._shards]
+
+    def finish(self) -> Manifest:
+        return Manifest.over(self._store, self.schema, Rows.whole(self.finish_shards()))
 
     def _stored_column(self, ref: Ref, name: str) -> pa.ChunkedArray:
         return self._store.get(ref)[name]

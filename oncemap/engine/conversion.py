@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.cache import Home, Manifest, entries
+from oncemap.cache import Home, Manifest, Ref, entries
 from oncemap.cache.ingest import ingest
 from oncemap.engine.step import Mode, Step
 
@@ -44,15 +44,24 @@ class Conversion(Step):
             return True
         return False
 
+    def has_changed(self) -> bool:
+        return self._digest() != self.entry
+
     def check_drift(self) -> bool:
-        if self._digest() != self.entry:
+        if self.has_changed():
             raise InputError(f"{self.name} changed while it was being read. Read it again once it is complete.")
         return True
 
     def keep(self) -> bool:
-        warnings: dict[str, Any] = {"warnings": self.warnings} if self.warnings else {}
-        self.remember(self.entry, self.manifest, [], **self._detail, **warnings)
+        self.keep_with([], [])
         return True
+
+    def keep_with(self, refs: list[Ref], notes: list[str], **detail: Any) -> None:
+        """``notes`` are further records among the stamps that are to last as long as the entry."""
+        detail |= self._detail | {"stamps": self.stamps.names + notes}
+        if self.warnings:
+            detail["warnings"] = self.warnings
+        entries.remember(self.store, self.entry, self.kind, self.name, self.manifest, refs, **detail)
 
 
 def copy_in(home: Home, name: str, tables: Iterable[pa.Table]) -> Manifest:

@@ -71,7 +71,7 @@ def outcome(path, options, block_bytes):
     ):
         store = open_store(om.Cache(path.parent / "cache")._home)
         try:
-            manifest, said = storing.store_rows(store, find(path), options)
+            manifest, said = storing.Read(store, find(path), [path.name], options).run()
         except om.InputError:
             return None
     manifest.to_arrow().validate(full=True)

@@ -1,7 +1,9 @@
 """Files in and out: find them, stream them as Arrow tables, and write tables back.
 
     find -> sources.py, formats.py      which files, in which format; archives.py and saved.py look inside some
-    read -> storing.py                  starts again where findings.py calls for it; sparse.py stores wide rows
+    read -> step.py                     a hit ends here
+            storing.py                  joins the files, with csvfiles.py and bounds.py; catalog.py finds those kept
+            onefile.py                  stores one; starts again where findings.py calls for it; sparse.py for wide rows
             lazy.py                     stores nothing, and decides types as it goes; conflicts.py explains for both
             reading.py                  options.py, partitions.py
               columnar.py               Parquet, Arrow
@@ -13,7 +15,7 @@
               streams.py                under all of them: compression.py, encodings, lines
     write -> writing.py, rendering.py
 
-A hit needs only `find`, so the readers are imported on use.
+A hit needs only `find` and `step`, so the readers are imported on use.
 """
 
 from collections.abc import Generator, Mapping
@@ -21,40 +23,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from oncemap._digests import digest_of
 from oncemap._errors import warn
 from oncemap.adapters.files.sources import Source, find
+from oncemap.adapters.files.step import FileRead
 from oncemap.cache import Home, Manifest
-from oncemap.engine.conversion import Conversion
-from oncemap.fingerprint import key
-from oncemap.inputs.place import Place
-
-# Raise a format's version whenever the same bytes and options could give other rows or warnings.
-# A read goes by the highest among its files, so raise it above all the others.
-_READER_VERSIONS = {"parquet": 2, "arrow": 2, "text": 2, "csv": 3, "tsv": 3, "json": 3, "jsonl": 3}
 
 
 def read_files(home: Home, paths: Any, format: str | None, options: dict[str, Any]) -> Manifest:
     sources = find(paths, format=format, storage_options=options.pop("storage_options", None))
-    keyed = [str(key(dict(sorted(options.items()))))] if options else []
-    version = max(_READER_VERSIONS[source.format] for source in sources)
-
-    def digest() -> str:
-        archives: dict[Place, str] = {}
-        contents = [(one.digest(archives), "saved" if one.is_saved else one.format, one.compression) for one in sources]
-        return digest_of("source", version, contents, *keyed)
-
-    name = sources[0].public_path + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
-    step = Conversion(home, name, digest, files=[source.public_path for source in sources])
-    with step.cycle() as missed:
-        if missed:
-            from oncemap.adapters.files import storing
-
-            step.manifest, warnings = storing.store_rows(step.store, sources, options)
-            step.warnings = [_numbered(warning, sources) for warning in warnings]
-    for warning in step.warnings:
-        warn("".join(piece if isinstance(piece, str) else sources[piece].name for piece in warning))
-    return step.manifest
+    return FileRead(home, sources, options).result()
 
 
 def stream_files(paths: Any, format: str | None, options: Mapping[str, Any]) -> Generator[pa.Table, None, None]:
@@ -69,8 +46,3 @@ def stream_files(paths: Any, format: str | None, options: Mapping[str, Any]) -> 
         warn("".join(piece if isinstance(piece, str) else piece.name for piece in warning))
 
     yield from lazy.Reader(sources, parse(given, (source.format for source in sources)), say).tables()
-
-
-def _numbered(warning: list[Source | str], sources: list[Source]) -> list[int | str]:
-    """A warning with each file as its place in the read, since a later hit may know it by another name."""
-    return [piece if isinstance(piece, str) else sources.index(piece) for piece in warning]

@@ -37,7 +37,6 @@ class Findings:
         self.dict_keys: dict[KeyPath, frozenset[str]] = {}  # of the first dicts in each place
         self.present: dict[str, None] = {}  # the columns that the files have, before any are chosen
         self.rows = 0
-        self.warnings: list[Message] = []
         self.may_group = False
         self.groups: Groups | None = None
 
@@ -47,9 +46,12 @@ class Groups:
 
     SIZE = 64
 
-    def __init__(self) -> None:
-        self.numbers: dict[str, int] = {}  # each key's group
+    def __init__(self, known: dict[str, int]) -> None:
+        self._known = known  # the group of each key in any file, which this adds to
+        self.numbers: dict[str, int] = {}  # of each key met here
         self.rows = 0  # how many have been divided
 
     def of(self, key: str) -> int:
-        return self.numbers.setdefault(key, len(self.numbers) // self.SIZE)
+        if key not in self.numbers:
+            self.numbers[key] = self._known.setdefault(key, len(self._known) // self.SIZE)
+        return self.numbers[key]

@@ -18,7 +18,6 @@ from oncemap.adapters.files import (
     partitions,
     parts,
     plaintext,
-    strays,
 )
 from oncemap.adapters.files.evidence import Evidence
 from oncemap.adapters.files.findings import Findings
@@ -32,25 +31,20 @@ from oncemap.table import Mismatch, conform, depth, family, freeform, to_lists
 def read_parts(
     sources: Sequence[Source], options: Options, findings: Findings | None = None
 ) -> Iterator[tuple[Source, Part]]:
-    """The rows of all sources in order, as at least one part."""
+    """The rows of all sources in order, as at least one part. It is for finding the place of an error."""
     findings = findings or Findings()
     csv, evidence = delimited.Reader(options), Evidence(options)
     for source in sources:
         if source.format in DELIMITED:
             evidence.add(csv.survey(source))
     readings = evidence.decide()
-    watches = {name: strays.Watch(name, options) for name in evidence.doubtful(readings)}
     for source, values in zip(sources, partitions.values(sources, options), strict=True):
-        own = {name: strays.Watch(name, options) for name in watches}
         if source.format in DELIMITED:
-            found = csv.read(source, evidence, readings, own)
+            found = csv.read(source, evidence, readings, {})
         else:
             found = parse(source, options, findings)
         for part in finished(source, found, values, options, findings):
             yield source, part
-        for name, watch in own.items():
-            watches[name].add(source, watch)
-    findings.warnings += strays.warnings(watches.values())
     check_names(sources, options, findings)
 
 
