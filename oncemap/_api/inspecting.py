@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from oncemap._api.cache import Cache
 from oncemap._api.dataset import Dataset
 from oncemap._errors import CacheError, InputError
-from oncemap.cache import Record, Store, acceptances, entries, history
+from oncemap.cache import Record, Store, acceptances, entries, history, lists
 from oncemap.cache.upkeep.reports import Entry
 from oncemap.engine.map.step import Forecast, Map
 from oncemap.engine.options import updated
@@ -131,7 +131,8 @@ def lineage(cache: Cache, entry: Entry) -> list[Link]:
     others = sorted(cache.entries(), key=lambda one: one.created)  # a map that changed nothing shares its digest
     while True:
         record = store.entries.read(entry.id) or {}
-        links.append(Link(entry.digest, entry, record.get("reads", []), record.get("files", [])))
+        files = [*record.get("files", []), *map(json.loads, lists.load(store, record.get("more_files", {})))]
+        links.append(Link(entry.digest, entry, record.get("reads", []), files))
         if not (source := record.get("input")):
             return links
         others = [one for one in others if one.id != entry.id]
