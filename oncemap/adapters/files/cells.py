@@ -20,6 +20,7 @@ from oncemap.adapters.files.scanner import DECODER
 from oncemap.table import Mismatch, conform, first_failure, to_array
 
 _EXACT_INTEGERS = 2**53
+_FEW_CELLS, _FEW_BYTES = 32, 2048
 _FLAGS = ("filled", "has_values", "has_digits", "has_missing", "has_blanks", "has_minus_zero", "semicolons")
 _USUAL_MISSING = ("NA", "N/A", "N.A.", "#N/A", "#NA", "#N/A N/A", "<NA>", "NULL", "(null)", "None")
 _MISSING = sorted(
@@ -96,7 +97,7 @@ class Reading(NamedTuple):
         return bool(self.thousands and pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
     def may_fit(self, cell: str) -> bool:
-        return re.match(self.pattern(), cell) is not None
+        return re.match(self.pattern(), cell, re.ASCII) is not None
 
     def fits(self, cells: pa.ChunkedArray) -> bool:
         """Whether every cell has this spelling, and loses nothing by it."""
@@ -134,6 +135,9 @@ def is_text(type: pa.DataType) -> bool:
 
 
 def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
+    if len(cells) <= _FEW_CELLS and cells.nbytes <= _FEW_BYTES:  # Arrow compiles the pattern anew for each call.
+        search = re.compile(pattern.replace("$", r"\Z"), re.ASCII).search
+        return all(cell is None or search(cell) for cell in cells.to_pylist())
     return bool(pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
 
 
@@ -168,7 +172,9 @@ class Column:
         if not self.open or (self.asked is not None and not pa.types.is_floating(self.asked)):
             return
         self.semicolons = self.semicolons or semicolons
-        if cells.null_count < len(cells) and _all_match(cells, r"^(?:0|-?[1-9]\d{0,14})$"):  # These fit every number.
+        if cells.null_count == len(cells):
+            return
+        if _all_match(cells, r"^(?:0|-?[1-9]\d{0,14})$"):  # These fit every number.
             self.open = [reading for reading in self.open if reading != _BOOL]
             self.filled = self.has_values = self.has_digits = True
             return
@@ -177,7 +183,7 @@ class Column:
         if not len(filled):
             return
         self.filled = True
-        if (first := filled[0].as_py()).strip(" ") not in _MISSING:  # This spares a small file most of the tests.
+        if (first := filled[0].as_py()).strip(" ") not in _MISSING:  # It spares a small file most of the tests.
             self.open = [reading for reading in self.open if reading.may_fit(first)]
         if not self.open:
             return

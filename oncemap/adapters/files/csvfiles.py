@@ -45,7 +45,7 @@ class CsvFiles:
         total = Evidence(self._options)
         for text, evidence in each.items():
             for name, column in evidence.columns.items():
-                column.example = column.example and partial(self._example, firsts[text], name)
+                column.example = column.example and partial(_example, self._reader, firsts[text], name)
             total.add(evidence)
         readings = total.decide()
         self._doubtful = total.doubtful(readings)
@@ -55,12 +55,6 @@ class CsvFiles:
     def _survey(self, source: Source) -> str:
         self._opening(source)
         return json.dumps(self._reader.survey(source).to_json())
-
-    def _example(self, source: Source, name: str) -> str:
-        column = self._reader.survey(source).columns.get(name)
-        if column is None or column.example is None:
-            raise InputError(f"{source.name} changed while it was being read. Read it again once it is complete.")
-        return column.example()
 
     def _plan(self, evidence: Evidence, readings: Readings) -> _Plan:
         narrowed = evidence.narrowed(readings)
@@ -98,3 +92,10 @@ class CsvFiles:
             return source.name + file.lines[str(row)]
 
         return Stray(source, row, place)
+
+
+def _example(reader: delimited.Reader, source: Source, name: str) -> str:
+    column = reader.survey(source).columns.get(name)
+    if column is None or column.example is None:
+        raise InputError(f"{source.name} changed while it was being read. Read it again once it is complete.")
+    return column.example()

@@ -30,7 +30,7 @@ class Evidence:
         for name, texts in zip(part.table.column_names, part.table.columns, strict=True):
             column = self._column(name)
             column.see(texts, semicolons, part.place)
-            if column.asked is not None or name in self._numerous:
+            if column.asked is not None or name in self._numerous or not len(texts):
                 continue
             if column.has_digits if column.open else strays.may_be_numbers(texts):
                 self._numerous.add(name)

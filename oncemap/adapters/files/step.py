@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from oncemap._digests import digest_of
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 # A read goes by the highest among its files, so raise it above all the others.
 _READER_VERSIONS = {"parquet": 2, "arrow": 2, "text": 2, "csv": 3, "tsv": 3, "json": 3, "jsonl": 3}
 _NAMES_IN_ENTRY = 256
+_Contents = dict[Source, tuple[Any, ...]]
 
 
 class FileRead(Conversion):
@@ -27,14 +29,9 @@ class FileRead(Conversion):
     def __init__(self, home: Home, sources: Sequence[Source], options: Mapping[str, Any]) -> None:
         self._sources, self._options = sources, options
         self._keyed = [str(key(dict(sorted(options.items()))))] if options else []
-        self._contents: dict[Source, tuple[Any, ...]] = {}
+        self._contents: _Contents = {}
         name = sources[0].public_path + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
-        super().__init__(home, name, self._take_digests)
-
-    def _take_digests(self) -> str:
-        self._contents = _contents(self._sources)
-        version = max(_READER_VERSIONS[source.format] for source in self._sources)
-        return digest_of("source", version, list(self._contents.values()), *self._keyed)
+        super().__init__(home, name, partial(_digest, sources, self._contents, self._keyed))
 
     def result(self) -> Manifest:
         with self.cycle() as missed:
@@ -69,6 +66,13 @@ class FileRead(Conversion):
         return True
 
 
-def _contents(sources: Sequence[Source]) -> dict[Source, tuple[Any, ...]]:
+def _digest(sources: Sequence[Source], contents: _Contents, keyed: list[str]) -> str:
+    """It fills `contents`. As a method it would make a cycle, which would keep the step's objects held."""
+    contents.update(_contents(sources))
+    version = max(_READER_VERSIONS[source.format] for source in sources)
+    return digest_of("source", version, list(contents.values()), *keyed)
+
+
+def _contents(sources: Sequence[Source]) -> _Contents:
     archives: dict[Place, str] = {}
     return {one: (one.digest(archives), "saved" if one.is_saved else one.format, one.compression) for one in sources}

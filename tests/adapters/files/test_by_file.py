@@ -1,6 +1,5 @@
 """A file is a step: what a change to a folder costs, and that the cache's past never shows in a result."""
 
-import gc
 import json
 import os
 import random
@@ -14,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import oncemap as om
+from oncemap._api.inspecting import lineage
 from oncemap.adapters.files import find, parts, reading, sparsedicts
 from oncemap.adapters.files.options import parse
 from oncemap.adapters.files.sources import Source
@@ -153,8 +153,6 @@ def test_many_tiny_files_are_packed_and_one_more_adds_little(cache, parsed, monk
     assert om.read("in", cache=cache)["id"] == [*range(301), -1, *range(301, 600)]
     assert parsed() == ["300a.jsonl"]
     assert sum(size for path, size in files_in(cache).items() if path not in before) < sum(before.values()) / 3
-    from oncemap._api.inspecting import lineage
-
     assert lineage(cache, cache.entries()[0])[0].files == sorted(map(str, Path("in").iterdir()))
 
 
@@ -171,14 +169,14 @@ def test_a_read_of_some_files_neither_parses_them_nor_hides_the_others(cache, pa
     assert parsed() == ["8.csv"]
 
 
-def test_removing_a_read_frees_its_dropped_file_and_leaves_what_the_next_read_needs(cache, parsed):
+@pytest.mark.parametrize("format", FORMATS)
+def test_removing_a_read_frees_its_dropped_file_and_leaves_what_the_next_read_needs(cache, parsed, format):
     for number in range(60):
-        write(f"in/{number:02}.parquet", day(number, 3000 if number < 2 else 2))
+        write(f"in/{number:02}.{format}", day(number, 3000 if number < 2 else 2))
     dropped = places(om.read("in", cache=cache))[0][0]
     (old,) = cache.entries()
-    os.remove("in/00.parquet")
+    os.remove(f"in/00.{format}")
     om.read("in", cache=cache)
-    gc.collect()
     cache.remove(old.id)
     assert dropped not in {path.stem for path in files_in(cache)}
     for path in files_in(cache):
@@ -186,10 +184,9 @@ def test_removing_a_read_frees_its_dropped_file_and_leaves_what_the_next_read_ne
     cache.collect()
     assert cache.verify() == []
     parsed()
-    write("in/60.parquet", day(60, 2))
+    write(f"in/60.{format}", day(60, 2))
     assert len(om.read("in", cache=cache)) == 3000 + 59 * 2
-    assert parsed() == ["60.parquet"]
-    gc.collect()
+    assert parsed() == [f"60.{format}"]
     cache.remove(*(entry.id for entry in cache.entries()))
     assert [path for path in files_in(cache) if path.parent.name != "stamps"] == []
 
@@ -345,7 +342,7 @@ def in_one_pass(paths, options, schema):
     return [row for table in tables for row in conform_table(table, schema).to_pylist()]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("BY_FILE_SEEDS", "28"))))
+@pytest.mark.parametrize("seed", range(28))
 def test_the_result_is_that_of_an_empty_cache_whatever_came_before(cache, monkeypatch, seed):
     draw = random.Random(seed)
     monkeypatch.setattr(ingest, "_SMALL_BYTES", draw.choice([0, 150, 2**16]))
