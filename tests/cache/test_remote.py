@@ -318,3 +318,25 @@ def test_other_file_systems(url, tmp_path):
 def test_an_unknown_protocol_is_a_clear_error():
     with pytest.raises(om.CacheError, match=r"nosuch://place.*not known"):
         om.dataset({"x": [1]}, cache="nosuch://place")
+
+
+@pytest.mark.parametrize("rows", [2, 10_000])
+def test_a_new_file_is_the_only_one_that_travels(server, machine, url, requests, monkeypatch, rows):
+    def deliver(day, *more):
+        cells = [*range(day * rows, (day + 1) * rows), *more]
+        server.system().pipe_file(f"{folder}/{day:02}.csv", "".join(f"{x}\n" for x in ["x", *cells]).encode())
+
+    folder = url.replace("[a]", "-files")
+    for day in range(30):
+        deliver(day)
+    om.read(folder, cache=machine(), storage_options=server.options)
+    deliver(30, 0.5)
+    server.system().rm_file(f"{folder}/00.csv")
+    monkeypatch.setattr("oncemap.inputs.stamps._folders", {})
+    requests.clear()
+    data = om.read(folder, cache=machine(), storage_options=server.options)
+    assert {key.rpartition("/")[2] for _, key in requests if key and key.endswith(".csv")} == {"30.csv"}
+    moved = [key for operation, key in requests if operation in ("GetObject", "PutObject") and key.endswith(".arrow")]
+    assert {Path(key).stem for key in moved}.isdisjoint(ref.digest for ref in data._manifest.refs[:-1])
+    assert len(requests) < 50
+    assert data["x"] == [*range(rows, 31 * rows), 0.5]
