@@ -109,6 +109,13 @@ def test_integers_become_floats_and_integers_again_without_a_parse(cache, parsed
     assert places(integers) == places(floats)[:-1]
 
 
+def test_cells_that_a_cast_would_change_are_parsed_again(cache, save):
+    save("in/a.csv", 'zero,blank,gone\n-0,"",NA\n')
+    assert list(om.read("in", cache=cache)) == [{"zero": 0, "blank": None, "gone": "NA"}]
+    save("in/b.csv", "zero,blank,gone\n0.5,x,1\n")
+    assert repr(om.read("in", cache=cache)[0]) == repr({"zero": -0.0, "blank": "", "gone": None})
+
+
 def test_text_parses_again_only_the_files_that_had_numbers(cache, parsed, save):
     for name, content in {"a": "n,m\n1,1\n", "b": "n,m\n,2\n", "c": "m\n3\n"}.items():
         save(f"in/{name}.csv", content)
