@@ -74,6 +74,7 @@ class Step(ABC):
     key: Key | None = None  # none, if no code of the user's is involved. Such a step has no history.
     entry: str  # the name of its result
     claim: Claim
+    is_recorded = True  # in the history, as a run
 
     def __init__(self, home: Home, name: str, report: Report | None = None) -> None:
         self.name, self.report, self.mode = name, report or Report(name), current_mode()
@@ -133,7 +134,7 @@ class Step(ABC):
             self.home.trim()
 
     def _record(self, kept: bool) -> None:
-        if self.key is not None:
+        if self.key is not None and self.is_recorded:
             history = History(self.store, self.name, self.key)
             if self.has_carried and history.known is None:
                 history.note(self.about)

@@ -164,7 +164,7 @@ class Caller:
         rows = job.rows_of(calls)
         table = job.input.gather(rows)
         if job.options["with_indices"]:
-            index = rows.tolist() if job.options["batched"] else int(rows[0])
+            index = job.row_numbers(rows).tolist() if job.options["batched"] else int(job.row_numbers(rows)[0])
         for attempt in count(1):
             try:
                 given = Given(job, table)
@@ -245,7 +245,7 @@ class Caller:
         """The hot loop. It reads no clock: when time is up, another thread empties the list that it goes through."""
         function: Callable[[Any], Any] = self._function
         if not self._takes_only_the_row:
-            indices = iter(calls[len(results) :].tolist())
+            indices = iter(self._job.row_numbers(calls[len(results) :]).tolist())
             function = lambda row: self._invoke(row, next(indices))  # noqa: E731  (it takes the other's place)
         self._rows_ahead = rows[len(results) :]
         if self._expired:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow as pa
 from oncemap._errors import TransformError, warn
 from oncemap.cache import Manifest, Store
 from oncemap.engine.call.pace import Pace
+from oncemap.engine.call.streamed import Streamed
 from oncemap.engine.drift import Drift, drift_since
 from oncemap.engine.options import MapOptions, Reuse, Workers, seconds_apart, unit_of
 from oncemap.engine.outside.checker import Checker
@@ -19,6 +20,7 @@ from oncemap.fingerprint import Key, columns_read, recipe_key
 from oncemap.table import FILES, Positions, declared_schema
 
 _ASYNC_CALLS = 16  # how many calls of an async function overlap, unless `workers` says
+_Rows = TypeVar("_Rows", int, Positions)
 
 
 class Job(NamedTuple):
@@ -36,6 +38,7 @@ class Job(NamedTuple):
     checker: Checker  # this process's own
     is_given_whole_row: bool
     pace: Pace | None
+    streamed: Streamed | None = None
 
     @property
     def store(self) -> Store:
@@ -84,6 +87,10 @@ class Job(NamedTuple):
         rows = (calls[:, None] * size + np.arange(min(size, self.input.length))).ravel()
         return rows[rows < self.input.length]
 
+    def row_numbers(self, rows: _Rows) -> _Rows:
+        """As the user counts them."""
+        return self.streamed.row_numbers[rows] if self.streamed else rows
+
     def count_rows(self, calls: Positions) -> int:
         short_by = self.calls * self.rows_per_call - self.input.length  # the last call
         return len(calls) * self.rows_per_call - (short_by if short_by and self.calls - 1 in calls else 0)
@@ -92,6 +99,7 @@ class Job(NamedTuple):
         return -(-len(calls) // self.calls_per_invocation)
 
     def check_budget(self, invocations: int, reason: str, offer: str = "") -> None:
+        invocations += self.streamed.invocations if self.streamed else 0
         if (most := self.options["max_calls"]) is not None and invocations > most:
             raise TransformError(
                 f"{self.name} needs {invocations:,} calls, but max_calls is {most:,}."
@@ -102,12 +110,7 @@ class Job(NamedTuple):
     @property
     def workers(self) -> Any:
         """A Workers, the user's executor, or None for the calling thread."""
-        given = self.options["workers"] or (_ASYNC_CALLS if is_async(self.function) else 1)
-        if given == 1 or self.unit == "dataset":
-            return None
-        if isinstance(given, Workers) or hasattr(given, "submit"):
-            return given
-        return Workers(given, kind="thread" if is_async(self.function) else "spawn")
+        return _workers_of(self.function, self.options)
 
     @property
     def overlaps(self) -> bool:
@@ -127,8 +130,25 @@ class Job(NamedTuple):
         return drift_since(self.key, self.checker.recipe, generators, self.checker.slots)
 
     def warn(self, message: str) -> None:
-        if not self.nested:
+        if not self.nested and not (self.streamed and self.streamed.is_quiet):
             warn(message)
+
+
+def _workers_of(function: Callable[..., Any], options: MapOptions) -> Any:
+    given = options["workers"] or (_ASYNC_CALLS if is_async(function) else 1)
+    if given == 1 or unit_of(options) == "dataset":
+        return None
+    if isinstance(given, Workers) or hasattr(given, "submit"):
+        return given
+    return Workers(given, kind="thread" if is_async(function) else "spawn")
+
+
+def count_of_workers(function: Callable[..., Any], options: MapOptions) -> int:
+    """About how many calls run at once."""
+    workers = _workers_of(function, options)
+    if workers is None or isinstance(workers, Workers):
+        return workers.count if workers else 1
+    return getattr(workers, "_max_workers", None) or os.cpu_count() or 1
 
 
 def make_job(

@@ -164,7 +164,7 @@ class Failed(NamedTuple):
 
 
 def rows_in_words(job: Job, calls: Positions | Sequence[int]) -> str:
-    first, last = job.rows(int(calls[0]))[0], job.rows(int(calls[-1]))[-1]
+    first, last = map(job.row_numbers, (job.rows(int(calls[0]))[0], job.rows(int(calls[-1]))[-1]))
     if first == last:
         return f"row {first}"
     are_adjacent = calls[-1] - calls[0] < len(calls)
@@ -173,7 +173,7 @@ def rows_in_words(job: Job, calls: Positions | Sequence[int]) -> str:
 
 def misfit(job: Job, error: Mismatch, rows: str, is_conflict: bool = False) -> TransformError:
     column = "" if error.column is None else f", column {error.column!r}"
-    place = rows if error.row is None else f"row {error.row}"
+    place = rows if error.row is None else f"row {job.row_numbers(error.row)}"
     lines = [f"{job.name} returned something that cannot be kept, for {place}{column}: {error}"]
     if is_conflict:
         skipping = "To skip such answers, give" if job.options["on_error"] == "skip" else "Give"

@@ -32,7 +32,9 @@ class Carrier:
             for theirs in self.stored_under(earlier):
                 if not theirs.hold_together:
                     self._take(found, theirs, earlier)
-                elif not len((whole := self._take(Found(self._calls), theirs, earlier)).missing()):
+                elif self._calls.are_all and not len(
+                    (whole := self._take(Found(self._calls), theirs, earlier)).missing()
+                ):
                     whole.scope = self._calls.scopes.overlapped if theirs.has_overlapped else self._calls.scopes.joint
                     if self._publishes:
                         index.publish_all(self._job.store, whole.scope, self._calls, whole)

@@ -22,6 +22,7 @@ from oncemap.engine.map.index import Found
 from oncemap.engine.map.usage import Usage
 from oncemap.engine.outside.watcher import Watcher
 from oncemap.engine.report import Report
+from oncemap.engine.workers.crew import Crew
 from oncemap.inputs.watch import listeners
 from oncemap.inputs.watch.watch import Watch
 from oncemap.table import Positions
@@ -59,6 +60,7 @@ class StateCheck:
             self._job.warn(f"a file changed while {name} ran, so the result is not kept: {drift}.")
         elif self._job.unit != "dataset":
             outcome = f"only its whole result is kept{self.consequence}"
+            outcome = f"those calls are not kept{self.consequence}" if self._job.streamed else outcome
             self._job.warn(f"{name} changed its own state, so {outcome}: {self.advice()}")
 
     def files_changed(self) -> bool:
@@ -72,6 +74,7 @@ class StateCheck:
         if not self.drift.state:
             return f"{self.drift}. Run again once the files are still."
         lines = [f"{self.drift.state[0]}.", '  If rows depend on earlier rows:    reuse="dataset"']
+        lines[1] += ", after to_dataset()" if self._job.streamed else ""
         if advice := advice_to_ignore(self.drift.state):
             lines.insert(1, f"  If that cannot change the result:  {advice}")
         return "\n".join(lines)
@@ -93,6 +96,7 @@ class Collector:
         self._only, self._original = only, original
         self.usage = Usage(job)
         self.has_started_again = False
+        self.crew: Crew | None = None  # workers that outlast it
         self.job, self.calls, self.found, self._report, self._publishes = job, calls, found, report, publishes
         self.failures: list[Failed] = []
         self.state = StateCheck(job)
@@ -184,11 +188,12 @@ class Collector:
 
     def _too_many_failures(self) -> TransformError | None:
         most = self.job.options["max_errors"]
-        if most is None or len(self.failures) < max(1, most):
+        count = len(self.failures) + (self.job.streamed.failures if self.job.streamed else 0)
+        if most is None or count < max(1, most):
             return None
         calls, error, _ = self.failures[-1]
         stop = TransformError(
-            f"{self.job.name} stopped after {counted(len(self.failures), 'failure')}, as max_errors is {most:,}."
+            f"{self.job.name} stopped after {counted(count, 'failure')}, as max_errors is {most:,}."
             f" The last was on {rows_in_words(self.job, calls)}: {error!r}"
             + (
                 "\n  Finished calls are kept, and the next run tries only the others."
@@ -267,7 +272,8 @@ class Collector:
         rows = self.job.rows_of(calls)
         changed = (file_digests(self.job, rows) != self.calls.files[rows]).any(axis=1)
         if changed.any():
+            row = self.job.row_numbers(rows[changed])[0]
             raise TransformError(
-                f"{self.job.name}: a file that row {rows[changed][0]} names in file_columns changed during the run, so"
+                f"{self.job.name}: a file that row {row} names in file_columns changed during the run, so"
                 " the result is not kept. Run again once the files are still."
             )

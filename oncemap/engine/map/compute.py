@@ -32,7 +32,7 @@ def compute(collector: Collector, report: Report) -> None:
 def _spread(collector: Collector, watch: Watch, report: Report, interrupts: Interrupts, alone: bool) -> None:
     job, state, todo = collector.job, collector.state, collector.missing()
     report.expect(job.count_rows(todo))
-    with open_lanes(job, watch, job.count_invocations(todo), interrupts, alone) as lanes:
+    with open_lanes(job, watch, job.count_invocations(todo), interrupts, alone, collector.crew) as lanes:
         scheduler, on_copies = Scheduler(lanes, collector, interrupts), not lanes[0].shares_state
         if on_copies:
             state.consequence = ", and it starts again in this process, without workers"

@@ -27,7 +27,7 @@ def file_digests(job: Job, rows: Positions, first: bool = False) -> Digests:
     for start in range(0, len(rows), manifest.block):
         table = manifest.gather(block := rows[start : start + manifest.block])
         columns = {name: [cell for chunk in table[name].chunks for cell in _paths(chunk)] for name in manifest.columns}
-        for number, row in zip(block, to_rows(columns, len(block)), strict=True):
+        for number, row in zip(job.row_numbers(block), to_rows(columns, len(block)), strict=True):
             found = [one for name, cell in row.items() for one in _digests(cell, f"{job.name}: row {number}, {name!r}")]
             digests += xxh3_128_digest(" ".join(found).encode())
             present = present or any(one != _NO_FILE for one in found)

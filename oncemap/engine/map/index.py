@@ -3,6 +3,7 @@
 import copy
 import json
 import time
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,11 @@ class Found:
         if self.inputs.own:
             self.inputs.forget(np.arange(len(self.shard))[calls])
 
+    def end_at(self, call: int) -> None:
+        """Forget this call and all after it, but none that they only share."""
+        self.shard[call:] = -1
+        self.inputs.forget(np.arange(call, len(self.shard)))
+
     def missing(self) -> Positions:
         missing = np.flatnonzero(self.shard < 0)
         return missing if self._first is None else missing[self._first[missing] == missing]
@@ -129,21 +135,22 @@ def publish_all(store: Store, scope: str, calls: Calls, found: Found) -> None:
             publish(store, scope, calls, found, number, which)
 
 
-def stored_calls(job: Job, calls: Calls, key: str) -> Found:
+def stored_calls(job: Job, calls: Calls, key: str, skipped: Container[str] = ()) -> Found:
     """Those under a key. Calls that hold only together are of use only if all of them are there."""
     scopes, changes = calls.scopes_of(key), dict[str, None]()
-    for scope in (scopes.joint, scopes.overlapped) if job.overlaps else (scopes.joint,):
+    joint = (scopes.joint, scopes.overlapped) if job.overlaps else (scopes.joint,)
+    for scope in joint if calls.are_all else ():
         found = _look_up(job.store, Found(calls, scope, scopes), calls, job.checker)
         if not len(found.missing()):
             return found
         changes |= found.inputs.changes
     found = Found(calls, scopes.single, scopes)
-    found = found if job.unit == "dataset" else _look_up(job.store, found, calls, job.checker)
+    found = found if job.unit == "dataset" else _look_up(job.store, found, calls, job.checker, skipped)
     found.inputs.changes |= changes
     return found
 
 
-def _look_up(store: Store, found: Found, calls: Calls, checker: Checker) -> Found:
+def _look_up(store: Store, found: Found, calls: Calls, checker: Checker, skipped: Container[str] = ()) -> Found:
     """Join a map's calls against the segments. Those that are damaged or have lost their shard are passed over."""
     listed = segments.listed(store, found.scope)
     if not listed or not len(calls.high):
@@ -152,7 +159,7 @@ def _look_up(store: Store, found: Found, calls: Calls, checker: Checker) -> Foun
     wanted, left, vanished = calls.high[calls.order], len(calls.order), False
     # If a call has inputs, an older result without any, which was not watched, cannot be trusted.
     has_inputs = np.zeros(len(calls.high), bool)
-    for segment in listed:
+    for segment in (segment for segment in listed if segment.name not in skipped):
         if (table := store.open(segment.name, segment.digest)) is None:
             vanished = True
             continue

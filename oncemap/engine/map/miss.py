@@ -1,6 +1,6 @@
 """A map without a whole result: which calls it must make and why, and the result that comes of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import numpy as np
 
@@ -16,12 +16,12 @@ from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.carrying import Carrier
 from oncemap.engine.map.collector import Collector
 from oncemap.engine.map.compute import compute
-from oncemap.engine.map.files import Digests
 from oncemap.engine.map.index import Found, compact
 from oncemap.engine.map.results import NewColumns, Result, merge
 from oncemap.engine.offers import Work
 from oncemap.engine.report import Failure, Report
 from oncemap.engine.step import Mode
+from oncemap.engine.workers.crew import Crew
 from oncemap.inputs.input import Input
 from oncemap.table import Mismatch, Positions
 from oncemap.table.columns import padding_warning
@@ -30,18 +30,50 @@ _SHOWN = 3
 
 
 class Miss:
-    def __init__(self, job: Job, original: Manifest, files: Digests | None, mode: Mode, report: Report) -> None:
-        self._job, self._original, self._mode, self._report = job, original, mode, report
-        self.calls = Calls(job, files)
+    """``skipped`` are segments that cannot have any of its calls, and the ``crew`` is where it gets its workers."""
+
+    def __init__(
+        self,
+        job: Job,
+        original: Manifest,
+        calls: Calls,
+        mode: Mode,
+        report: Report,
+        skipped: Container[str] = (),
+        crew: Crew | None = None,
+    ) -> None:
+        self._job, self._original, self.calls, self._mode, self._report = job, original, calls, mode, report
+        self._skipped, self._crew = skipped, crew
+        self.forgets_results = True  # whether a refresh must still drop the function's whole results
+        self.horizon: int | None = None  # only the calls before this one are wanted
+        self._budget: tuple[int, int] | None = None
         self._new_columns: NewColumns | None = None
         self._result: Result | None = None
 
+    def end_after(self, calls: int, together: int) -> None:
+        """Before the plan: want no result beyond this many missing calls, but for the rest of a batch."""
+        self._budget = calls, together
+
+    def end_before_failure(self) -> bool:
+        """After an error: want only the results before it, and say whether there are any."""
+        self.horizon = self.collector.first_failure.horizon if hasattr(self, "collector") else None
+        return bool(self.horizon)
+
     def plan(self, history: History) -> Reason | None:
-        self.found, reason = make_plan(self._job, self._original, self.calls, self._mode, history)
-        publishes = self._mode.keeps and self._job.unit != "dataset"
-        self.collector = Collector(self._job, self._original, self.calls, self.found, self._report, publishes)
+        job, only = self._job, None
+        self.found, reason = make_plan(job, self._original, self.calls, self._mode, history, self._skipped)
+        if self._budget and (horizon := self._horizon_for(*self._budget)) < job.calls:
+            self.horizon, only = horizon, np.arange(horizon)
+            self.found.end_at(horizon)
+        publishes = self._mode.keeps and job.unit != "dataset"
+        self.collector = Collector(job, self._original, self.calls, self.found, self._report, publishes, only)
+        self.collector.crew = self._crew
         self._makes_calls = bool(len(self.collector.missing()))
         return reason if self._makes_calls else None
+
+    def _horizon_for(self, budget: int, together: int) -> int:
+        missing = self.found.missing()[: self._job.options["limit"]]
+        return together * -(-int(missing[budget]) // together) if len(missing) > budget else self._job.calls
 
     def work_under(self, earlier: Earlier) -> Work:
         """How many of the missing calls another key has, and what they took."""
@@ -56,7 +88,7 @@ class Miss:
             )
         if not self._makes_calls:
             return
-        if self._mode.keeps and (self._job.options["refresh"] or not self._mode.reuses):
+        if self._mode.keeps and self.forgets_results and (self._job.options["refresh"] or not self._mode.reuses):
             # These would be served in preference to the refreshed calls.
             results.forget(self._job.store, str(self._job.key))
             segments.clear(self._job.store, self.calls.scopes.joint)
@@ -104,10 +136,14 @@ class Miss:
             index.publish_all(self._job.store, scope, self.calls, self.found)
         return not self.found.has_overlapped
 
+    def _wanted(self) -> Found:
+        found = self.found.with_repeats()
+        return found if self.horizon is None else found.before(self.horizon)
+
     @property
     def new_columns(self) -> NewColumns:
         if self._new_columns is None:
-            assembly = Assembly(self._job, self._original, self.found)
+            assembly = Assembly(self._job, self._original, self._wanted())
             self._new_columns = assembly.new_columns()
             if assembly.padded:
                 self._job.warn(padding_warning(assembly.padded, self._job.name, "schema"))
@@ -117,11 +153,12 @@ class Miss:
     def result(self) -> Result:
         """It is put together last, so that the calls are kept even if their outputs do not fit the input."""
         if self._result is None:
-            computed = np.flatnonzero(self.collector.computed & (self.found.shard >= 0))
+            computed = np.flatnonzero(self.collector.computed[: self.horizon])
+            computed = computed[self.found.shard[computed] >= 0]
             saved = self.found.seconds() - self.found.seconds(computed)
             manifest = merge(self._job, self._original, self.new_columns).held()
             rows = self._job.count_rows(computed)
-            left_out = self._job.rows_of(self.found.with_repeats().missing())
+            left_out = self._job.rows_of(np.flatnonzero(self.found.with_repeats().shard[: self.horizon] < 0))
             self._result = Result(manifest, saved, rows, self.collector.invocations, self._errors(), left_out)
         return self._result
 
@@ -132,11 +169,16 @@ class Miss:
             by_call |= dict.fromkeys(failed.calls.tolist(), error)
         if by_call and (first := self.calls.first) is not None:  # the calls that would have shared its result
             by_call = {call: by_call[first[call]] for call in np.flatnonzero(np.isin(first, list(by_call))).tolist()}
-        errors = [Failure(row, error) for call, error in by_call.items() for row in self._job.rows(call)]
+        wanted = (call for call in by_call if self.horizon is None or call < self.horizon)
+        errors = [
+            Failure(int(self._job.row_numbers(row)), by_call[call]) for call in wanted for row in self._job.rows(call)
+        ]
         return sorted(errors, key=lambda failure: failure.row)
 
 
-def make_plan(job: Job, original: Manifest, calls: Calls, mode: Mode, history: History) -> tuple[Found, Reason | None]:
+def make_plan(
+    job: Job, original: Manifest, calls: Calls, mode: Mode, history: History, skipped: Container[str]
+) -> tuple[Found, Reason | None]:
     """The stored calls that will be reused, and why there are others, if there are."""
     if not job.calls:
         return Found(calls), None
@@ -144,7 +186,7 @@ def make_plan(job: Job, original: Manifest, calls: Calls, mode: Mode, history: H
         found = Found(calls)
         found.newest = max((segment.time for segment in segments.listed(job.store, calls.scopes.single)), default=0)
         return found, Reason(mode.reason, is_news=False)
-    found = Carrier(job, original, calls, mode.keeps).fill(index.stored_calls(job, calls, str(job.key)))
+    found = Carrier(job, original, calls, mode.keeps).fill(index.stored_calls(job, calls, str(job.key), skipped))
     if callable(test := job.options["refresh"]) and (chosen := _refresh(job, original, calls, found, test)):
         return found, Reason(f"the refresh test chose {counted(chosen, 'row')}", is_news=False)
     return found, _reason(job, calls, history, found) if len(found.missing()) else None

@@ -75,7 +75,8 @@ def _as_declared(job: Job, rest: Manifest, name: str) -> Column:
     try:
         return reshape.rewrite(rest, field)
     except Mismatch as error:
-        raise TransformError(f"{job.name}: row {error.row}, column {name!r} does not fit the schema: {error}") from None
+        row = job.row_numbers(error.row or 0)
+        raise TransformError(f"{job.name}: row {row}, column {name!r} does not fit the schema: {error}") from None
 
 
 class Result(NamedTuple):

@@ -42,7 +42,7 @@ class Scheduler:
         self._busy: dict[Future[Outcome], tuple[Lane, Unit]] = {}
         self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
         self._stop: BaseException | None = None
-        self._most_calls = 1  # in a unit: as many as fill its time
+        self._most_calls = lanes[0].unit_calls  # in a unit: as many as fill its time
         self._least_calls = 1  # and as few as are worth sending
         self._unit_seconds = lanes[0].unit_seconds
         for lane in lanes:
@@ -147,7 +147,7 @@ class Scheduler:
             self._unit_seconds = max(lane.unit_seconds, KEY_SHARE * outcome.overhead)
             fitting = lane.unit_bytes * outcome.taken / max(1, outcome.output_bytes)
             grown = _GROWTH * max(outcome.taken, self._most_calls)
-            self._most_calls = int(min(rate * self._unit_seconds, fitting, grown))
+            self._most_calls = lane.unit_calls = int(min(rate * self._unit_seconds, fitting, grown))
             self._least_calls = int(rate * self._unit_seconds / KEY_SHARE)
         stop = self._collector.add(outcome)
         self._stop = self._stop or stop

@@ -11,7 +11,7 @@ from oncemap.cache.acceptances import Earlier, Reading
 from oncemap.engine.call.job import make_job
 from oncemap.engine.checked import CheckedStep
 from oncemap.engine.map import results
-from oncemap.engine.map.files import file_digests
+from oncemap.engine.map.files import Digests, file_digests
 from oncemap.engine.map.results import Result
 from oncemap.engine.offers import Work
 from oncemap.engine.options import MapOptions, updated
@@ -42,11 +42,14 @@ class Map(CheckedStep):
         given: MapOptions,
         nested: bool = False,
     ) -> None:
-        self._function, attached = configuration(function, kind)
-        self._options, self._nested, self.kind = updated(attached, given), nested, kind
-        name = name_of(self._function)
-        super().__init__(home, name, Report(self._options["desc"] or name, self._options["progress"]))
-        self.original = original.moved(self.store)
+        function, attached = configuration(function, kind)
+        options = updated(attached, given)
+        self._set_up(home, kind, function, options, Report(options["desc"] or name_of(function), options["progress"]))
+        self.original, self._nested = original.moved(self.store), nested
+
+    def _set_up(self, home: Home, kind: str, function: Callable[..., Any], options: MapOptions, report: Report) -> None:
+        super().__init__(home, name_of(function), report)
+        self.kind, self._function, self._options, self._nested = kind, function, options, False
         self._stored: Result | None = None
         self.uses_network, self.self_seeded = False, set[str]()
         if self._options["refresh"] is True and self.mode.access != "none":
@@ -56,14 +59,16 @@ class Map(CheckedStep):
         with self.cycle() as missed:
             if missed:
                 self._compute()
-        manifest, run = self._result.manifest, self._summary
+        self.tell_of(run := self._summary)
+        return self._result.manifest, run
+
+    def tell_of(self, run: Run) -> None:
         if run.errors:
             others = " and others" if len(run.errors) > 1 else ""
             self.report.say(f"left out row {run.errors[0].row}{others}: {run.errors[0].error!r}")
         self.report.say(run._outcome())
         if run.errors and not run.rows_computed and not run.rows_reused:
             self.job.warn(f"every call of {self.name} failed, so its result has no rows: {run.errors[0].error!r}")
-        return manifest, run
 
     @property
     def left_out(self) -> Positions:
@@ -94,11 +99,17 @@ class Map(CheckedStep):
         return Forecast(*about, self.job.count_rows(todo), self.job.count_invocations(todo), reason and reason.text)
 
     def take_key(self) -> None:
-        self.job = make_job(self.original, self.kind, self.name, self._function, self._options, self._nested)
-        self.key, self.checker, self.files = self.job.key, self.job.checker, None
-        if self.job.options["file_columns"]:
-            self.files = file_digests(self.job, np.arange(self.original.length), first=True)
+        self._make_job()
+        self.files = self._file_digests(first=True)
         self.entry = results.entry_name(self.job, self.files)
+
+    def _make_job(self) -> None:
+        self.job = make_job(self.original, self.kind, self.name, self._function, self._options, self._nested)
+        self.key, self.checker = self.job.key, self.job.checker
+
+    def _file_digests(self, first: bool) -> Digests | None:
+        has_files = self.job.options["file_columns"]
+        return file_digests(self.job, np.arange(self.original.length), first) if has_files else None
 
     def recall(self) -> bool:
         needs_each_call = self._options["refresh"] or self._options["verify"]
@@ -108,9 +119,10 @@ class Map(CheckedStep):
         self._stored = results.load(self.job, self.original, record)
 
     def prepare(self) -> str:
+        from oncemap.engine.map.calls import Calls
         from oncemap.engine.map.miss import Miss
 
-        self._miss = Miss(self.job, self.original, self.files, self.mode, self.report)
+        self._miss = Miss(self.job, self.original, Calls(self.job, self.files), self.mode, self.report)
         return self._miss.calls.scopes.joint
 
     def take_claim(self) -> None:
@@ -170,7 +182,9 @@ class Map(CheckedStep):
         return Run(self.report.label, str(self.key), *counts, list(errors), reason, self.report.seconds)
 
     def counts(self) -> dict[str, float]:
-        run = self._summary
+        return self.counts_of(self._summary, self._result.seconds_saved)
+
+    def counts_of(self, run: Run, seconds_saved: float) -> dict[str, float]:
         counts = {name: getattr(run, name) for name in ("rows", "rows_computed", "rows_reused", "rows_failed", "calls")}
         calls_saved = -(-run.rows_reused // (self.job.rows_per_call * self.job.calls_per_invocation))
-        return counts | {"calls_saved": calls_saved, "seconds_saved": self._result.seconds_saved}
+        return counts | {"calls_saved": calls_saved, "seconds_saved": seconds_saved}

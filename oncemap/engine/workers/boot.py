@@ -70,7 +70,7 @@ def assign(assignment: Assignment) -> None:
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
-def serve(calls: bytes, seconds: float) -> "Outcome":
+def serve(calls: bytes, seconds: float, rows: tuple[bytes, ...]) -> "Outcome":
     global _worker
     try:
         with _interrupts.allowed():
@@ -81,7 +81,9 @@ def serve(calls: bytes, seconds: float) -> "Outcome":
         return failed_start(_assignment.name, error)
     import numpy as np
 
-    return _worker.work(np.frombuffer(calls, np.int64), seconds, _assignment.rank, _interrupts, _assignment.timeout)
+    return _worker.work(
+        np.frombuffer(calls, np.int64), rows, seconds, _assignment.rank, _interrupts, _assignment.timeout
+    )
 
 
 def _prepare(assignment: Assignment) -> "Worker":

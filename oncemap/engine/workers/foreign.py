@@ -26,6 +26,7 @@ class _Task(NamedTuple):
     name: str
     rank: int
     calls: Positions
+    rows: tuple[bytes, ...]
     seconds: float
     nonce: bytes  # Dask takes equal tasks for one
 
@@ -43,7 +44,7 @@ def _serve(task: _Task, package: Package | None) -> Outcome | None:
             ready = _jobs[task.token]
     except Exception as error:
         return worker.failed_start(task.name, error)
-    return ready.work(task.calls, task.seconds, task.rank, Interrupts(), timeout=None)
+    return ready.work(task.calls, task.rows, task.seconds, task.rank, Interrupts(), timeout=None)
 
 
 def _load(token: str, package: Package) -> worker.Worker:
@@ -92,7 +93,7 @@ class ForeignLane(DistantLane):
         self._sent: Future[Outcome | None] = Future()
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
-        task = _Task(self._token, self._name, self._rank, calls, seconds, os.urandom(8))
+        task = _Task(self._token, self._name, self._rank, calls, self.rows_for(calls), seconds, os.urandom(8))
         package = self._parcel.argument() if self._needs_package else None
         self._sent = submit_to(self._executor, self._name, _serve, task, package)
         future: Future[Outcome] = Future()

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from oncemap._errors import TransformError
 from oncemap.cache import SHARD_BYTES
 from oncemap.engine.call.caller import Outcome
+from oncemap.engine.call.job import Job
+from oncemap.engine.call.streamed import excerpt
 from oncemap.table import Positions
 
 
@@ -32,6 +34,8 @@ class Fate(NamedTuple):
 class Lane(ABC):
     shares_state = True  # whether it calls the very function that the user passed, rather than a copy
     unit_seconds, unit_bytes = 0.1, SHARD_BYTES // 8
+    unit_calls = 1  # as many as were last found to fill a unit
+    streamed_job: Job | None = None  # whose rows go with each unit
 
     @abstractmethod
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
@@ -62,3 +66,7 @@ class DistantLane(Lane):
 
     shares_state = False
     unit_seconds, unit_bytes = 1.0, SHARD_BYTES
+
+    def rows_for(self, calls: Positions) -> tuple[bytes, ...]:
+        """Nothing, if the worker can read them from the cache."""
+        return excerpt(self.streamed_job, calls) if self.streamed_job and len(calls) else ()

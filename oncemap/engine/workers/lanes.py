@@ -1,26 +1,42 @@
 """Which lanes a map gets."""
 
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from oncemap.engine.call.job import Job
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.options import Workers
+from oncemap.engine.workers.crew import Crew
 from oncemap.engine.workers.lane import Lane
 from oncemap.engine.workers.local import InlineLane, ThreadLane
 from oncemap.inputs.watch.watch import Watch
 
 
 @contextmanager
-def open_lanes(job: Job, watch: Watch, invocations: int, interrupts: Interrupts, alone: bool) -> Iterator[list[Lane]]:
-    """No more lanes than invocations. With ``alone``, one lane in this process, whatever ``workers`` says."""
-    with ExitStack() as stack:
+def open_lanes(
+    job: Job, watch: Watch, invocations: int, interrupts: Interrupts, alone: bool, crew: Crew | None = None
+) -> Iterator[list[Lane]]:
+    """No more lanes than invocations. With ``alone``, one lane in this process, whatever ``workers`` says.
+
+    Those in other processes are the ``crew``'s, if there is one. They stay open, and may yet be needed for any number.
+    """
+
+    def start(stack: ExitStack, most: int) -> list[Lane]:
         lanes: list[Lane] = []
         stack.callback(_close, lanes)
-        is_inline = alone or job.workers is None
-        lanes.extend([InlineLane(job, watch, interrupts)] if is_inline else _lanes(job, watch, invocations, stack))
-        yield lanes
+        lanes.extend([InlineLane(job, watch, interrupts)] if is_inline else _lanes(job, watch, most, stack))
+        return lanes
+
+    is_inline = alone or job.workers is None
+    has_threads = isinstance(job.workers, ThreadPoolExecutor) or getattr(job.workers, "kind", None) == "thread"
+    if crew and not is_inline and not has_threads:
+        yield crew.lanes(job, partial(start, most=sys.maxsize))
+        return
+    with ExitStack() as stack:
+        yield start(stack, invocations)
 
 
 def _close(lanes: list[Lane]) -> None:

@@ -90,7 +90,7 @@ class ProcessLane(DistantLane):
         self._has_calls = bool(len(calls))
         try:
             with nullcontext() if self._process else starting():
-                self._future = self._executor.submit(boot.serve, calls.tobytes(), seconds)
+                self._future = self._executor.submit(boot.serve, calls.tobytes(), seconds, self.rows_for(calls))
         except loky.BrokenProcessPool as error:  # it died while idle
             self._future = Future()
             self._future.set_exception(error)

@@ -59,7 +59,8 @@ def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
     libraries, project = settings.pack(job.key._reach, job.checker.options), job.key._reach.project
     if job.key._reach.fills:  # a worker gets them filled, and was not there to see how
         job = job._replace(key=recipe_key(job.checker.recipe, warn=False, fills=()))
-    job = job._replace(options=job.options | {"workers": None, "refresh": False}, checker=None)  # type: ignore[arg-type]
+    options = job.options | {"workers": None, "refresh": False}
+    job = job._replace(options=options, checker=None, streamed=None)  # type: ignore[arg-type]
     init_data = send(init, {"init": init}, _REMEDY)
     roots = {job.name: job.function, f"{job.name} -> fn_kwargs": job.options["fn_kwargs"]}
     job_data = send((job, init), roots, _REMEDY)

@@ -16,6 +16,7 @@ from oncemap._errors import OncemapError, TransformError
 from oncemap.engine.call.caller import Caller, Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, store_outputs
+from oncemap.engine.call.streamed import with_excerpt
 from oncemap.engine.drift import advice_to_ignore
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.outside.checker import Checker
@@ -92,10 +93,16 @@ class Worker:
             self._watcher = Watcher(job.checker, job.store.files.folder, environment)
 
     def work(
-        self, calls: Positions, seconds: float, rank: int, interrupts: Interrupts, timeout: float | None
+        self,
+        calls: Positions,
+        rows: tuple[bytes, ...],
+        seconds: float,
+        rank: int,
+        interrupts: Interrupts,
+        timeout: float | None,
     ) -> Outcome:
         """Make a unit of calls and store their outputs. Any pickler takes the outcome."""
-        job = self._job
+        job = with_excerpt(self._job, rows) if rows else self._job
         with known.applied(self._options), listeners.reporting_to(()), self._watcher.opened(by_call=True) as watch:
             function = _timed(plain_function(job), timeout) if timeout else plain_function(job)
             for seen in self._read_by_init:

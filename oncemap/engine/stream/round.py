@@ -1,0 +1,172 @@
+"""One round of a stream's map: a map over the next few rows, which keeps its calls and no whole result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oncemap._digests import digest_of
+from oncemap._errors import TransformError
+from oncemap.cache import History, Home, Reason
+from oncemap.cache.passing import Passing
+from oncemap.engine.call.pace import Pace
+from oncemap.engine.call.streamed import Streamed
+from oncemap.engine.map.calls import Calls
+from oncemap.engine.map.miss import Miss
+from oncemap.engine.map.results import Result
+from oncemap.engine.map.step import Map
+from oncemap.engine.options import MapOptions, unit_of
+from oncemap.engine.outside.watcher import News
+from oncemap.engine.report import Failure, Report
+from oncemap.engine.stream.cursor import Share
+from oncemap.engine.stream.occurrences import Occurrences
+from oncemap.engine.workers.crew import Crew
+
+
+@dataclass
+class Pass:
+    """What the rounds of one pass hand on to each other."""
+
+    home: Home
+    kind: str
+    function: Callable[..., Any]
+    options: MapOptions
+    share: Share
+    report: Report
+    rows: int = 0  # of the input, that earlier rounds have dealt with
+    invocations: int = 0
+    calls_tried: int = 0
+    failed_calls: int = 0
+    errors: list[Failure] = field(default_factory=list)
+    has_drifted: bool = False
+    has_computed: bool = False
+    pace: Pace | None = None
+    occurrences: Occurrences = field(default_factory=Occurrences)
+    segments: set[str] = field(default_factory=set)  # its own, in which no later call of it can be
+    crew: Crew = field(default_factory=Crew)
+    crews_news: News | None = None  # a worker tells only once of what counts for all its calls
+
+    @property
+    def step(self) -> int:
+        """How many rows are reused as one."""
+        return self.options["batch_size"] or 1 if unit_of(self.options) == "batch" else 1
+
+
+class Round(Map):
+    """It ends before the first missing call that is beyond its ``budget``."""
+
+    is_recorded = False  # the pass is, as one run
+    store: Passing
+
+    def __init__(self, of: Pass, table: pa.Table, budget: int) -> None:
+        self._pass, self._table, self._budget = of, table, budget
+        self.error: TransformError | None = None  # what ends the pass, after this round's rows
+        self._set_up(of.home, of.kind, of.function, of.options, of.report)
+        self.store = Passing(self.store)
+        self.original = self.store.manifest_of(table)
+
+    def advance(self) -> tuple[Result, int]:
+        """Its result, and how many of the table's rows it has dealt with."""
+        try:
+            with self.cycle():
+                self._compute()
+        except TransformError as error:
+            if not self._miss.end_before_failure():
+                raise
+            self.error = error
+        with self.store.in_memory():
+            result = self._miss.result
+        stop = self._miss.horizon
+        rows = len(self._table) if stop is None else int(self._places[stop * self.job.rows_per_call])
+        self._hand_on(result, rows)
+        return result, rows
+
+    def take_key(self) -> None:
+        self._make_job()
+        of, rows = self._pass, np.arange(len(self._table))
+        of.pace = of.pace or self.job.pace
+        streamed = Streamed(of.rows + rows, of.invocations, of.failed_calls, of.has_drifted)
+        limit = of.options["limit"] and max(0, of.options["limit"] - of.calls_tried)
+        options = self.job.options | {"limit": limit}
+        self.job = self.job._replace(streamed=streamed, pace=of.pace, options=options)
+        self._places = rows  # of its input's rows, in the table
+        self.files = self._file_digests(first=not of.rows)
+
+    def recall(self) -> bool:
+        return False
+
+    def prepare(self) -> str:
+        """Passes that are at the same row do each other's work."""
+        of = self._pass
+        calls = self._all_calls = Calls(self.job, self.files, of.occurrences)
+        if of.share.count > 1:
+            calls = self._take_share(calls)
+        skipped = set() if of.options["distinct"] else of.segments
+        self._miss = Miss(self.job, self.original, calls, self.mode, self.report, skipped=skipped, crew=of.crew)
+        self._miss.forgets_results = not of.has_computed
+        return digest_of(calls.scopes.single, calls.high[:1].tolist())
+
+    def _take_share(self, calls: Calls) -> Calls:
+        job, share = self.job, self._pass.share
+        assert job.streamed
+        self._places = rows = np.flatnonzero(job.streamed.row_numbers // self._pass.step % share.count == share.index)
+        with self.store.in_memory():
+            self.original = self.original.select(rows)
+        streamed = job.streamed._replace(row_numbers=job.streamed.row_numbers[rows])
+        self.job = job._replace(input=self.original.only(job.input.columns), streamed=streamed)
+        self.files = None if self.files is None else self.files[rows]
+        if job.options["distinct"]:
+            return Calls(self.job, self.files, self._pass.occurrences)
+        return calls.only(rows[:: job.rows_per_call] // job.rows_per_call, self.files)
+
+    def take_claim(self) -> None:
+        """After a wait it only takes what the other pass has stored, so that their next rounds start together."""
+        if self.job.options["limit"] != 0 and not self.claim.take():
+            super().take_claim()
+            self._budget = 0
+
+    def plan(self, history: History) -> Reason | None:
+        together = self._pass.step // self.job.rows_per_call
+        self._miss.end_after(self._budget, together)
+        reason = super().plan(history)
+        if self._pass.crews_news and self._pass.crew.serves(self.job):
+            self._miss.collector.usage.add(self._pass.crews_news, is_from_worker=True)
+        return reason
+
+    def keep(self) -> bool:
+        return True
+
+    def _hand_on(self, result: Result, rows: int) -> None:
+        of, collector, calls = self._pass, self._miss.collector, self._all_calls
+        if not of.options["distinct"]:
+            is_whole = rows == len(self._table)
+            of.occurrences.add(
+                calls.unnumbered if is_whole else calls.unnumbered[calls.order < rows // self.job.rows_per_call]
+            )
+        of.rows += rows
+        of.invocations += result.invocations
+        of.calls_tried += int(collector.computed.sum()) + len(collector.failed_calls())
+        of.failed_calls += len(collector.failures)
+        of.errors += [] if self.error else result.errors
+        of.has_computed |= bool(result.invocations)
+        of.has_drifted |= bool(collector.state.drift and collector.state.drift.state)
+        made = self._miss.found.uses(np.flatnonzero(collector.computed))
+        of.segments.update(name for number, (name, _) in self._miss.found.segments.items() if made[number])
+        if collector.has_started_again:  # as every later round would
+            of.options = of.options | {"workers": 1}
+            of.crew.close()
+        elif of.crew.serves(self.job) and result.invocations:
+            usage = collector.usage
+            of.crews_news = News(list(usage.shared), set(), usage.self_seeded, usage.uses_network)
+
+    @property
+    def rows_in_share(self) -> int:
+        """How many rows its result answers for."""
+        stop = self._miss.horizon
+        return self.original.length if stop is None else stop * self.job.rows_per_call
+
+    @property
+    def calling_seconds(self) -> float:
+        return self._miss.found.seconds(np.flatnonzero(self._miss.collector.computed))
