@@ -180,18 +180,28 @@ class Dataset:
         batches = (batch for table in self._manifest.tables() for batch in table.to_batches())
         return pa.RecordBatchReader.from_batches(self.schema, batches).__arrow_c_stream__(requested_schema)
 
-    def write(self, path: str | os.PathLike[str], *, format: str | None = None, **options: Any) -> None:
+    def write(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        partition_by: Columns | None = None,
+        **options: Any,
+    ) -> None:
         """Save as one file at a ``path`` or URL, whole or not at all.
 
         ``format`` is needed if the extension does not say. ``options`` are ``storage_options``, and the format's own.
         CSV and JSON are compressed if the name ends in ``.gz``, ``.zst``, ``.bz2``, ``.xz`` or ``.zip``.
+
+        With ``partition_by``, one column or several, ``path`` is a folder that gets a file for each of their values,
+        in folders such as ``year=2024``. Only the files that changed are written, and those that lost all rows go.
 
         Example:
             >>> reviews.write("reviews.parquet", compression="zstd")
         """
         from oncemap.adapters.files.writing import write_tables
 
-        write_tables(self._manifest.tables(), self.schema, path, format=format, **options)
+        write_tables(self._manifest.tables(), self.schema, path, format=format, partition_by=partition_by, **options)
 
     def to_pandas(self) -> Any:
         """A ``pandas.DataFrame``."""

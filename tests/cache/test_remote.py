@@ -318,3 +318,21 @@ def test_other_file_systems(url, tmp_path):
 def test_an_unknown_protocol_is_a_clear_error():
     with pytest.raises(om.CacheError, match=r"nosuch://place.*not known"):
         om.dataset({"x": [1]}, cache="nosuch://place")
+
+
+def test_partitions_at_a_url_are_sent_only_when_they_change(server, url):
+    def write(**columns):
+        om.dataset(columns).write(url, partition_by="k", storage_options=server.options)
+        back = om.read(url, storage_options=server.options).to_arrow().sort_by("n")
+        assert back.to_pydict() == columns
+        return {
+            key.split("/")[-2]: info["LastModified"] for key, info in server.system().find(url, detail=True).items()
+        }
+
+    before = write(n=[1, 2, 3, 4], k=["a/b %", "..", None, "gone"])
+    after = write(n=[1, 2, 5], k=["a/b %", "..", None])
+    assert len(after) == 3
+    assert [folder for folder in after if after[folder] != before[folder]] == ["k=__HIVE_DEFAULT_PARTITION__"]
+    server.system().pipe_file(f"{url}/k=z/theirs.parquet", b"theirs")
+    with pytest.raises(om.InputError, match=r"theirs\.parquet"):
+        write(n=[1], k=["a"])

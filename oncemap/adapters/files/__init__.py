@@ -10,7 +10,8 @@
                                         columns, with jsonlimits.py, jsontypes.py, padding.py and sparsedicts.py
               plaintext.py              text
               streams.py                under all of them: compression.py, encodings, lines
-    write -> writing.py, rendering.py
+    write -> writing.py                 rendering.py spells values, and staging.py puts a file in its place
+               partitions.py            a folder of Hive partitions, whose rows sorting.py sets apart
 
 A hit needs only `find`, so the readers are imported on use.
 """

@@ -102,16 +102,22 @@ def delimited_header(names: list[str], delimiter: str, escape_formulas: bool) ->
     return delimiter.join(quoted)
 
 
-def _cells(array: pa.Array, delimiter: str, escape_formulas: bool, alone: bool) -> pa.Array:
-    is_figure = pa.types.is_decimal(array.type) or isinstance(array.type, pa.JsonType)  # JSON starts no formula.
+def as_text(array: pa.Array) -> pa.Array:
+    """Each value as one text. A float always looks like one."""
     array = _plain(array)
     if array.type.num_fields or pa.types.is_struct(array.type):
         encode = _encoder(array.type)
-        text = pa.array([None if value is None else encode(value) for value in _values(array, "keep")], _TEXT)
-    else:
-        text = array.cast(_TEXT)
+        return pa.array([None if value is None else encode(value) for value in _values(array, "keep")], _TEXT)
+    text = array.cast(_TEXT)
     if pa.types.is_floating(array.type):
-        text = pc.if_else(pc.match_substring_regex(text, r"^-?\d+$"), _joined(text, ".0"), text)
+        return pc.if_else(pc.match_substring_regex(text, r"^-?\d+$"), _joined(text, ".0"), text)
+    return text
+
+
+def _cells(array: pa.Array, delimiter: str, escape_formulas: bool, alone: bool) -> pa.Array:
+    is_figure = pa.types.is_decimal(array.type) or isinstance(array.type, pa.JsonType)  # JSON starts no formula.
+    array = _plain(array)
+    text = as_text(array)
     if escape_formulas and array.type == _TEXT and not is_figure:
         risky = pc.match_substring_regex(text, "^(?:[\t\r\n]|[\\s\\pZ]*[-=+@\uff1d\uff0b\uff0d\uff20])")
         text = pc.if_else(risky, _joined("'", text), text)

@@ -1,21 +1,19 @@
-"""Stream tables into one file, which appears whole or not at all."""
+"""Stream tables into one file, or into a folder of partitions."""
 
 import codecs
-import os
-import shutil
 import tempfile
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
 from oncemap._errors import InputError
 from oncemap._wording import escaped
-from oncemap.adapters.files import compression, formats, parts, rendering
+from oncemap.adapters.files import compression, formats, partitions, parts, rendering
 from oncemap.adapters.files.options import WriteOptions, check
-from oncemap.inputs.names import as_name, is_url, public, reason
+from oncemap.adapters.files.staging import folder_at, staged
+from oncemap.inputs.names import as_name, public, reason
 
 _ROW_GROUP_BYTES = 64 << 20
 _WRITABLE = formats.COLUMNAR + formats.DELIMITED + formats.JSON
@@ -27,43 +25,74 @@ def write_tables(
     path: object,
     *,
     format: str | None = None,
+    partition_by: str | Iterable[str] | None = None,
     storage_options: Mapping[str, Any] | None = None,
     **given: Any,
 ) -> None:
-    """Stream tables to one file, which appears whole or not at all."""
+    """Stream tables to one file, or to one for each partition. A file appears whole or not at all."""
     path = as_name(path)
-    name = escaped(public(path))
-    format, packing = formats.resolve(path, format)
-    if format not in _WRITABLE:
-        raise InputError(f"{name}: {format} cannot be written. Pass format= one of {', '.join(map(repr, _WRITABLE))}.")
-    if packing and format in formats.COLUMNAR:
-        raise InputError(f'{name}: {format} is compressed inside. Drop the last extension and pass compression="zstd".')
-    options = WriteOptions(**check(given, WriteOptions, "writing", {format}))
-    if options.delimiter == '"' or not isinstance(options.header, bool):
-        raise InputError(f"{name}: header= must be True or False, and delimiter= cannot be a quote.")
-    if not len(schema) and format in ("parquet", "csv", "tsv"):
-        tables = _no_rows(tables, f"{name}: {format} cannot hold rows that have no columns.")
-    try:
-        with (
-            staged(path, storage_options) as local,
-            compression.sink(local, packing, name, format) as sink,
-        ):
+    writer = Writer(path, format, given, is_folder=partition_by is not None)
+    with _explaining(path, writer):
+        if partition_by is None:
+            with staged(path, storage_options) as local:
+                writer.write(local, tables, schema)
+        else:
+            keys = partitions.key_columns(partition_by, schema)
+            partitions.write(tables, schema, keys, folder_at(path, storage_options), writer.extension, writer.write)
+
+
+class Writer:
+    """A format and its checked options. A folder is Parquet, unless its name or `format` says otherwise."""
+
+    def __init__(self, path: str, format: str | None, given: Mapping[str, Any], is_folder: bool) -> None:
+        self.name = name = escaped(public(path))
+        if is_folder:
+            path = path.rstrip("/\\")
+            format = format or formats.from_name(formats.file_name(path))[0] or "parquet"
+        self.format, self._packing = formats.resolve(path, format)
+        if self.format not in _WRITABLE:
+            choices = ", ".join(map(repr, _WRITABLE))
+            raise InputError(f"{name}: {self.format} cannot be written. Pass format= one of {choices}.")
+        if self._packing and self.format in formats.COLUMNAR:
+            raise InputError(
+                f'{name}: {self.format} is compressed inside. Drop the last extension and pass compression="zstd".'
+            )
+        self.options = WriteOptions(**check(given, WriteOptions, "writing", {self.format}))
+        if self.options.delimiter == '"' or not isinstance(self.options.header, bool):
+            raise InputError(f"{name}: header= must be True or False, and delimiter= cannot be a quote.")
+        self._as_stream = self.format == "arrow" and public(path).lower().endswith(".arrows")
+        self.extension = "arrows" if self._as_stream else self.format
+        if self._packing:
+            self.extension += "." + formats.file_name(path).rpartition(".")[2].lower()
+
+    def write(self, local: str, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
+        format, options = self.format, self.options
+        if not len(schema) and format in ("parquet", "csv", "tsv"):
+            tables = _no_rows(tables, f"{self.name}: {format} cannot hold rows that have no columns.")
+        with compression.sink(local, self._packing, self.name, format) as sink:
             if format == "parquet":
                 _parquet(sink, tables, schema, options.compression or "snappy")
             elif format == "arrow":
-                _arrow(sink, tables, schema, name.lower().endswith(".arrows"), options.compression or "none")
+                _arrow(sink, tables, schema, self._as_stream, options.compression or "none")
             elif format in formats.JSON:
                 _json(sink, tables, format == "json", options.nonfinite)
             else:
                 _delimited(sink, tables, schema, options.delimiter or formats.usual_delimiter(format), options)
+
+
+@contextmanager
+def _explaining(path: str, writer: Writer) -> Iterator[None]:
+    name, encoding = writer.name, writer.options.encoding
+    try:
+        yield
     except UnicodeEncodeError as error:
         text = error.object[error.start : error.end][:20]
-        raise InputError(f'{name}: {options.encoding} cannot hold {text!r}. Pass encoding="utf-8".') from None
+        raise InputError(f'{name}: {encoding} cannot hold {text!r}. Pass encoding="utf-8".') from None
     except OSError as error:
         raise InputError(f"{name}: cannot be written: {reason(error)}.") from None
     except pa.ArrowException as error:
         raise InputError(
-            f"{name}: cannot be written as {format}: {reason(error, path)}. "
+            f"{name}: cannot be written as {writer.format}: {reason(error, path)}. "
             "An Arrow file holds every type; or remove the column."
         ) from None
 
@@ -142,62 +171,3 @@ def _delimited(
         lines = rendering.delimited_rows(batch, delimiter, options.escape_formulas)
         sink.write(encoder.encode("\n".join(lines) + "\n"))
     sink.write(encoder.encode("", final=True))
-
-
-def staged(path: str, storage_options: Mapping[str, Any] | None) -> AbstractContextManager[str]:
-    """A local path to write to. It becomes `path` if the block ends without an error."""
-    return _remote(path, storage_options) if is_url(path) else _local(path)
-
-
-def _temporary_name() -> str:
-    return f".{uuid.uuid4().hex}.tmp"  # Hidden, so that one left by a kill is never read as data.
-
-
-@contextmanager
-def _local(path: str) -> Iterator[str]:
-    target = os.path.realpath(path)  # Write through a link, as open() would.
-    if not os.path.basename(path) or (os.path.exists(target) and not os.path.isfile(target)):
-        raise InputError(f"{path}: is a folder or a device. Give the name of a file.")
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    temporary = os.path.join(os.path.dirname(target), _temporary_name())
-    try:
-        with open(temporary, "xb"), suppress(OSError):
-            shutil.copymode(target, temporary)  # A private file stays private.
-        yield temporary
-        with open(temporary, "rb+") as file:
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        with suppress(OSError):
-            os.remove(temporary)
-
-
-@contextmanager
-def _remote(url: str, storage_options: Mapping[str, Any] | None) -> Iterator[str]:
-    """fsspec publishes a file even when its writer raised, so nothing is sent until all is written."""
-    from oncemap.inputs.remote import Remote
-
-    with tempfile.TemporaryDirectory() as folder:
-        yield (local := os.path.join(folder, "data"))
-        with Remote(url, storage_options).request() as (system, key):
-            _upload(system, local, key)
-
-
-def _upload(system: Any, local: str, key: str) -> None:
-    from fsspec import AbstractFileSystem
-
-    renames = type(system).mv is not AbstractFileSystem.mv
-    copies = type(system).cp_file is not AbstractFileSystem.cp_file
-    if system.async_impl or not (renames or copies):  # An object store shows an upload only once it is complete.
-        system.put_file(local, key)
-        return
-    folder, slash, _ = key.rpartition("/")
-    if folder:
-        system.makedirs(folder, exist_ok=True)
-    temporary = folder + slash + _temporary_name()
-    try:
-        system.put_file(local, temporary)
-        (system.mv if renames else system.cp_file)(temporary, key)
-    finally:
-        with suppress(OSError):
-            system.rm_file(temporary)
