@@ -68,8 +68,8 @@ def options_from(flag: str) -> Iterator[None]:
         raise
 
 
-def writer_options(write: dict[str, Any], escape_formulas: bool) -> dict[str, Any]:
-    return write | given({"escape_formulas": escape_formulas})
+def writer_options(write: dict[str, Any], escape_formulas: bool, partition_by: tuple[str, ...]) -> dict[str, Any]:
+    return write | given({"escape_formulas": escape_formulas, "partition_by": partition_by})
 
 
 def not_stdout(ctx: click.Context, parameter: click.Parameter, path: str | None) -> str | None:
@@ -95,6 +95,7 @@ keyed = _together(
 writing = _together(
     pairs("--write", "write", "An option of the writer, such as compression=zstd."),
     click.option("--escape-formulas", is_flag=True, help="In CSV, keep text such as =1+1 from becoming a formula."),
+    click.option("--partition-by", multiple=True, metavar="COLUMN", help="Write a folder, with a file for each value."),
 )
 one_id = click.argument("ref", metavar="ID", shell_complete=completion.entries)
 some_ids = click.argument("refs", metavar="ID...", nargs=-1, required=True, shell_complete=completion.entries)

@@ -86,6 +86,12 @@ def test_export(clean, cli, monkeypatch):
     assert json.loads(Path("out.unknown").read_text().splitlines()[0])["short"] == "app"
 
 
+def test_export_partitions(clean, cli):
+    clean()
+    cli("export", "clean", "out", "--partition-by", "short", "--write", "format=csv")
+    assert [file.suffix for file in Path("out/short=app").iterdir()] == [".csv"]
+
+
 def test_lost_data_is_an_error_that_says_what_to_do(clean, cli, cache_dir):
     clean()
     gc.collect()

@@ -79,6 +79,8 @@ def test_flags_reach_the_reader_the_function_and_the_writer(write, process):
     entry = om.Cache("other").find(done.stdout.strip())
     assert json.loads(process("key", *keyed, "--json").stdout) == {"key": entry.key}
     assert not om.Cache().entries()
+    process("map", *keyed, "in.txt", *reading, "-o", "parts", "--partition-by", "id", "--cache", "other")
+    assert om.read("parts")["text"] == ["café!!", "=1+1!!"]
 
 
 def test_a_dry_run_counts_and_explains_and_changes_nothing(write, words, process, cache_dir):

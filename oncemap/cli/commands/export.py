@@ -14,7 +14,15 @@ from oncemap.cli.output import Output, say
 @flags.one_id
 @click.argument("file", type=click.Path(readable=False), callback=flags.not_stdout)
 @flags.writing
-def export(cache: Cache, out: Output, ref: str, file: str, write: dict[str, Any], escape_formulas: bool) -> None:
+def export(
+    cache: Cache,
+    out: Output,
+    ref: str,
+    file: str,
+    write: dict[str, Any],
+    escape_formulas: bool,
+    partition_by: tuple[str, ...],
+) -> None:
     """Write an entry's rows to a file.
 
     The extension chooses Parquet, Arrow, CSV, TSV, JSON or JSON Lines. The file appears whole or not at all.
@@ -24,6 +32,6 @@ def export(cache: Cache, out: Output, ref: str, file: str, write: dict[str, Any]
     entry = cache.find(ref)
     data = inspecting.dataset_of(cache, entry)
     with flags.options_from("--write"):
-        data.write(file, **flags.writer_options(write, escape_formulas))
+        data.write(file, **flags.writer_options(write, escape_formulas, partition_by))
     out.result(entry._asdict(), [])
     say(f"wrote {counted(len(data), 'row')} of {entry.name or entry.kind} ({entry.id[: layout.ID_DIGITS]})")

@@ -50,6 +50,7 @@ def map(
     read: dict[str, Any],
     write: dict[str, Any],
     escape_formulas: bool,
+    partition_by: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Map a function over files.
@@ -62,13 +63,14 @@ def map(
 
     if not targets.is_target(target):
         raise click.UsageError(f"{target!r} is not FILE.py:FUNCTION or module:function.")
-    options, write = flags.given(options), flags.writer_options(write, escape_formulas)
+    options, write = flags.given(options), flags.writer_options(write, escape_formulas, partition_by)
     if output is not None:
-        with flags.options_from("--write"):
-            formats.resolve(output, write.get("format"))
+        if "partition_by" not in write:  # a folder needs no extension
+            with flags.options_from("--write"):
+                formats.resolve(output, write.get("format"))
         output = output if is_url(output) else os.path.abspath(os.path.expanduser(output))  # the target may chdir
     elif write:
-        raise click.UsageError("--write and --escape-formulas need a file to write. Add --output.")
+        raise click.UsageError("--write, --escape-formulas and --partition-by need a file to write. Add --output.")
     if dry_run:
         options |= _stop_writes()
     with flags.options_from("--read"):
