@@ -2,7 +2,8 @@
 
 home       a cache's place and settings, which opens its ``store/``; ``upkeep/`` lists, checks and bounds it
 manifest   a table as ``rows`` of objects; ``ingest`` stores one, and ``reshape`` derives one
-entries    the records of finished work; ``segments`` list stored calls, and ``history`` recent runs
+entries    the records of finished work; ``segments`` list stored calls, ``summaries`` segments, and ``history`` runs
+passing    tables that a stream holds in memory, as if they were stored
 inputs     what entries and segments keep of the world outside their keys
 acceptances  which keys the user has bound to which
 claims     who is doing some work now
@@ -13,6 +14,7 @@ from oncemap.cache.history import History, Reason
 from oncemap.cache.home import Access, Home
 from oncemap.cache.ingest import ShardWriter, combine, storable, store_tables
 from oncemap.cache.manifest import Column, Manifest, schema_from_text, schema_to_text
+from oncemap.cache.positions import get_positions, put_positions
 from oncemap.cache.reshape import positions_in
-from oncemap.cache.rows import Piece, Rows, get_positions, put_positions
+from oncemap.cache.rows import Piece, Rows
 from oncemap.cache.store.store import SHARD_BYTES, Record, Ref, Store

@@ -118,10 +118,15 @@ class Manifest:
         """Every object that reading this needs."""
         return list(dict.fromkeys(ref for rows in self._groups for ref in (*rows.refs, rows.positions) if ref))
 
+    @property
+    def width(self) -> float:
+        """About how many bytes a row takes."""
+        return sum(rows.width for rows in self._groups)
+
     @cached_property
     def block(self) -> int:
         """How many rows to hold in memory at a time."""
-        return max(1, min(_BLOCK_ROWS, int(_BLOCK_BYTES / (1 + sum(rows.width for rows in self._groups)))))
+        return max(1, min(_BLOCK_ROWS, int(_BLOCK_BYTES / (1 + self.width))))
 
     @cached_property
     def python_block(self) -> int:

@@ -9,7 +9,6 @@ import pyarrow as pa
 from oncemap.cache.ingest import combine, storable_schema
 from oncemap.cache.manifest import Manifest
 from oncemap.cache.rows import Rows
-from oncemap.cache.store.objects import open_tables
 from oncemap.cache.store.store import Ref, Store
 
 
@@ -50,8 +49,3 @@ class Passing(Store):
     def open(self, name: str, digest: str) -> pa.Table | None:
         self.opened.add(name)
         return super().open(name, digest)
-
-    def close(self, names: set[str]) -> None:
-        """Unmap some files, or a long pass would end with all of them in this process's memory."""
-        for name in () if self.files.remote else names:
-            open_tables.close(self.files.path(name))

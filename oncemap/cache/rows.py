@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from oncemap.cache.positions import LEAST_AS_BITS, get_positions, is_rising, put_positions
 from oncemap.cache.store.store import Ref, Store
 from oncemap.table import Positions, as_arrow, conform_table, is_run
 
@@ -21,24 +22,13 @@ class Piece(NamedTuple):
     stop: int
 
 
-def put_positions(store: Store, positions: Positions) -> Ref:
-    narrow = positions.astype(np.uint32) if positions.max(initial=0) < 2**32 else positions
-    return store.put(pa.Table.from_arrays([as_arrow(narrow)], ["row"]))
-
-
-def get_positions(store: Store, ref: Ref) -> Positions:
-    if not ref.rows:
-        return np.empty(0, np.int64)
-    array = store.get(ref).column(0).chunk(0)
-    return np.frombuffer(array.buffers()[1], "<u4" if array.type == pa.uint32() else "<i8", len(array))
-
-
 class Rows:
     """Immutable. Columns that were stored together share one."""
 
     def __init__(self, pieces: Sequence[Piece], positions: Ref | None = None) -> None:
         self.pieces, self.positions = tuple(pieces), positions
         self._starts = [0, *accumulate(piece.stop - piece.start for piece in self.pieces)]
+        self._chosen: Positions | None = None
 
     @classmethod
     def whole(cls, refs: Sequence[Ref]) -> Self:
@@ -50,7 +40,7 @@ class Rows:
         if not len(rows):
             return cls([])
         cuts = np.flatnonzero((objects[1:] != objects[:-1]) | (rows[1:] != rows[:-1] + 1)) + 1
-        used = np.bincount(objects, minlength=len(refs)) > 0
+        used = np.bincount(objects[np.append(0, cuts)], minlength=len(refs)) > 0
         if len(cuts) <= _INLINE_PIECES + used.sum():
             runs = pairwise([0, *cuts.tolist(), len(rows)])
             return cls([Piece(refs[objects[a]], int(rows[a]), int(rows[a]) + b - a) for a, b in runs])
@@ -86,16 +76,35 @@ class Rows:
         shifts = np.array([piece.start for piece in self.pieces], np.int64) - starts
         return starts, np.array([numbers[piece.ref] for piece in self.pieces], np.int64), shifts
 
+    def chosen(self, store: Store) -> Positions | None:
+        """Which rows of its pieces it has, unless it has them all in order."""
+        if self.positions is None or self._chosen is not None:
+            return self._chosen
+        positions = get_positions(store, self.positions)
+        if positions.dtype == np.int64:  # those were worked out from bits, and the others are a view of a file
+            self._chosen = positions
+        return positions
+
     def locate(self, store: Store, positions: Positions) -> tuple[Positions, Positions]:
         """For each position, the number of its object in ``refs`` and its row there."""
-        if self.positions:
-            positions = get_positions(store, self.positions)[positions].astype(np.int64)
+        if (chosen := self.chosen(store)) is not None:
+            positions = chosen[positions].astype(np.int64)
         starts, objects, shifts = self._layout
         pieces = starts.searchsorted(positions, "right") - 1
         return objects[pieces], positions + shifts[pieces]
 
     def take(self, store: Store, positions: Positions) -> "Rows":
+        if len(positions) >= LEAST_AS_BITS and is_rising(positions):
+            chosen = self.chosen(store)
+            if self._is_sieve(among_pieces := positions if chosen is None else chosen[positions].astype(np.int64)):
+                return Rows(self.pieces, put_positions(store, among_pieces))
         return Rows.of(store, self.refs, *self.locate(store, positions))
+
+    def _is_sieve(self, positions: Positions) -> bool:
+        """Whether they go through every piece in order, with many gaps. No row need then be located."""
+        steps = np.diff(positions)
+        has_gaps = steps.min() > 0 and np.count_nonzero(steps > 1) > _INLINE_PIECES + len(self.pieces)
+        return bool(has_gaps) and is_rising(positions.searchsorted(self._starts))
 
     def concat(self, store: Store, other: "Rows") -> "Rows":
         if not self.positions and not other.positions:

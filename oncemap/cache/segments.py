@@ -2,8 +2,9 @@
 
 import re
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import CacheError
@@ -13,20 +14,32 @@ from oncemap.cache.store.store import Ref, Store, checked
 # When it was written, its own digest, and its shard's: clean-up reads no segment.
 # One that lists inputs, or whose shard has side columns, has a mark, for which
 # release 0.1.0 passes it over.
-_NAME = re.compile(r"([0-9a-f]{16})-([0-9a-f]{32})-(?:watched-)?[0-9a-f]{32}\.arrow")
+_NAME = re.compile(r"calls/[0-9a-f]{32}/([0-9a-f]{16})-([0-9a-f]{32})-(?:watched-)?[0-9a-f]{32}\.arrow")
+BYTES_A_CALL = 24
 
 
 class Segment(NamedTuple):
     name: str
     time: int
     digest: str
+    size: int = 0
 
 
 def listed(store: Store, scope: str) -> list[Segment]:
     """The segments of a scope, newest first."""
     folder = f"calls/{checked(scope)}"
-    matches = filter(None, (_NAME.fullmatch(info.name) for info in store.files.list(folder)))
-    return sorted((Segment(f"{folder}/{name[0]}", int(name[1], 16), name[2]) for name in matches), reverse=True)
+    found = (named(f"{folder}/{info.name}", info.size) for info in store.files.list(folder))
+    return sorted(filter(None, found), reverse=True)
+
+
+def named(name: str, size: int = 0) -> Segment | None:
+    match = _NAME.fullmatch(name)
+    return match and Segment(name, int(match[1], 16), match[2], size)
+
+
+def column(table: pa.Table, name: str) -> Any:
+    """One of a segment's columns in NumPy."""
+    return np.frombuffer(table[name].chunk(0).buffers()[1], "<u8" if name in ("high", "low") else "<u4", len(table))
 
 
 def write(store: Store, scope: str, time: int, shard: Ref, table: pa.Table, is_marked: bool) -> str:

@@ -29,6 +29,7 @@ class CheckedStep(Step):
     key: Key
     checker: Checker
     inputs: list[Input]  # of its result
+    is_for_later_releases = False  # whether its result may be in a form that release 0.1.0 cannot read
 
     @abstractmethod
     def load(self, record: Record) -> None:
@@ -116,7 +117,7 @@ class CheckedStep(Step):
             "generators": generators,
             "is_seeded": bool(seeded),
         }
-        new_name = entries.watched(entry) if self.inputs or earlier else entry
+        new_name = entries.watched(entry) if self.inputs or earlier or self.is_for_later_releases else entry
         self.remember(new_name, manifest, [*refs, *(inputs.refs_of(saved) if saved else ())], **detail)
         if newest and name != new_name:
             self.store.entries.delete(name)

@@ -31,10 +31,25 @@ def expand(starts: Positions, counts: Positions) -> Positions:
     return shifts + np.arange(len(shifts))
 
 
+def run_starts(labels: Positions) -> Positions:
+    """Where each run of equal labels starts."""
+    is_first = np.ones(len(labels), bool)
+    np.not_equal(labels[1:], labels[:-1], out=is_first[1:])
+    return np.flatnonzero(is_first)
+
+
 def groups(labels: Positions) -> list[Positions]:
     """The positions of each label, in the order of the labels."""
+    starts = run_starts(labels)
+    if len(starts) < len(labels) // 1024:  # a few long runs need no sort
+        runs = np.split(np.arange(len(labels)), starts[1:])
+        return [_end_to_end([runs[at] for at in places]) for places in groups(labels[starts])]
     order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
+    return np.split(order, run_starts(labels[order])[1:]) if len(order) else []
+
+
+def _end_to_end(parts: list[Positions]) -> Positions:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def copied(array: NumpyArray) -> NumpyArray:

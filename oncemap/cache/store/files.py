@@ -205,7 +205,7 @@ class LocalFiles:
         path = self.path(name)
         with failing("delete", path), suppress(*MISSING):
             os.unlink(path)
-        if name.startswith("calls/"):  # each scope has a folder, which goes with its last segment
+        if name.startswith(("calls/", "summaries/")):  # each scope has a folder, which goes with its last segment
             with suppress(OSError):
                 os.rmdir(os.path.dirname(path))
 

@@ -96,7 +96,7 @@ class Store:
     """Each operation opens its own. It holds the objects that pass through it, until a handle takes them over."""
 
     entries, manifests, keys, runs, stamps, pins = _Folder(), _Folder(), _Folder(), _Folder(), _Folder(), _Folder()
-    accepted = _Folder()
+    accepted, recent = _Folder(), _Folder()
 
     def __init__(self, files: Files, compression: str | None = None, unmarked: bool = False) -> None:
         self.files, self.compression = files, compression
@@ -180,6 +180,11 @@ class Store:
             self.files.reject(name, "copy")
             fetched_again = True
         raise CacheError(f"the local copy of {name} in {self.files.folder} keeps being removed. Raise local_max_size.")
+
+    def close(self, names: Iterable[str]) -> None:
+        """Unmap some files that are done with, which would otherwise count as this process's memory."""
+        for name in () if self.files.remote else names:
+            open_tables.close(self.files.path(name))
 
     def has(self, refs: Iterable[Ref]) -> bool:
         """Whether all these objects are there, at their full size. It reads no data. Hold them first."""

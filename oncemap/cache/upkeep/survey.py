@@ -16,8 +16,9 @@ from oncemap.cache.upkeep.reports import Entry, Stats
 
 _HEX = "[0-9a-f]{32}"
 _OURS = re.compile(
-    rf"(used/)?(objects/[0-9a-f]{{2}}/{_HEX}\.arrow|(entries|manifests|keys|runs|stamps|pins|accepted)/{_HEX}\.json)"
+    rf"(used/)?(objects/[0-9a-f]{{2}}/{_HEX}\.arrow|(entries|manifests|keys|runs|stamps|pins|accepted|recent)/{_HEX}\.json)"
     rf"|calls/{_HEX}/[0-9a-f]{{16}}-{_HEX}-(watched-)?{_HEX}\.arrow|tmp/{_HEX}"
+    rf"|summaries/{_HEX}/{_HEX}\.arrow"
 )
 _REQUESTS_AT_ONCE = 8
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, CacheError)
@@ -122,6 +123,7 @@ class Survey:
         segments = [name for name in record.get("segments", ()) if name.startswith("calls/") and name in self.infos]
         extra = [*segments, *(object_name(digest_in(name)) for name in segments), f"keys/{record.get('key')}.json"]
         extra += [f"stamps/{digest}.json" for digest in record.get("stamps", ())]
+        extra += [f"recent/{record.get('scope')}.json"]
         about = str(record["kind"]), str(record["name"]), record["dataset"], record.get("key"), record["rows"]
         objects = [object_name(ref[0]) for ref in record["objects"]]
         return self._item(Entry(entry, *about, 0, float(record["created"]), 0, False), own, objects, extra)

@@ -36,7 +36,7 @@ def _problem(survey: Survey, name: str) -> str | None:
         return None
     if name.endswith(".json"):
         return None if isinstance(unsealed(name, data), dict) else "is not the record that was written"
-    digest = digest_in(name) if name.startswith("objects/") else name.split("-")[1]
+    digest = name.split("-")[1] if name.startswith("calls/") else digest_in(name)
     return None if xxh3_128_hexdigest(data) == digest else "does not match its digest"
 
 

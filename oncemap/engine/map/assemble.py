@@ -17,9 +17,12 @@ from oncemap.engine.map import unchanged
 from oncemap.engine.map.column import OutputColumn, Run
 from oncemap.engine.map.index import Found
 from oncemap.engine.map.results import NewColumns, leftover_error
+from oncemap.engine.map.stretches import Stretches
 from oncemap.table import Mismatch, Positions, expand, first_failure, groups
+from oncemap.table.arrays import NumpyArray
 
 _Flags = np.ndarray[Any, np.dtype[np.int8]]
+_MANY_STRETCHES = 4096
 
 
 class Assembly:
@@ -27,9 +30,11 @@ class Assembly:
 
     def __init__(self, job: Job, original: Manifest, found: Found) -> None:
         self._job, self._original, self._found = job, original, found.with_repeats()
-        self._calls = np.flatnonzero(self._found.shard >= 0)
-        self._rows_out = self._found.count[self._calls]
-        self._length = int(self._rows_out.sum())
+        has_result = self._found.shard >= 0
+        self._chosen = np.s_[:] if has_result.all() else np.flatnonzero(has_result)  # a slice copies nothing
+        self._rows_out = self._found.count[self._chosen]
+        self._are_single = bool((self._rows_out == 1).all())
+        self._length = len(self._rows_out) if self._are_single else int(self._rows_out.sum())
         size = job.rows_per_call
         self._rows_in = 1 if size == 1 else np.minimum(size, job.input.length - self._calls * size)
         self._resized = None
@@ -38,13 +43,18 @@ class Assembly:
         self.padded: list[str] = []  # the columns whose dicts were given each other's keys
 
     @cached_property
+    def _calls(self) -> Positions:
+        return np.arange(len(self._found.shard))[self._chosen]
+
+    @cached_property
     def _shard_of_row(self) -> Positions:
-        shards = self._found.shard[self._calls]
-        return shards if (self._rows_out == 1).all() else np.repeat(shards, self._rows_out)
+        shards = self._found.shard[self._chosen]
+        return shards if self._are_single else np.repeat(shards, self._rows_out)
 
     @cached_property
     def _row_in_shard(self) -> Positions:
-        return expand(self._found.row[self._calls].astype(np.int64), self._rows_out.astype(np.int64))
+        first_rows = self._found.row[self._chosen].astype(np.int64)
+        return first_rows if self._are_single else expand(first_rows, self._rows_out.astype(np.int64))
 
     @cached_property
     def _rows(self) -> Rows:
@@ -57,8 +67,10 @@ class Assembly:
         shards, runs = self._found.shards, []
         for places in groups(self._shard_of_row):
             shard = shards[self._shard_of_row[places[0]]]
-            runs.append(Run(shard, places, self._row_in_shard[places], float(places[0])))
-        for run in self._empty_runs():
+            is_one_stretch = places[-1] - places[0] < len(places)
+            rows = self._row_in_shard[slice(places[0], places[-1] + 1) if is_one_stretch else places]
+            runs.append(Run(shard, places, rows, float(places[0])))
+        for run in () if self._are_single else self._empty_runs():
             if not run.shard.ref.rows or not runs:  # release 0.1.0 stored such calls among others
                 runs.append(run)
         return sorted(runs, key=lambda run: run.start)
@@ -79,18 +91,39 @@ class Assembly:
     @cached_property
     def _input_rows(self) -> Positions:
         """The input row behind each output row, or -1 where a call changed the number of rows."""
+        if self._are_single and self._job.rows_per_call == 1:
+            return self._calls
         rows = expand(self._calls * self._job.rows_per_call, self._rows_out.astype(np.int64))
         return np.where(np.repeat(self._rows_out == self._rows_in, self._rows_out), rows, -1)
 
     def new_columns(self) -> NewColumns:
         """A filter has none, and only chooses rows."""
-        returned, store = self.returned_columns(), self._job.store
         if self._job.kind == "map":
-            return returned
-        verdicts = [table[KEEP].to_numpy() for table in returned.stored.tables()]
-        chosen = np.flatnonzero(np.concatenate([np.empty(0, bool), *verdicts]))
-        input_rows = put_positions(store, self._input_rows[chosen] if returned.input_rows else chosen)
+            return self.returned_columns()
+        store, chosen = self._job.store, np.flatnonzero(self._verdicts())
+        input_rows = put_positions(store, chosen if self._has_every_call else self._input_rows[chosen])
         return NewColumns(Manifest(store, [], len(chosen)), [], [], False, input_rows, None)
+
+    @property
+    def _has_every_call(self) -> bool:
+        return len(self._rows_out) == self._job.calls
+
+    def _verdicts(self) -> NumpyArray:
+        found = self._found
+        refs = [shard.ref for shard, uses in zip(found.shards, found.uses(), strict=True) if uses]
+        stored = {ref: np.asarray(self._job.store.get(ref)[KEEP]) for ref in refs}
+        rows = found.row[self._chosen] if self._are_single else self._row_in_shard
+        stretches = Stretches.of(self._shard_of_row, rows)
+        if len(stretches.at) < _MANY_STRETCHES:
+            parts = (
+                stored[found.shards[it].ref][start : start + length]
+                for _, length, it, start in zip(*stretches, strict=True)
+            )
+            return np.concatenate([np.empty(0, bool), *parts])
+        verdicts = np.empty(self._length, bool)
+        for places in groups(self._shard_of_row):
+            verdicts[places] = stored[found.shards[self._shard_of_row[places[0]]].ref][rows[places]]
+        return verdicts
 
     def returned_columns(self) -> NewColumns:
         """What the calls returned. For a filter, that is its verdicts."""
@@ -100,7 +133,7 @@ class Assembly:
             left_out += [name] if ABSENT in states else []
             columns += [column.column()] if column else []
             self.padded += [name] if column and column.is_padded else []
-        lines_up = len(self._calls) == job.calls or self._resized
+        lines_up = self._has_every_call or self._resized
         return NewColumns(
             stored=Manifest(job.store, columns, self._length),
             returned=list(self._columns),

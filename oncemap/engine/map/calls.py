@@ -1,6 +1,7 @@
 """Naming each call of a map by what it is given, and by which occurrence of that input it is."""
 
 import copy
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -47,6 +48,7 @@ class Calls:
     ) -> None:
         self.files, self._kind, self.are_all = files, job.kind, others is None
         self.columns = signature(job.input.schema, exact=sees_arrow(job))
+        self.name_others: Callable[[Positions], tuple[Digests, Digests]] | None = None  # those not in ``which``
         digests = digests_of(job, files, which)
         self._whole = xxh3_128_hexdigest(digests.data) if which is None else job.input.digest
         self.high, self.low = np.ascontiguousarray(digests.T)
@@ -97,6 +99,15 @@ class Calls:
             first = np.arange(count)
             first[which] = which[self.first]
             self.first = first
+
+    def in_order(self, which: Positions) -> Positions:
+        """Some calls, sorted by their names, which they are given now if they had none."""
+        if self.name_others:
+            unnamed = which[self.low[which] == 0]
+            self.high[unnamed], self.low[unnamed] = self.name_others(unnamed)
+        elif len(which) == len(self.order):
+            return self.order
+        return which[stable_order(self.high[which])]
 
     def only(self, which: Positions, files: Digests | None) -> "Calls":
         """Some of them, under the same names, as the calls of an input that has just their rows."""

@@ -3,35 +3,68 @@
 import copy
 import json
 import time
-from collections.abc import Container
-from typing import Any
+from collections.abc import Callable, Container
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import CacheError
-from oncemap.cache import SHARD_BYTES, Record, Ref, Store, inputs, schema_from_text, schema_to_text, segments
+from oncemap.cache import Record, Ref, Store, inputs, schema_from_text, schema_to_text, segments, summaries
 from oncemap.engine.call import own
 from oncemap.engine.call.job import Job
-from oncemap.engine.call.outputs import Shard, join
-from oncemap.engine.map.calls import Calls, Scopes, stable_order
+from oncemap.engine.call.outputs import Shard
+from oncemap.engine.map.calls import Calls, Scopes
+from oncemap.engine.map.files import Digests
 from oncemap.engine.map.inputs import CallInputs
 from oncemap.engine.outside.checker import Checker
-from oncemap.inputs.input import UNKNOWN, Input
-from oncemap.table import Mismatch, Positions, as_arrow, expand, groups
+from oncemap.inputs.input import Input
+from oncemap.table import Positions, as_arrow, groups
+from oncemap.table.arrays import run_starts
 
-_COLUMNS = {"high": "<u8", "low": "<u8", "row": "<u4", "count": "<u4"}
-_SMALL = SHARD_BYTES // 8
-_TOLERATED = 4
-_TRIFLE = 2**20
+
+class Listing(NamedTuple):
+    """An open segment whose shard is there."""
+
+    name: str
+    table: pa.Table
+    about: Record
+    shard: Shard
+    store: Store
+
+    def column(self, name: str) -> Any:
+        return segments.column(self.table, name)
+
+    @property
+    def has_own_inputs(self) -> bool:
+        return "inputs" in self.about and bool(self.about["inputs"]["sizes"])
+
+    def places_of(self, rows: Positions) -> Positions:
+        """Where it lists the calls whose outputs start at some rows of the shard."""
+        listed = np.flatnonzero(self.column("count"))
+        places = np.zeros(self.shard.ref.rows, np.int64)
+        places[self.column("row")[listed]] = listed
+        return places[rows]
+
+    def check(
+        self, checker: Checker, checked: CallInputs, calls: Positions, places: Positions
+    ) -> tuple[list[Input] | None, Positions]:
+        """What its calls share, unless that has changed, and which of those at some places hold."""
+        if "inputs" not in self.about:
+            return [], np.arange(len(calls))
+        try:
+            return checked.from_segment(self.store, checker, self.about["inputs"], calls, self.column("group")[places])
+        except CacheError:
+            return None, calls[:0]
 
 
 class Found:
     """Call ``i`` gave ``count[i]`` rows, from ``row[i]`` of ``shards[shard[i]]``. A shard of -1 means none yet."""
 
     def __init__(self, calls: Calls, scope: str = "", scopes: Scopes | None = None) -> None:
-        self._scopes, self._first, size = scopes or calls.scopes, calls.first, len(calls.high)
-        self.scope = scope or self._scopes.single  # where the stored ones were found
+        self.scopes, self._first, size = scopes or calls.scopes, calls.first, len(calls.high)
+        self.scope = scope or self.scopes.single  # where the stored ones were found
         self.shards: list[Shard] = []
         self.shard = np.full(size, -1, np.int32)
         self.row, self.count = np.zeros(size, np.uint32), np.zeros(size, np.uint32)
@@ -43,11 +76,11 @@ class Found:
 
     @property
     def hold_together(self) -> bool:
-        return self.scope != self._scopes.single
+        return self.scope != self.scopes.single
 
     @property
     def has_overlapped(self) -> bool:
-        return self.scope == self._scopes.overlapped
+        return self.scope == self.scopes.overlapped
 
     def with_repeats(self) -> "Found":
         """A copy in which calls that share another's result have it."""
@@ -71,6 +104,11 @@ class Found:
         self.shard[calls] = number = len(self.shards) - 1  # last, since another thread may be looking
         return number
 
+    def note(self, number: int, listing: Listing, shared: list[Input]) -> None:
+        """Say which segment a shard's calls were found in."""
+        self.segments[number], self.inputs.shared[number] = (listing.name, len(listing.table)), shared
+        self.objects += inputs.refs_of(listing.about["inputs"]["shared"]) if "inputs" in listing.about else []
+
     def forget(self, calls: Positions | slice) -> None:
         calls = calls if self._first is None else self._first[calls]
         self.shard[calls] = -1
@@ -89,12 +127,14 @@ class Found:
     def shards_of(self, calls: Positions) -> list[int]:
         """In the order of their first use."""
         shards = self.shard[calls]
-        changes = np.flatnonzero(shards[1:] != shards[:-1]) + 1
-        return list(dict.fromkeys(np.concatenate([shards[:1], shards[changes]]).tolist()))
+        return list(dict.fromkeys(shards[run_starts(shards)].tolist()))
 
     def uses(self, calls: Positions | slice = np.s_[:]) -> Positions:
         """How many calls each shard serves."""
-        return np.bincount(self.shard[calls] + 1, minlength=len(self.shards) + 1)[1:]
+        shards = self.shard[calls]
+        starts = run_starts(shards)
+        lengths = np.diff(starts, append=len(shards))
+        return np.bincount(shards[starts] + 1, lengths, len(self.shards) + 1)[1:].astype(np.int64)
 
     def seconds(self, calls: Positions | slice = np.s_[:]) -> float:
         """What the calls that have a result took to make."""
@@ -111,11 +151,9 @@ class Found:
 def publish(store: Store, scope: str, calls: Calls, found: Found, number: int, which: Positions) -> None:
     """Let later runs find the calls ``which``, all of them in shard ``number``."""
     shard = found.shards[number]
-    which = calls.order if len(which) == len(calls.order) else which[stable_order(calls.high[which])]
+    which = calls.in_order(which)
     about: Record = {"shard": shard.ref, "schema": schema_to_text(shard.schema), "seconds": shard.seconds}
-    columns = dict(
-        zip(_COLUMNS, (each[which] for each in (calls.high, calls.low, found.row, found.count)), strict=True)
-    )
+    columns = {"high": calls.high[which], "low": calls.low[which], "row": found.row[which], "count": found.count[which]}
     if watched := found.inputs.to_segment(store, number, which):
         about["inputs"], columns["group"] = watched
         found.objects += inputs.refs_of(watched[0]["shared"])
@@ -129,136 +167,89 @@ def publish(store: Store, scope: str, calls: Calls, found: Found, number: int, w
 def publish_all(store: Store, scope: str, calls: Calls, found: Found) -> None:
     """Publish calls that hold only together, in place of any that the scope had."""
     segments.clear(store, scope)
-    found.scope = scope
+    found.scope, found.scopes = scope, calls.scopes
     for which in groups(found.shard):
         if (number := int(found.shard[which[0]])) >= 0:
             publish(store, scope, calls, found, number, which)
 
 
-def stored_calls(job: Job, calls: Calls, key: str, skipped: Container[str] = ()) -> Found:
-    """Those under a key. Calls that hold only together are of use only if all of them are there."""
+def stored_calls(
+    job: Job, calls: Calls, key: str, skipped: Container[str] = (), start: Callable[[], Found] | None = None
+) -> Found:
+    """Those under a key, beside any that ``start`` has. Of calls that hold only together, it gives all or none."""
     scopes, changes = calls.scopes_of(key), dict[str, None]()
     joint = (scopes.joint, scopes.overlapped) if job.overlaps else (scopes.joint,)
     for scope in joint if calls.are_all else ():
-        found = _look_up(job.store, Found(calls, scope, scopes), calls, job.checker)
+        found = _look_up(job, calls, partial(Found, calls, scope, scopes))
         if not len(found.missing()):
             return found
         changes |= found.inputs.changes
-    found = Found(calls, scopes.single, scopes)
-    found = found if job.unit == "dataset" else _look_up(job.store, found, calls, job.checker, skipped)
+    start = start or partial(Found, calls, scopes.single, scopes)
+    found = start() if job.unit == "dataset" else _look_up(job, calls, start, skipped)
     found.inputs.changes |= changes
     return found
 
 
-def _look_up(store: Store, found: Found, calls: Calls, checker: Checker, skipped: Container[str] = ()) -> Found:
+def _look_up(job: Job, calls: Calls, start: Callable[[], Found], skipped: Container[str] = ()) -> Found:
     """Join a map's calls against the segments. Those that are damaged or have lost their shard are passed over."""
+    store, found = job.store, start()
     listed = segments.listed(store, found.scope)
-    if not listed or not len(calls.high):
+    found.newest = listed[0].time if listed else 0
+    searched = [segment for segment in listed if segment.name not in skipped]
+    if not searched or not len(calls.order):
         return found
-    found.newest = listed[0].time
     wanted, left, vanished = calls.high[calls.order], len(calls.order), False
     # If a call has inputs, an older result without any, which was not watched, cannot be trusted.
     has_inputs = np.zeros(len(calls.high), bool)
-    for segment in (segment for segment in listed if segment.name not in skipped):
+    for segment in summaries.may_have(store, found.scope, searched, wanted):
         if (table := store.open(segment.name, segment.digest)) is None:
             vanished = True
             continue
-        high, low = _column(table, "high"), _column(table, "low")
-        places = wanted.searchsorted(high).clip(max=len(wanted) - 1)
-        hits = np.flatnonzero(wanted[places] == high)
-        which = calls.order[places[hits]]
-        is_new = (calls.low[which] == low[hits]) & (found.shard[which] < 0)
+        among_wanted, places = _in_both(wanted, segments.column(table, "high"))
+        which = calls.order[among_wanted]
+        is_new = (calls.low[which] == segments.column(table, "low")[places]) & (found.shard[which] < 0)
         if "group" in table.schema.names:
             has_inputs[which[is_new]] = True
         else:
             is_new &= ~has_inputs[which]
-        if is_new.any():
-            left -= _take(store, checker, found, segment.name, table, hits[is_new], which[is_new])
+        if is_new.any() and (listing := open_listing(store, segment.name, found)):
+            left -= _take(job.checker, found, listing, places[is_new], which[is_new])
             if not left:
                 return found
     # Another process may have merged the segments that went into a new one.
     has_new_segments = vanished and set(segments.listed(store, found.scope)) - set(listed)
-    return _look_up(store, Found(calls, found.scope, found._scopes), calls, checker) if has_new_segments else found
+    return _look_up(job, calls, start, skipped) if has_new_segments else found
 
 
-def _column(table: pa.Table, name: str) -> Any:
-    return np.frombuffer(table[name].chunk(0).buffers()[1], _COLUMNS.get(name, "<u4"), len(table))
+def _in_both(one: Digests, other: Digests) -> tuple[Positions, Positions]:
+    """Where in each of two sorted arrays their common values are. It goes through the shorter."""
+    if len(one) > len(other):
+        in_other, in_one = _in_both(other, one)
+        return in_one, in_other
+    places = other.searchsorted(one).clip(max=len(other) - 1)
+    hits = np.flatnonzero(other[places] == one)
+    return hits, places[hits]
 
 
-def _take(
-    store: Store, checker: Checker, found: Found, name: str, table: pa.Table, places: Positions, calls: Positions
-) -> int:
-    """Reuse those of a segment's calls whose inputs hold, and say how many that is."""
+def open_listing(store: Store, name: str, holder: object) -> Listing | None:
+    """None if the segment or its shard has gone. The shard is held for as long as ``holder`` lives."""
+    segment = segments.named(name)
+    if segment is None or (table := store.open(name, segment.digest)) is None:
+        return None
     about = json.loads(table.schema.metadata[b"oncemap"])
-    ref, shared = Ref(*about["shard"]), list[Input]()
-    store.hold(found, [ref])
+    store.hold(holder, [ref := Ref(*about["shard"])])
     if not store.has([ref]):
         segments.discard(store, name)
+        return None
+    return Listing(name, table, about, Shard(ref, schema_from_text(about["schema"]), about["seconds"]), store)
+
+
+def _take(checker: Checker, found: Found, listing: Listing, places: Positions, calls: Positions) -> int:
+    """Reuse those of a segment's calls whose inputs hold, and say how many that is."""
+    shared, holding = listing.check(checker, found.inputs, calls, places)
+    if shared is None or not len(holding):
         return 0
-    if "inputs" in about:
-        try:
-            shared, holding = found.inputs.from_segment(
-                store, checker, about["inputs"], calls, _column(table, "group")[places]
-            )
-        except CacheError:
-            return 0
-        places, calls = places[holding], calls[holding]
-        found.objects += inputs.refs_of(about["inputs"]["shared"]) if len(calls) else []
-    if len(calls):
-        shard = Shard(ref, schema_from_text(about["schema"]), about["seconds"])
-        number = found.add(shard, calls, _column(table, "count")[places], _column(table, "row")[places])
-        found.segments[number], found.inputs.shared[number] = (name, len(table)), shared
+    places, calls = places[holding], calls[holding]
+    number = found.add(listing.shard, calls, listing.column("count")[places], listing.column("row")[places])
+    found.note(number, listing, shared)
     return len(calls)
-
-
-def compact(store: Store, calls: Calls, found: Found, publishes: bool) -> None:
-    """Merge the small shards that slow calls and small increments leave, so that a result stays quick to read."""
-    uses = found.uses()
-    chosen = _worth_merging(found, uses)
-    is_in_doubt = any(seen.state == UNKNOWN for number in chosen for seen in found.inputs.shared.get(number, ()))
-    if len(chosen) <= _TOLERATED or is_in_doubt:  # the doubt would spread to the calls that were reused
-        return
-    their_calls = np.flatnonzero(np.isin(found.shard, chosen))
-    numbers = np.array(found.shards_of(their_calls))
-    bytes_so_far = np.cumsum([found.shards[number].ref.size for number in numbers])
-    for places in groups(bytes_so_far // SHARD_BYTES):
-        group = numbers[places]
-        moving = their_calls[np.isin(found.shard[their_calls], group)]
-        try:
-            merged = _merge(store, found, group, moving)
-        except Mismatch:  # assembling the result says which rows conflict
-            continue
-        if publishes:
-            publish(store, calls.scopes.single, calls, found, merged, moving)
-            for number in group:
-                name, listed = found.segments.get(number, ("", -1))
-                if listed == uses[number]:  # the new segment lists all that this one did
-                    segments.discard(store, name)
-
-
-def _worth_merging(found: Found, uses: Positions) -> list[int]:
-    """A shard is rewritten only with as much again, or while it is a trifle, which keeps the cost in proportion."""
-    sizes = {number: shard.ref.size for number, shard in enumerate(found.shards)}
-    # Accepted calls stay apart, so that taking the acceptance back costs no others.
-    apart = {number for number, shared in found.inputs.shared.items() if any(it.aspect == "accepted" for it in shared)}
-    apart |= {number for number, shard in enumerate(found.shards) if not shard.ref.rows}  # and they cannot be joined
-    small = (number for number in sizes if uses[number] and sizes[number] < _SMALL and number not in apart)
-    chosen = sorted(small, key=sizes.__getitem__)
-    total = sum(sizes[number] for number in chosen)
-    while chosen and sizes[chosen[-1]] > max(_TRIFLE, total / 2):
-        total -= sizes[chosen.pop()]
-    return chosen
-
-
-def _merge(store: Store, found: Found, numbers: Positions, moving: Positions) -> int:
-    shards = [found.shards[number] for number in numbers]
-    joined = join([store.get(shard.ref) for shard in shards])
-    first_rows = np.zeros(len(found.shards), np.int64)
-    first_rows[numbers] = np.cumsum([0, *(shard.ref.rows for shard in shards[:-1])])
-    counts = found.count[moving].astype(np.int64)
-    table = joined.take(as_arrow(expand(first_rows[found.shard[moving]] + found.row[moving], counts)))
-    shard = Shard(store.put(table), table.schema, found.seconds(moving) / len(moving))
-    store.hold(found, [shard.ref])
-    shared = {seen[:3]: seen for number in numbers.tolist() for seen in found.inputs.shared.get(number, ())}
-    found.inputs.shared[len(found.shards)] = list(shared.values())
-    return found.add(shard, moving, counts)

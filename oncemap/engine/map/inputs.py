@@ -32,6 +32,10 @@ class CallInputs:
                 if seen.aspect == "left":
                     self._writers[seen.path] = listed
 
+    def take_own(self, checked: "CallInputs") -> None:
+        """Start from the calls that another has checked."""
+        self.own, self.changes, self._writers = dict(checked.own), dict(checked.changes), dict(checked._writers)
+
     def forget(self, calls: Positions) -> None:
         for call in calls.tolist() if self.own else ():
             self.own.pop(call, None)
@@ -68,12 +72,12 @@ class CallInputs:
 
     def from_segment(
         self, store: Store, checker: Checker, record: Record, calls: Positions, groups: Groups
-    ) -> tuple[list[Input], Positions]:
-        """Check stored calls. It gives what they share, and which of them hold, by their places in ``calls``."""
+    ) -> tuple[list[Input] | None, Positions]:
+        """Check stored calls. It gives what they share, if that holds, and which of them do, by place in ``calls``."""
         change, shared = checker.check(inputs.load(store, record["shared"]))
         if change:
             self.changes[change] = None
-            return [], calls[:0]
+            return None, calls[:0]
         verdicts = dict(self._check_groups(checker, inputs.load(store, record["own"]), record["sizes"], groups))
         if verdicts:
             pairs = zip(calls.tolist(), groups.tolist(), strict=True)

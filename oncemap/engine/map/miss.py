@@ -1,6 +1,7 @@
 """A map without a whole result: which calls it must make and why, and the result that comes of them."""
 
 from collections.abc import Callable, Container
+from functools import partial
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from oncemap.engine.map.assemble import Assembly
 from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.carrying import Carrier
 from oncemap.engine.map.collector import Collector
+from oncemap.engine.map.compaction import compact, gather_strays
 from oncemap.engine.map.compute import compute
-from oncemap.engine.map.index import Found, compact
+from oncemap.engine.map.index import Found
+from oncemap.engine.map.kept import Kept
 from oncemap.engine.map.results import NewColumns, Result, merge
 from oncemap.engine.offers import Work
 from oncemap.engine.report import Failure, Report
@@ -36,13 +39,15 @@ class Miss:
         self,
         job: Job,
         original: Manifest,
-        calls: Calls,
+        calls: Calls | Kept,
         mode: Mode,
         report: Report,
         skipped: Container[str] = (),
         crew: Crew | None = None,
     ) -> None:
-        self._job, self._original, self.calls, self._mode, self._report = job, original, calls, mode, report
+        self._job, self._original, self._mode, self._report = job, original, mode, report
+        self._kept = calls if isinstance(calls, Kept) else None
+        self.calls = calls.name_the_rest() if isinstance(calls, Kept) else calls
         self._skipped, self._crew = skipped, crew
         self.forgets_results = True  # whether a refresh must still drop the function's whole results
         self.horizon: int | None = None  # only the calls before this one are wanted
@@ -61,7 +66,7 @@ class Miss:
 
     def plan(self, history: History) -> Reason | None:
         job, only = self._job, None
-        self.found, reason = make_plan(job, self._original, self.calls, self._mode, history, self._skipped)
+        self.found, reason = self._stored_calls(history)
         if self._budget and (horizon := self._horizon_for(*self._budget)) < job.calls:
             self.horizon, only = horizon, np.arange(horizon)
             self.found.end_at(horizon)
@@ -70,6 +75,22 @@ class Miss:
         self.collector.crew = self._crew
         self._makes_calls = bool(len(self.collector.missing()))
         return reason if self._makes_calls else None
+
+    def _stored_calls(self, history: History) -> tuple[Found, Reason | None]:
+        """Those that will be reused, and why there are others, if there are."""
+        job, original, calls, mode = self._job, self._original, self.calls, self._mode
+        if not job.calls:
+            return Found(calls), None
+        if not mode.reuses:
+            found = Found(calls)
+            found.newest = max((segment.time for segment in segments.listed(job.store, found.scope)), default=0)
+            return found, Reason(mode.reason, is_news=False)
+        start = partial(self._kept.found, calls) if self._kept else None
+        found = index.stored_calls(job, calls, str(job.key), self._skipped, start)
+        found = Carrier(job, original, calls, mode.keeps).fill(found)
+        if callable(test := job.options["refresh"]) and (chosen := _refresh(job, original, calls, found, test)):
+            return found, Reason(f"the refresh test chose {counted(chosen, 'row')}", is_news=False)
+        return found, _reason(job, calls, history, found) if len(found.missing()) else None
 
     def _horizon_for(self, budget: int, together: int) -> int:
         missing = self.found.missing()[: self._job.options["limit"]]
@@ -86,8 +107,12 @@ class Miss:
             self.collector.invocations += verify.spot_check(
                 self._job, self._original, self.calls, self.found, self._report
             )
-        if not self._makes_calls:
-            return
+        if self._makes_calls:
+            self._make_calls()
+        if self._kept and self._job.unit == "row" and self.collector.publishes_each_call:
+            gather_strays(self._job.store, self.calls, self.found)
+
+    def _make_calls(self) -> None:
         if self._mode.keeps and self.forgets_results and (self._job.options["refresh"] or not self._mode.reuses):
             # These would be served in preference to the refreshed calls.
             results.forget(self._job.store, str(self._job.key))
@@ -102,9 +127,9 @@ class Miss:
 
     def _undone(self) -> Positions:
         """The reused calls that read a file which the new calls have since written, or a slot filled otherwise."""
+        if not any(seen.aspect in ("left", "slot") for seen in self.found.all_inputs()):
+            return np.empty(0, np.int64)
         reused = np.flatnonzero((self.found.shard >= 0) & ~self.collector.computed)
-        if not len(reused) or not any(seen.aspect in ("left", "slot") for seen in self.found.all_inputs()):
-            return reused[:0]
         self._job.checker.forget_files()
         return self.found.inputs.read_what_changed(self._job.checker, reused, self.found.shard[reused])
 
@@ -131,6 +156,7 @@ class Miss:
     def publish(self) -> bool:
         """Publish the calls that hold only together, and say whether the result holds for any kind of worker."""
         if self._makes_calls and not self.collector.publishes_each_call:
+            self.calls = self.calls if self.calls.are_all else Calls(self._job, None)
             has_overlapped = self._job.overlaps and self.collector.state.drift and not self.collector.has_started_again
             scope = self.calls.scopes.overlapped if has_overlapped else self.calls.scopes.joint
             index.publish_all(self._job.store, scope, self.calls, self.found)
@@ -174,22 +200,6 @@ class Miss:
             Failure(int(self._job.row_numbers(row)), by_call[call]) for call in wanted for row in self._job.rows(call)
         ]
         return sorted(errors, key=lambda failure: failure.row)
-
-
-def make_plan(
-    job: Job, original: Manifest, calls: Calls, mode: Mode, history: History, skipped: Container[str]
-) -> tuple[Found, Reason | None]:
-    """The stored calls that will be reused, and why there are others, if there are."""
-    if not job.calls:
-        return Found(calls), None
-    if not mode.reuses:
-        found = Found(calls)
-        found.newest = max((segment.time for segment in segments.listed(job.store, calls.scopes.single)), default=0)
-        return found, Reason(mode.reason, is_news=False)
-    found = Carrier(job, original, calls, mode.keeps).fill(index.stored_calls(job, calls, str(job.key), skipped))
-    if callable(test := job.options["refresh"]) and (chosen := _refresh(job, original, calls, found, test)):
-        return found, Reason(f"the refresh test chose {counted(chosen, 'row')}", is_news=False)
-    return found, _reason(job, calls, history, found) if len(found.missing()) else None
 
 
 def _refresh(job: Job, original: Manifest, calls: Calls, found: Found, test: Callable[..., object]) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from oncemap._wording import counted
 from oncemap.cache import History, Home, Manifest, Reason, Record
 from oncemap.cache.acceptances import Earlier, Reading
+from oncemap.cache.positions import LEAST_AS_BITS
 from oncemap.engine.call.job import make_job
 from oncemap.engine.checked import CheckedStep
 from oncemap.engine.map import results
@@ -84,7 +85,7 @@ class Map(CheckedStep):
             self.reuse(self.inputs)
             return
         self.pass_on(only_to_enclosing=True)
-        if not miss.collector.computed[miss.found.shard >= 0].all():
+        if (~miss.collector.computed & (miss.found.shard >= 0)).any():
             self.tell_of_skipped()
 
     def forecast(self) -> Forecast:
@@ -111,18 +112,25 @@ class Map(CheckedStep):
         has_files = self.job.options["file_columns"]
         return file_digests(self.job, np.arange(self.original.length), first) if has_files else None
 
+    @property
+    def _needs_each_call(self) -> bool:
+        return bool(self._options["refresh"] or self._options["verify"])
+
     def recall(self) -> bool:
-        needs_each_call = self._options["refresh"] or self._options["verify"]
-        return not needs_each_call and super().recall()
+        return not self._needs_each_call and super().recall()
 
     def load(self, record: Record) -> None:
         self._stored = results.load(self.job, self.original, record)
 
     def prepare(self) -> str:
         from oncemap.engine.map.calls import Calls
+        from oncemap.engine.map.kept import Kept
         from oncemap.engine.map.miss import Miss
+        from oncemap.engine.map.placement import is_worthwhile
 
-        self._miss = Miss(self.job, self.original, Calls(self.job, self.files), self.mode, self.report)
+        may_keep = self.mode.reuses and not self._needs_each_call and is_worthwhile(self.job)
+        kept = Kept(self.job) if may_keep else None
+        self._miss = Miss(self.job, self.original, kept or Calls(self.job, self.files), self.mode, self.report)
         return self._miss.calls.scopes.joint
 
     def take_claim(self) -> None:
@@ -163,12 +171,21 @@ class Map(CheckedStep):
                 self.report.say("the calls are not kept, since they hold only together and some rows have no result")
             return False
         if self._miss.publish():
-            columns, segments = self._miss.new_columns, self._miss.found.segments_in_use()
-            detail = results.describe(self.job, self.original, columns, self._miss.found.seconds())
-            detail |= {"scope": self._miss.calls.scopes.single, "segments": segments, "fills": self._miss.filled()}
-            refs = [*columns.refs, *self._miss.found.objects]
-            self.remember_with_inputs(self.entry, self._result.manifest, refs, **detail)
+            self._remember_result()
         return True
+
+    def _remember_result(self) -> None:
+        from oncemap.engine.map import placement
+
+        job, found, columns, scope = self.job, self._miss.found, self._miss.new_columns, self._miss.calls.scopes.single
+        detail = results.describe(job, self.original, columns, found.seconds())
+        detail |= {"scope": scope, "segments": found.segments_in_use(), "fills": self._miss.filled()}
+        placed, its_refs = placement.save(job, found)
+        manifest = self._result.manifest
+        self.is_for_later_releases = manifest.length >= LEAST_AS_BITS
+        self.remember_with_inputs(self.entry, manifest, [*columns.refs, *found.objects, *its_refs], **detail, **placed)
+        if placed:
+            placement.announce(job, scope, self.entry)
 
     @property
     def _result(self) -> Result:

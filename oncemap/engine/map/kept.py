@@ -1,0 +1,176 @@
+"""The calls that a map keeps from recent results, because their rows are in its input too. Those rows are not read.
+
+A row keeps the very call that it had. So a new row that equals others takes the first occurrence that they lack.
+"""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from oncemap._errors import CacheError
+from oncemap.cache import Manifest
+from oncemap.engine.call.job import Job
+from oncemap.engine.map import index, placement
+from oncemap.engine.map.calls import Calls, single_scope, stable_order
+from oncemap.engine.map.files import Digests
+from oncemap.engine.map.index import Found, Listing
+from oncemap.engine.map.inputs import CallInputs
+from oncemap.engine.map.matching import same_calls
+from oncemap.engine.map.placement import Placement
+from oncemap.engine.map.stretches import Stretches
+from oncemap.inputs.input import Input
+from oncemap.table import Positions, expand, groups
+
+_MOST_OCCURRENCES = np.uint64(2**36)
+
+
+class _Source(NamedTuple):
+    listing: Listing
+    shared: list[Input]
+
+
+class Kept:
+    def __init__(self, job: Job) -> None:
+        self._job, self._inputs = job, CallInputs()
+        self._sources: list[_Source] = []
+        nothing = np.empty(0, np.int64)
+        self._calls = Stretches(nothing, nothing, nothing, nothing)  # each with a source, and a row in its shard
+        self._counts: list[tuple[Positions, Positions]] = []  # calls, and how many rows they gave, unless that is one
+        unseen = _objects_of(job.input)
+        for earlier in placement.recent(job, single_scope(job, str(job.key))):
+            if self._calls.length.sum() < job.calls and not unseen.isdisjoint(_objects_of(earlier.input)):
+                with suppress(CacheError):  # its rows are then digested like any others
+                    self._take(earlier)
+                    unseen -= _objects_of(earlier.input)
+
+    def __bool__(self) -> bool:
+        return bool(len(self._calls.at))
+
+    def name_the_rest(self) -> Calls:
+        calls = Calls(self._job, None, self, self._calls.gaps(self._job.calls))
+        calls.name_others = self._names
+        return calls
+
+    def found(self, calls: Calls) -> Found:
+        found, stretches, count = Found(calls), self._calls, self._job.calls
+        for number, (listing, shared) in enumerate(self._sources):
+            found.shards.append(listing.shard)
+            found.note(number, listing, shared)
+        found.inputs.take_own(self._inputs)
+        found.shard = stretches.spread(stretches.source, -1, count, np.int32)
+        found.row = stretches.spread((stretches.start - stretches.at).astype(np.uint32), 0, count, np.uint32)
+        found.row += np.arange(count, dtype=np.uint32)
+        found.count = np.ones(count, np.uint32)
+        for which, counts in self._counts:
+            found.count[which] = counts
+        return found
+
+    def _take(self, earlier: Placement) -> None:
+        placed, counts = earlier.load()
+        calls, which = same_calls(self._job, earlier.input).through(placed)
+        sizes = calls.at, counts[which]
+        before = len(self._sources)
+        try:
+            calls = self._in_segments(self._not_kept(calls), earlier.segments)
+        except CacheError:
+            del self._sources[before:]
+            raise
+        if self._job.unit == "batch":
+            is_taken = np.isin(sizes[0], calls.at)
+            self._counts.append((sizes[0][is_taken], sizes[1][is_taken]))
+        self._calls = self._calls.plus(calls)
+
+    def _not_kept(self, calls: Stretches) -> Stretches:
+        if not self:
+            return calls
+        is_kept = self._calls.spread(True, False, self._job.calls, bool)
+        return self._only(calls, (which := calls.calls)[~is_kept[which]])
+
+    def _only(self, calls: Stretches, which: Positions) -> Stretches:
+        """The stretches of just some of their calls."""
+        sources, rows = np.full((2, self._job.calls), -1)
+        sources[which], rows[which] = calls.locate(which)
+        return Stretches.of(sources, rows, are_apart=self._job.unit == "batch")
+
+    def _in_segments(self, calls: Stretches, names: list[str]) -> Stretches:
+        """Those whose segments are there and whose inputs hold, with this object's numbers for their sources."""
+        numbers, refused = np.full(len(names), -1), []
+        by_segment = [calls.where(places) for places in groups(calls.source)]
+        for its in sorted(by_segment, key=lambda its: names[its.source[0]], reverse=True):  # the newest first
+            listing = index.open_listing(self._job.store, names[its.source[0]], self)
+            if listing is None:
+                continue
+            shared, unsound = self._check(listing, its)
+            if shared is not None:
+                numbers[its.source[0]] = len(self._sources)
+                self._sources.append(_Source(listing, shared))
+                refused.append(unsound)
+        calls = calls._replace(source=numbers[calls.source])
+        calls = calls.where(calls.source >= 0)
+        if any(map(len, refused)):
+            calls = self._only(calls, np.setdiff1d(calls.calls, np.concatenate(refused)))
+        return calls
+
+    def _check(self, listing: Listing, calls: Stretches) -> tuple[list[Input] | None, Positions]:
+        """What some calls of one segment share, or None if that has changed, and those of them that cannot be kept."""
+        needs_each = bool(self) or listing.has_own_inputs
+        which = calls.calls if needs_each else calls.at[:0]
+        places = listing.places_of(calls.locate(which)[1]) if needs_each else which
+        # Two results that were made apart may each have used one call, for rows that are equal.
+        is_free = ~self._are_in_use(listing.column("high")[places])
+        shared, holding = listing.check(self._job.checker, self._inputs, which[is_free], places[is_free])
+        return shared, np.setdiff1d(which, which[is_free][holding])
+
+    def _are_in_use(self, high: Digests) -> Positions:
+        in_use = self._in_use(high[stable_order(high)])
+        return in_use[in_use.searchsorted(high).clip(max=len(in_use) - 1)] == high if len(in_use) else high != high  # type: ignore[no-any-return]
+
+    def _in_use(self, high: Digests) -> Digests:
+        """The names of the kept calls that are occurrences of some sorted digests, and perhaps of others, in order."""
+        parts = [high[:0]]
+        for places in groups(self._calls.source) if len(high) else ():
+            calls = self._calls.where(places)
+            listing = self._sources[calls.source[0]].listing
+            near = _near(listing.column("high"), high)
+            names, rows = listing.column("high")[near], listing.column("row")[near]
+            if len(names):
+                in_shard = calls._replace(at=calls.start).where(np.argsort(calls.start))
+                is_used = in_shard.spread(True, False, listing.shard.ref.rows + 1, bool)[rows]
+                parts.append(names[is_used & (listing.column("count")[near] > 0)])
+        in_use = np.concatenate(parts)
+        in_use.sort(kind="stable")  # which only has to merge
+        return in_use
+
+    def occurrences(self, high: Digests, low: Digests, counts: Positions) -> Positions:
+        in_use, turns = self._in_use(high), expand(np.zeros(len(high), np.int64), counts)
+        digests = np.repeat(high, counts)
+        before = in_use.searchsorted(digests)
+        free_below = in_use - np.arange(len(in_use), dtype=np.uint64)  # how many numbers under each name are no name
+        passed = free_below.searchsorted(digests + (turns - before).astype(np.uint64), "right") - before
+        return turns + passed
+
+    def _names(self, which: Positions) -> tuple[Digests, Digests]:
+        high, low = np.empty((2, len(which)), np.uint64)
+        sources, rows = self._calls.locate(which)
+        for some in groups(sources):
+            listing = self._sources[sources[some[0]]].listing
+            places = listing.places_of(rows[some])
+            high[some], low[some] = listing.column("high")[places], listing.column("low")[places]
+        return high, low
+
+
+def _objects_of(rows: Manifest) -> set[str]:
+    return {ref.digest for column in rows.columns.values() for ref in column.rows.refs}
+
+
+def _near(names: Digests, high: Digests) -> Positions | slice:
+    """Where among some sorted names those may be that are occurrences of some sorted digests."""
+    if len(high) > len(names) // 8:
+        return np.s_[:]
+    starts = names.searchsorted(high)
+    met = names[starts.clip(max=len(names) - 1)] - high < _MOST_OCCURRENCES
+    starts, ends = starts[met], names.searchsorted(high[met] + _MOST_OCCURRENCES)
+    starts = np.maximum(starts, np.append(0, ends[:-1]))
+    counts = np.maximum(0, ends - starts)
+    return np.s_[:] if counts.sum() > len(names) // 4 else expand(starts, counts)
