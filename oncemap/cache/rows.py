@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from oncemap.cache.positions import LEAST_AS_BITS, get_positions, is_rising, put_positions
 from oncemap.cache.store.store import Ref, Store
-from oncemap.table import Positions, as_arrow, conform_table, is_run
+from oncemap.table import Positions, as_arrow, conform_table, expand, is_run
 
 _INLINE_PIECES = 128  # more runs than this, beyond one an object, are stored as positions
 
@@ -40,12 +40,20 @@ class Rows:
         if not len(rows):
             return cls([])
         cuts = np.flatnonzero((objects[1:] != objects[:-1]) | (rows[1:] != rows[:-1] + 1)) + 1
-        used = np.bincount(objects[np.append(0, cuts)], minlength=len(refs)) > 0
-        if len(cuts) <= _INLINE_PIECES + used.sum():
-            runs = pairwise([0, *cuts.tolist(), len(rows)])
-            return cls([Piece(refs[objects[a]], int(rows[a]), int(rows[a]) + b - a) for a, b in runs])
+        firsts = np.append(0, cuts)
+        return cls.of_runs(store, refs, objects[firsts], rows[firsts], np.diff(firsts, append=len(rows)))
+
+    @classmethod
+    def of_runs(
+        cls, store: Store, refs: Sequence[Ref], objects: Positions, rows: Positions, lengths: Positions
+    ) -> Self:
+        """The same, with ``lengths[i]`` rows from each of those."""
+        used = np.bincount(objects, minlength=len(refs)) > 0
+        if len(rows) - 1 <= _INLINE_PIECES + used.sum():
+            runs = zip(objects.tolist(), rows.tolist(), lengths.tolist(), strict=True)
+            return cls([Piece(refs[number], row, row + length) for number, row, length in runs])
         sizes = np.array([ref.rows for ref in refs]) * used
-        positions = put_positions(store, (np.cumsum(sizes) - sizes)[objects] + rows)
+        positions = put_positions(store, expand((np.cumsum(sizes) - sizes)[objects] + rows, lengths))
         return cls([Piece(ref, 0, ref.rows) for ref, wanted in zip(refs, used, strict=True) if wanted], positions)
 
     def __len__(self) -> int:

@@ -27,6 +27,8 @@ def expand(starts: Positions, counts: Positions) -> Positions:
     """The ranges of ``counts[i]`` numbers from ``starts[i]``, one after another."""
     if (counts == 1).all():
         return starts
+    if len(starts) == 1:
+        return np.arange(starts[0], starts[0] + counts[0], dtype=np.int64)
     shifts: Positions = np.repeat(starts - (np.cumsum(counts) - counts), counts)
     return shifts + np.arange(len(shifts))
 
@@ -40,16 +42,8 @@ def run_starts(labels: Positions) -> Positions:
 
 def groups(labels: Positions) -> list[Positions]:
     """The positions of each label, in the order of the labels."""
-    starts = run_starts(labels)
-    if len(starts) < len(labels) // 1024:  # a few long runs need no sort
-        runs = np.split(np.arange(len(labels)), starts[1:])
-        return [_end_to_end([runs[at] for at in places]) for places in groups(labels[starts])]
     order = np.argsort(labels, kind="stable")
     return np.split(order, run_starts(labels[order])[1:]) if len(order) else []
-
-
-def _end_to_end(parts: list[Positions]) -> Positions:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def copied(array: NumpyArray) -> NumpyArray:

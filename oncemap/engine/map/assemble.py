@@ -15,7 +15,7 @@ from oncemap.engine.call.outputs import ABSENT, MIXED, SAME, STORED, misfit, row
 from oncemap.engine.call.own import Layout
 from oncemap.engine.map import unchanged
 from oncemap.engine.map.column import OutputColumn, Run
-from oncemap.engine.map.index import Found
+from oncemap.engine.map.found import Found
 from oncemap.engine.map.results import NewColumns, leftover_error
 from oncemap.engine.map.stretches import Stretches
 from oncemap.table import Mismatch, Positions, expand, first_failure, groups
@@ -57,19 +57,24 @@ class Assembly:
         return first_rows if self._are_single else expand(first_rows, self._rows_out.astype(np.int64))
 
     @cached_property
+    def _stretches(self) -> Stretches:
+        """Of the output rows."""
+        are_the_calls = self._are_single and self._has_every_call
+        return self._found.stretches() if are_the_calls else Stretches.of(self._shard_of_row, self._row_in_shard)
+
+    @cached_property
     def _rows(self) -> Rows:
         refs = [shard.ref for shard in self._found.shards]
-        return Rows.of(self._job.store, refs, self._shard_of_row, self._row_in_shard)
+        _, lengths, numbers, starts = self._stretches
+        return Rows.of_runs(self._job.store, refs, numbers, starts, lengths)
 
     @cached_property
     def _runs(self) -> list[Run]:
         """In the order of their first calls."""
         shards, runs = self._found.shards, []
-        for places in groups(self._shard_of_row):
-            shard = shards[self._shard_of_row[places[0]]]
-            is_one_stretch = places[-1] - places[0] < len(places)
-            rows = self._row_in_shard[slice(places[0], places[-1] + 1) if is_one_stretch else places]
-            runs.append(Run(shard, places, rows, float(places[0])))
+        for some in map(self._stretches.where, groups(self._stretches.source)):
+            rows = expand(some.start, some.length)
+            runs.append(Run(shards[some.source[0]], some.calls, rows, float(some.at[0])))
         for run in () if self._are_single else self._empty_runs():
             if not run.shard.ref.rows or not runs:  # release 0.1.0 stored such calls among others
                 runs.append(run)
@@ -109,20 +114,17 @@ class Assembly:
         return len(self._rows_out) == self._job.calls
 
     def _verdicts(self) -> NumpyArray:
-        found = self._found
-        refs = [shard.ref for shard, uses in zip(found.shards, found.uses(), strict=True) if uses]
-        stored = {ref: np.asarray(self._job.store.get(ref)[KEEP]) for ref in refs}
-        rows = found.row[self._chosen] if self._are_single else self._row_in_shard
-        stretches = Stretches.of(self._shard_of_row, rows)
+        shards, stretches = self._found.shards, self._stretches
+        used = np.unique(stretches.source).tolist()
+        stored = {number: np.asarray(self._job.store.get(shards[number].ref)[KEEP]) for number in used}
         if len(stretches.at) < _MANY_STRETCHES:
             parts = (
-                stored[found.shards[it].ref][start : start + length]
-                for _, length, it, start in zip(*stretches, strict=True)
+                stored[number][start : start + length] for _, length, number, start in zip(*stretches, strict=True)
             )
             return np.concatenate([np.empty(0, bool), *parts])
         verdicts = np.empty(self._length, bool)
-        for places in groups(self._shard_of_row):
-            verdicts[places] = stored[found.shards[self._shard_of_row[places[0]]].ref][rows[places]]
+        for run in self._runs:
+            verdicts[run.places] = stored[self._shard_of_row[run.places[0]]][run.rows]
         return verdicts
 
     def returned_columns(self) -> NewColumns:

@@ -13,7 +13,7 @@ from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Output, Shard, Stored, store_outputs
 from oncemap.engine.map import index
 from oncemap.engine.map.calls import Calls
-from oncemap.engine.map.index import Found
+from oncemap.engine.map.found import Found
 from oncemap.engine.wrapper import recipe
 from oncemap.fingerprint import recipe_key
 from oncemap.table import Mismatch, Positions, as_arrow, expand, groups

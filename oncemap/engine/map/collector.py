@@ -18,7 +18,7 @@ from oncemap.engine.map import index
 from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.conflicts import FirstFailure
 from oncemap.engine.map.files import file_digests
-from oncemap.engine.map.index import Found
+from oncemap.engine.map.found import Found
 from oncemap.engine.map.usage import Usage
 from oncemap.engine.outside.watcher import Watcher
 from oncemap.engine.report import Report

@@ -5,8 +5,8 @@ import numpy as np
 from oncemap.cache import SHARD_BYTES, Store, segments
 from oncemap.engine.call.outputs import Shard, join
 from oncemap.engine.map.calls import Calls
-from oncemap.engine.map.index import Found, publish
-from oncemap.engine.map.stretches import Stretches
+from oncemap.engine.map.found import Found
+from oncemap.engine.map.index import publish
 from oncemap.inputs.input import UNKNOWN
 from oncemap.table import Mismatch, Positions, as_arrow, expand, groups
 
@@ -35,7 +35,7 @@ def gather_strays(store: Store, calls: Calls, found: Found) -> None:
 
     Otherwise this result, and each later one that keeps its calls, would store a position for every row.
     """
-    stretches = Stretches.of(found.shard, found.row)
+    stretches = found.stretches()
     is_narrow = np.array([shard.ref.size < _NARROW_BYTES * shard.ref.rows + 2**12 for shard in found.shards])
     may_move = [_may_move(found, number) and not _is_in_doubt(found, number) for number in range(len(found.shards))]
     strays = stretches.where((stretches.length < _STRAY_CALLS) & (is_narrow & may_move)[stretches.source])

@@ -7,7 +7,7 @@ from oncemap.engine.call import outputs
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, as_error
 from oncemap.engine.map.assemble import Assembly
-from oncemap.engine.map.index import Found
+from oncemap.engine.map.found import Found
 from oncemap.table import Mismatch
 from oncemap.table.fields import common_field
 

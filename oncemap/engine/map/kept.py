@@ -11,11 +11,12 @@ import numpy as np
 from oncemap._errors import CacheError
 from oncemap.cache import Manifest
 from oncemap.engine.call.job import Job
-from oncemap.engine.map import index, placement
+from oncemap.engine.map import placement
 from oncemap.engine.map.calls import Calls, single_scope, stable_order
 from oncemap.engine.map.files import Digests
-from oncemap.engine.map.index import Found, Listing
+from oncemap.engine.map.found import Found
 from oncemap.engine.map.inputs import CallInputs
+from oncemap.engine.map.listing import Listing, open_listing
 from oncemap.engine.map.matching import same_calls
 from oncemap.engine.map.placement import Placement
 from oncemap.engine.map.stretches import Stretches
@@ -98,7 +99,7 @@ class Kept:
         numbers, refused = np.full(len(names), -1), []
         by_segment = [calls.where(places) for places in groups(calls.source)]
         for its in sorted(by_segment, key=lambda its: names[its.source[0]], reverse=True):  # the newest first
-            listing = index.open_listing(self._job.store, names[its.source[0]], self)
+            listing = open_listing(self._job.store, names[its.source[0]], self)
             if listing is None:
                 continue
             shared, unsound = self._check(listing, its)
@@ -136,8 +137,10 @@ class Kept:
             names, rows = listing.column("high")[near], listing.column("row")[near]
             if len(names):
                 in_shard = calls._replace(at=calls.start).where(np.argsort(calls.start))
-                is_used = in_shard.spread(True, False, listing.shard.ref.rows + 1, bool)[rows]
-                parts.append(names[is_used & (listing.column("count")[near] > 0)])
+                is_used = in_shard.spread(True, False, listing.shard.ref.rows + 1, bool).take(rows)
+                if self._job.unit == "batch":  # one that gave no rows starts where the next does
+                    is_used &= listing.column("count")[near] > 0
+                parts.append(names[is_used])
         in_use = np.concatenate(parts)
         in_use.sort(kind="stable")  # which only has to merge
         return in_use
@@ -146,7 +149,8 @@ class Kept:
         in_use, turns = self._in_use(high), expand(np.zeros(len(high), np.int64), counts)
         digests = np.repeat(high, counts)
         before = in_use.searchsorted(digests)
-        free_below = in_use - np.arange(len(in_use), dtype=np.uint64)  # how many numbers under each name are no name
+        free_below = in_use  # how many numbers under each name are no name
+        free_below -= np.arange(len(in_use), dtype=np.uint64)
         passed = free_below.searchsorted(digests + (turns - before).astype(np.uint64), "right") - before
         return turns + passed
 

@@ -18,7 +18,7 @@ from oncemap.engine.map.carrying import Carrier
 from oncemap.engine.map.collector import Collector
 from oncemap.engine.map.compaction import compact, gather_strays
 from oncemap.engine.map.compute import compute
-from oncemap.engine.map.index import Found
+from oncemap.engine.map.found import Found
 from oncemap.engine.map.kept import Kept
 from oncemap.engine.map.results import NewColumns, Result, merge
 from oncemap.engine.offers import Work

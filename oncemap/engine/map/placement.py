@@ -10,7 +10,7 @@ import pyarrow as pa
 from oncemap._errors import CacheError
 from oncemap.cache import Manifest, Record, Ref, entries
 from oncemap.engine.call.job import Job
-from oncemap.engine.map.index import Found
+from oncemap.engine.map.found import Found
 from oncemap.engine.map.stretches import Stretches
 from oncemap.table import Positions, as_arrow
 
@@ -46,7 +46,7 @@ def save(job: Job, found: Found) -> tuple[Record, list[Ref]]:
     """The field for its entry, if it gets one, and the objects that this needs."""
     if found.hold_together or not is_worthwhile(job):
         return {}, []
-    calls = Stretches.of(found.shard, found.row, are_apart=job.unit == "batch")
+    calls = Stretches.of(found.shard, found.row, are_apart=True) if job.unit == "batch" else found.stretches()
     calls = calls.where((found.count[calls.at] > 0) & np.isin(calls.source, list(found.segments)))
     used, sources = np.unique(calls.source, return_inverse=True)
     kind = np.uint32 if job.calls < 2**32 else np.int64

@@ -14,7 +14,7 @@ from oncemap.engine.map.assemble import Assembly
 from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.collector import Collector
 from oncemap.engine.map.compute import compute
-from oncemap.engine.map.index import Found
+from oncemap.engine.map.found import Found
 from oncemap.engine.map.results import merge
 from oncemap.engine.report import Report
 from oncemap.engine.step import stale_error
