@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
+from oncemap.cache.store.batches import Batches
 from oncemap.inputs.local import stat_stamp
 
 _MAP_FROM = 256 * 2**10  # smaller files are read: a process gets only about 65,000 memory maps
@@ -16,13 +17,15 @@ _MAX_OPEN = 4096
 _MAX_HEAP = 256 * 2**20  # for what is open but not mapped: small and compressed files
 
 
-def encode(table: pa.Table, compression: str | None = None) -> tuple[str, int, list[Any]]:
+def encode(
+    table: pa.Table, compression: str | None = None, batch_rows: int | None = None
+) -> tuple[str, int, list[Any]]:
     """The digest, size and parts of a table's file. The parts are Arrow's own buffers, so nothing is copied."""
     parts: list[Any] = []
     sink = pa.PythonFile(SimpleNamespace(write=parts.append, closed=False), mode="w")
-    options = pa.ipc.IpcWriteOptions(compression=compression, allow_64bit=True)
+    options = pa.ipc.IpcWriteOptions(compression=compression, allow_64bit=True, use_threads=batch_rows is None)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-        writer.write_table(table)
+        writer.write_table(table, batch_rows)
     hasher = xxh3_128()
     for part in parts:
         hasher.update(part)
@@ -34,7 +37,7 @@ class _OpenTables:
 
     def __init__(self) -> None:
         self.checked: dict[str, tuple[int, ...]] = {}  # by path: the stamp that the file had
-        self.tables: OrderedDict[str, tuple[pa.Table, int]] = OrderedDict()
+        self.tables: OrderedDict[str, tuple[pa.Table | Batches, int]] = OrderedDict()
         self.heap = 0
         self.unlock()
 
@@ -47,6 +50,14 @@ class _OpenTables:
 
     def open(self, path: str, digest: str) -> pa.Table | None:
         """The table in a file, or None if the file does not have that digest. A missing file raises."""
+        found = self.open_lazily(path, digest)
+        if isinstance(found, Batches):
+            found = found.whole()
+            self._keep(path, found, found.get_total_buffer_size())
+        return found
+
+    def open_lazily(self, path: str, digest: str) -> pa.Table | Batches | None:
+        """The same, but a file of compressed batches stays as it is until ``open`` asks for all of them."""
         status = os.stat(path)
         stamp = stat_stamp(status)
         unchanged = self.checked.get(path) == stamp
@@ -59,13 +70,13 @@ class _OpenTables:
             data = file.read_buffer()
         if not unchanged and xxh3_128_hexdigest(data) != digest:
             return None
-        table = pa.ipc.open_stream(data).read_all()
-        size = table.get_total_buffer_size()
-        self._keep(path, table, 0 if mapped and size <= data.size else size)
+        found = Batches.of(data) or pa.ipc.open_stream(data).read_all()
+        size = data.size if isinstance(found, Batches) else found.get_total_buffer_size()
+        self._keep(path, found, 0 if mapped and size <= data.size else size)
         self.checked[path] = stamp
-        return table
+        return found
 
-    def _keep(self, path: str, table: pa.Table, heap: int) -> None:
+    def _keep(self, path: str, table: pa.Table | Batches, heap: int) -> None:
         self.close(path)
         with self.lock:
             self.tables[path] = table, heap

@@ -7,15 +7,18 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import CacheError
 from oncemap.cache.store import root
+from oncemap.cache.store.batches import Batches, batch_rows
 from oncemap.cache.store.files import Files, failing
 from oncemap.cache.store.holds import leases
 from oncemap.cache.store.objects import encode, open_tables
 from oncemap.inputs.place import MISSING
+from oncemap.table import Positions
 
 Record = dict[str, Any]
 SHARD_BYTES = 64 * 2**20
@@ -115,7 +118,14 @@ class Store:
 
     def put(self, table: pa.Table) -> Ref:
         """Store a table as one object. Nothing is written if it is there already."""
-        digest, size, parts = encode(table, self.compression)
+        return self._put_table(table, None)
+
+    def put_shard(self, table: pa.Table) -> Ref:
+        """The same for rows that may be read a few at a time. Release 0.1.0 takes any other object for one batch."""
+        return self._put_table(table, batch_rows(table)) if self.compression else self.put(table)
+
+    def _put_table(self, table: pa.Table, rows_in_batch: int | None) -> Ref:
+        digest, size, parts = encode(table, self.compression, rows_in_batch)
         ref = Ref(digest, size, len(table))
         self._put(ref, parts)
         return ref
@@ -148,6 +158,27 @@ class Store:
                 "\n  Run the same code again: only that part is recomputed."
             )
         return table
+
+    def get_slice(self, ref: Ref, start: int, stop: int) -> pa.Table:
+        found = self._get_lazily(ref)
+        if isinstance(found, Batches):
+            found, rows = self.get_around(ref, np.arange(start, stop))
+            return found.slice(rows[0], len(rows))
+        return found.slice(start, stop - start)
+
+    def get_around(self, ref: Ref, rows: Positions) -> tuple[pa.Table, Positions]:
+        """A part of an object that has some rows, or all of it, and the rows' places there."""
+        found = self._get_lazily(ref)
+        if isinstance(found, Batches):
+            return found.around(rows) or (self.get(ref), rows)
+        return found, rows
+
+    def _get_lazily(self, ref: Ref) -> pa.Table | Batches:
+        leases.resume()
+        with suppress(OSError):  # `get` deals with whatever is wrong
+            if (found := open_tables.open_lazily(self.files.path(object_name(ref.digest)), ref.digest)) is not None:
+                return found
+        return self.get(ref)
 
     def path(self, ref: Ref) -> str:
         """A checked local file that holds the object as an Arrow IPC stream, for as long as this Store lives."""
