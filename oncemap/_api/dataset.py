@@ -4,7 +4,7 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -27,7 +27,14 @@ class Dataset:
     """
 
     def __init__(self, cache: Cache, manifest: Manifest, run: Run | None = None) -> None:
-        self._cache, self._manifest, self._run = cache, manifest.held(), run
+        self._cache, self._parts, self._run = cache, [manifest.held()], run
+
+    @property
+    def _manifest(self) -> Manifest:
+        """A ``concat`` that adds little is joined on first use, so that a loop of them does not store each step."""
+        if len(parts := self._parts) > 1:
+            parts = self._parts = [reshape.join(parts).held()]
+        return parts[0]
 
     def _with(self, manifest: Manifest, run: Run | None = None) -> "Dataset":
         return Dataset(self._cache, manifest, run)
@@ -46,11 +53,11 @@ class Dataset:
 
     @property
     def column_names(self) -> list[str]:
-        return list(self._manifest.columns)
+        return list(self._parts[0].columns)
 
     @property
     def schema(self) -> pa.Schema:
-        return self._manifest.schema
+        return self._parts[0].schema
 
     @property
     def digest(self) -> str:
@@ -136,15 +143,21 @@ class Dataset:
         parts = [part for other in others for part in ([other] if isinstance(other, Dataset) else other)]
         if not all(isinstance(part, Dataset) for part in parts):
             raise InputError("concat takes oncemap Datasets. Pass anything else through oncemap.dataset first.")
-        manifests = (part._manifest.moved(self._manifest.store) for part in parts)
-        return self._with(reduce(reshape.concat, manifests, self._manifest))
+        earlier = self._parts
+        more = [part._manifest.moved(earlier[0].store) for part in parts]
+        if sum(part.length for part in more) >= len(self):  # joining now costs no more than twice the new rows
+            return self._with(reshape.concat(*earlier, *more))
+        lined_up = reshape.line_up(earlier, more) if more else earlier
+        joined = self._with(lined_up[0])
+        joined._parts = [part.held() for part in lined_up]
+        return joined
 
     def _names(self, names: Columns, asker: str) -> tuple[str, ...]:
         self._manifest.require(listed := as_names("column_names", names), asker)
         return listed
 
     def __len__(self) -> int:
-        return self._manifest.length
+        return sum(part.length for part in self._parts)
 
     def __getitem__(self, item: int | str | slice | Iterable[int]) -> Any:
         """A row as a dict, a column as a list, or several rows as a dict of lists."""

@@ -1,6 +1,6 @@
 """Manifests made from other manifests, by reference wherever the stored names allow."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,8 @@ from oncemap.cache.rows import Rows
 from oncemap.table import Mismatch, Positions, conform_table, freeform
 from oncemap.table.columns import padding_warning, recoded
 from oncemap.table.fields import common_field, lacks_keys
+
+_Layout = Sequence[tuple[pa.Field, str]]  # each column's field, and its name in the objects
 
 
 def positions_in(manifest: Manifest, indices: Iterable[int]) -> Positions:
@@ -52,34 +54,64 @@ def rewrite(manifest: Manifest, field: pa.Field) -> Column:
     return Column(field, field.name, stored.columns[field.name].rows if manifest.length else Rows([]))
 
 
-def _common_fields(first: Manifest, second: Manifest) -> Iterator[pa.Field]:
-    for name in first.columns | second.columns:
-        fields = [each.columns[name].field for each in (first, second) if name in each.columns]
+def concat(first: Manifest, *others: Manifest) -> Manifest:
+    return join(line_up([first], others)) if others else first
+
+
+def line_up(earlier: Sequence[Manifest], more: Sequence[Manifest]) -> list[Manifest]:
+    """Parts that ``join`` can take: they have one schema, and store each column under one name.
+
+    The ``earlier`` ones are so already, and cost nothing more unless the others change their columns.
+    """
+    sample = max(earlier, key=lambda part: part.length)
+    parts = [sample, *more]
+    try:
+        layout = list(_common_layout(parts))
+        is_settled = _has_layout(sample, layout)
+        lined_up = [_laid_out(part, layout) for part in (more if is_settled else [*earlier, *more])]
+    except Mismatch as error:
+        raise InputError(f"concat: column {error.column!r}: {error}. Give it one type in all the datasets.") from None
+    if padded := [field.name for field, _ in layout if any(_is_padded(part, field) for part in parts)]:
+        warn(padding_warning(padded, "concat", "schema"))
+    return [*earlier, *lined_up] if is_settled else lined_up
+
+
+def join(parts: Sequence[Manifest]) -> Manifest:
+    """The rows of parts that are lined up."""
+    first, joined, columns = parts[0], dict[tuple[Rows, ...], Rows](), []
+    for name, column in first.columns.items():
+        rows = tuple(part.columns[name].rows for part in parts)
+        if rows not in joined:
+            joined[rows] = rows[0].concat(first.store, *rows[1:])
+        columns.append(column._replace(rows=joined[rows]))
+    return Manifest(first.store, columns, sum(part.length for part in parts))
+
+
+def _common_layout(parts: Sequence[Manifest]) -> Iterator[tuple[pa.Field, str]]:
+    have_one_schema = all(part.schema.equals(parts[0].schema) for part in parts)
+    for name in dict.fromkeys(name for part in parts for name in part.columns):
+        columns = [part.columns[name] for part in parts if name in part.columns]
+        first = columns[0]
         try:
-            field = common_field(name, fields)
+            field = common_field(name, [column.field for column in columns])
         except Mismatch as error:
             raise error.at(name) from None
-        yield fields[0] if first.schema.equals(second.schema) else field.with_nullable(True)
+        is_uniform = len(columns) == len(parts) and all(_fits(one, first.field, first.stored) for one in columns)
+        yield first.field if have_one_schema else field.with_nullable(True), first.stored if is_uniform else name
 
 
-def concat(first: Manifest, second: Manifest) -> Manifest:
-    joined: dict[tuple[Rows, Rows], Rows] = {}
+def _has_layout(part: Manifest, layout: _Layout) -> bool:
+    schema, names = pa.schema([field for field, _ in layout]), [stored for _, stored in layout]
+    return part.schema.equals(schema, check_metadata=True) and [one.stored for one in part.columns.values()] == names
+
+
+def _laid_out(part: Manifest, layout: _Layout) -> Manifest:
     columns = []
-    try:
-        for field in _common_fields(first, second):
-            a, b = first.columns.get(field.name), second.columns.get(field.name)
-            if not (a and b and a.stored == b.stored and _are_alike(a.field, b.field)):
-                a, b = _aligned(first, field), _aligned(second, field)
-            if (a.rows, b.rows) not in joined:
-                joined[a.rows, b.rows] = a.rows.concat(first.store, b.rows)
-            columns.append(Column(field, a.stored, joined[a.rows, b.rows]))
-    except Mismatch as error:
-        raise InputError(f"concat: column {error.column!r}: {error}. Give it one type in both datasets.") from None
-    if padded := [
-        each.field.name for each in columns if _is_padded(first, each.field) or _is_padded(second, each.field)
-    ]:
-        warn(padding_warning(padded, "concat", "schema"))
-    return Manifest(first.store, columns, first.length + second.length)
+    for field, stored in layout:
+        column = part.columns.get(field.name)
+        fits = column and _fits(column, field, stored)
+        columns.append(column._replace(field=field) if column and fits else rewrite(part, field))
+    return part.with_columns(columns)
 
 
 def _is_padded(part: Manifest, field: pa.Field) -> bool:
@@ -88,11 +120,6 @@ def _is_padded(part: Manifest, field: pa.Field) -> bool:
     )
 
 
-def _are_alike(one: pa.Field, other: pa.Field) -> bool:
-    return bool(one.type == other.type) and freeform.is_in(one) == freeform.is_in(other)
-
-
-def _aligned(manifest: Manifest, field: pa.Field) -> Column:
-    column = manifest.columns.get(field.name)
-    fits = column and column.stored == field.name and _are_alike(column.field, field)
-    return column if column and fits else rewrite(manifest, field)
+def _fits(column: Column, field: pa.Field, stored: str) -> bool:
+    is_alike = column.field.type == field.type and freeform.is_in(column.field) == freeform.is_in(field)
+    return is_alike and column.stored == stored

@@ -114,13 +114,18 @@ class Rows:
         has_gaps = steps.min() > 0 and np.count_nonzero(steps > 1) > _INLINE_PIECES + len(self.pieces)
         return bool(has_gaps) and is_rising(positions.searchsorted(self._starts))
 
-    def concat(self, store: Store, other: "Rows") -> "Rows":
-        if not self.positions and not other.positions:
-            return Rows(self.pieces + other.pieces)
-        objects, rows = self.locate(store, np.arange(len(self)))
-        more_objects, more_rows = other.locate(store, np.arange(len(other)))
-        objects = np.concatenate([objects, more_objects + len(self.refs)])
-        return Rows.of(store, self.refs + other.refs, objects, np.concatenate([rows, more_rows]))
+    def concat(self, store: Store, *others: "Rows") -> "Rows":
+        parts = (self, *others)
+        if not any(part.positions for part in parts):
+            return Rows([piece for part in parts for piece in part.pieces])
+        numbers: dict[Ref, int] = {}
+        objects, rows = [], []
+        for part in parts:
+            renumbered = np.array([numbers.setdefault(ref, len(numbers)) for ref in part.refs], np.int64)
+            its_objects, its_rows = part.locate(store, np.arange(len(part)))
+            objects.append(renumbered[its_objects])
+            rows.append(its_rows)
+        return Rows.of(store, list(numbers), np.concatenate(objects), np.concatenate(rows))
 
     def _between(self, start: int, stop: int) -> Iterator[Piece]:
         number = bisect_right(self._starts, start) - 1
@@ -134,7 +139,7 @@ class Rows:
         """Some columns, by their stored names, of a non-empty range of rows."""
         if self.positions:
             return self.gather(store, schema, np.arange(start, stop))
-        parts = [conform_table(store.get(ref).slice(a, b - a), schema) for ref, a, b in self._between(start, stop)]
+        parts = [conform_table(store.get_slice(ref, a, b), schema) for ref, a, b in self._between(start, stop)]
         return parts[0] if len(parts) == 1 else pa.concat_tables(parts)
 
     def gather(self, store: Store, schema: pa.Schema, positions: Positions) -> pa.Table:
@@ -146,9 +151,9 @@ class Rows:
         parts = []
         try:
             for a, b in pairwise([0, *(np.flatnonzero(objects[1:] != objects[:-1]) + 1).tolist(), len(rows)]):
-                table = store.get(self.refs[objects[a]])
+                table, places = store.get_around(self.refs[objects[a]], rows[a:b])
                 table = table.select([name for name in schema.names if table.schema.get_field_index(name) >= 0] or [0])
-                part = table.slice(rows[a], b - a) if is_run(rows[a:b]) else table.take(as_arrow(rows[a:b]))
+                part = table.slice(places[0], b - a) if is_run(places) else table.take(as_arrow(places))
                 parts.append(conform_table(part, schema))
             table = pa.concat_tables(parts)
             return table if order is None else table.take(as_arrow(np.argsort(order)))

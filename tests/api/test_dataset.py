@@ -57,6 +57,26 @@ def test_concat_widens_and_fills(tmp_path):
         first.concat(om.dataset({"b": [1]}))
 
 
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_concat_of_many_parts_stores_each_row_about_once(in_a_loop, cache_dir):
+    def stored():
+        return sum(path.stat().st_size for path in cache_dir.rglob("*.arrow"))
+
+    whole = om.dataset({"n": list(range(40_000)), "x": list(range(40_000))})
+    parts = [whole.select(range(start, start + 1000, 2)) for start in range(0, 40_000, 1000)]
+    parts[20] = om.dataset({"x": [0.5], "n": [-1], "late": ["yes"]})
+    parts[30] = parts[30].remove_columns("x").rename_column("n", "x")
+    joined, before = parts[0], stored()
+    for more in parts[1:] if in_a_loop else [parts[1:]]:
+        joined = joined.concat(more)
+        assert joined.column_names[:2] == ["n", "x"] and len(joined) > 500
+    expected = [dict.fromkeys(["n", "x", "late"]) | row for part in parts for row in part]
+    del parts, whole
+    om.Cache().collect(max_size=0)
+    assert list(joined) == expected
+    assert stored() - before < 25 * len(expected)
+
+
 def test_batches_and_streams(data):
     assert [len(batch["id"]) for batch in data.iter_batches(300)] == [300, 300, 300, 100]
     assert [len(batch) for batch in data.iter_batches(300, batch_format="arrow", drop_last_batch=True)] == [300] * 3
