@@ -44,11 +44,13 @@ class _Group(dict[int, pa.RecordBatch]):
         return self.manifest.gather(positions)  # no rows, types to widen, or more than one batch can hold
 
     def __missing__(self, number: int) -> pa.RecordBatch:
+        if self._unpacked * self._groups > _MAX_UNPACKED:
+            raise LookupError  # `gather` decompresses only the rows' own batches
         table, columns = self.manifest.store.get(ref := self._rows.refs[number]), self.manifest.columns.values()
         types = dict(zip(table.column_names, table.schema.types, strict=True))
         if table.column(0).num_chunks != 1 or any(types.get(one.stored) != one.field.type for one in columns):
             raise LookupError
-        if len(self) * self._groups >= _MAX_OPEN or self._unpacked * self._groups > _MAX_UNPACKED:
+        if len(self) * self._groups >= _MAX_OPEN:
             self.clear()
             self._unpacked = 0
         self._unpacked += size if (size := table.get_total_buffer_size()) > ref.size else 0

@@ -76,7 +76,7 @@ class ShardWriter:
             self._rows_stored += len(table)
         rows = self._rows_stored - first_row
         table = combine(self._pending, schema) if schema.names else pa.table({"": pa.nulls(rows)})
-        self._shards.append((ref := self._store.put(table), schema))
+        self._shards.append((ref := self._store.put_shard(table), schema))
         self._store.hold(self, [ref])
         self._pending, self._pending_bytes = [], 0
 

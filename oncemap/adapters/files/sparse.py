@@ -24,7 +24,7 @@ class _Group:
 
     def add(self, table: pa.Table, rows: Positions) -> None:
         self._widening.add(table.schema, table.column)
-        self._stored.append((ref := self._store.put(table), table.schema, rows))
+        self._stored.append((ref := self._store.put_shard(table), table.schema, rows))
         self._store.hold(self, [ref])
 
     def columns(self, length: int, nulls: Ref) -> list[Column]:

@@ -143,7 +143,7 @@ def store_outputs(store: Store, outputs: list[Output]) -> list[Stored]:
     calls, counts = np.concatenate([one.calls for one in outputs]), np.concatenate([one.counts for one in outputs])
     seconds = sum(output.seconds for output in outputs) / len(calls)
     outputs.clear()
-    return [Stored(calls, counts, Shard(store.put(table), table.schema, seconds))]
+    return [Stored(calls, counts, Shard(store.put_shard(table), table.schema, seconds))]
 
 
 def _apart(outputs: list[Output]) -> list[list[Output]]:

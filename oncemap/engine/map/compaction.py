@@ -89,7 +89,7 @@ def _merge(store: Store, found: Found, moving: Positions) -> int:
     if not parts:
         raise Mismatch("only a table's rows can list what it was")
     table = join(parts).take(as_arrow(np.argsort(np.concatenate(by_shard))))
-    shard = Shard(store.put(table), table.schema, found.seconds(moving) / len(moving))
+    shard = Shard(store.put_shard(table), table.schema, found.seconds(moving) / len(moving))
     store.hold(found, [shard.ref])
     lists = (found.inputs.shared.get(number, ()) for number in found.shards_of(moving))
     found.inputs.shared[len(found.shards)] = list({seen[:3]: seen for listed in lists for seen in listed}.values())

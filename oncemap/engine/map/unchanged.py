@@ -48,7 +48,7 @@ def from_input(job: Job, column: Manifest, places: Positions, rows: Positions, w
             with suppress(Mismatch):
                 converted = as_returned(job, table)
         table = _as_given(job, table) if converted is None else converted
-        shard = Shard(job.store.put(table), table.schema, 0.0)
+        shard = Shard(job.store.put_shard(table), table.schema, 0.0)
         yield Run(shard, places[start : start + step], np.arange(len(table)), float(places[start]))
 
 

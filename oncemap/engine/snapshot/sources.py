@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from functools import reduce
 from typing import Any
 
 import pyarrow as pa
@@ -61,7 +60,7 @@ class Recording:
 
     def finish(self) -> Manifest:
         self._flush()
-        return reduce(reshape.concat, [*self._manifests, self._writer.finish()])
+        return reshape.concat(*self._manifests, self._writer.finish())
 
 
 class ItemSource:
