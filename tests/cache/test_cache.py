@@ -10,10 +10,13 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import numpy as np
 import platformdirs
+import pyarrow as pa
 import pytest
 
 import oncemap as om
+from oncemap.cache.store.objects import open_tables
 
 DATA = {"x": list(range(50))}
 DOUBLED = [2 * x for x in DATA["x"]]
@@ -156,6 +159,31 @@ def test_compression_shrinks_objects_and_changes_no_key(tmp_path, compression):
     assert small.find("dict in memory").size < plain.find("dict in memory").size / 10
     assert om.dataset(data, cache=small.url).map(double).run.rows_computed == 0
     assert om.dataset(data, cache=om.Cache(plain.url, compression=compression)).map(double).run.rows_computed == 0
+
+
+@pytest.mark.parametrize("compression", ["lz4", "zstd"])
+def test_a_few_compressed_rows_are_read_without_the_others(compression, cache_dir):
+    n = np.arange(40_000)
+    table = pa.table(
+        {
+            "n": n,
+            "text": pa.array([f"{i:0300}" for i in n], mask=n % 7 == 0),
+            "label": pa.array([f"label {i % 9}" for i in n]).dictionary_encode(),
+            "flags": [[i % 2 == 0] * (i % 3) for i in n.tolist()],
+        }
+    )
+    data = om.dataset(table, cache=om.Cache(cache_dir, compression=compression))
+    mapped = data.map(lambda batch: {"copy": batch["text"]}, batched=True, batch_format="arrow")
+    for path in list(open_tables.tables):
+        open_tables.close(path)
+    table = table.append_column("copy", table["text"])
+    for rows in ([39_999, 0, 20_001, 0], range(900, 3100), [5]):
+        assert mapped[rows] == table.take(list(rows)).to_pydict()
+    assert open_tables.heap < table.nbytes / 10
+    rows = np.random.default_rng(0).integers(0, len(n), (30, 8))  # often enough for the objects to be kept whole
+    assert [mapped[some] for some in rows] == [table.take(some).to_pydict() for some in rows]
+    assert open_tables.heap > table.nbytes / 2
+    assert mapped.to_arrow() == table
 
 
 def test_readonly_mode_serves_hits_computes_misses_and_changes_nothing(cache_dir, monkeypatch):
