@@ -40,8 +40,11 @@ class Passing(Store):
         finally:
             self._puts_in_memory = False
 
-    def put(self, table: pa.Table) -> Ref:
-        return self.lend(table) if self._puts_in_memory else super().put(table)
+    def _put_table(self, table: pa.Table, rows_in_batch: int | None) -> Ref:
+        return self.lend(table) if self._puts_in_memory else super()._put_table(table, rows_in_batch)
+
+    def _get_lazily(self, ref: Ref) -> pa.Table:
+        return self.get(ref)
 
     def get(self, ref: Ref) -> pa.Table:
         return self._tables[ref.digest] if ref.digest in self._tables else super().get(ref)
