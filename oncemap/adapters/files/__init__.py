@@ -2,10 +2,11 @@
 
     find -> sources.py, formats.py      which files, in which format; archives.py and saved.py look inside some
     read -> storing.py                  starts again where findings.py calls for it; sparse.py stores wide rows
-            reading.py                  options.py
+            lazy.py                     stores nothing, and decides types as it goes; conflicts.py explains for both
+            reading.py                  options.py, hive.py
               columnar.py               Parquet, Arrow
               delimited.py              CSV, TSV: dialect.py splits rows, layout.py finds the header,
-                                        cells.py the types, and strays.py the cells that spoil one
+                                        cells.py and evidence.py the types, and strays.py the cells that spoil one
               jsonrows.py               JSON, JSON Lines: scanner.py and extent.py walk a document, jsoncolumns.py makes
                                         columns, with jsonlimits.py, jsontypes.py, padding.py and sparsedicts.py
               plaintext.py              text
@@ -16,7 +17,10 @@
 A hit needs only `find`, so the readers are imported on use.
 """
 
+from collections.abc import Generator, Mapping
 from typing import Any
+
+import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import warn
@@ -52,6 +56,20 @@ def read_files(home: Home, paths: Any, format: str | None, options: dict[str, An
     for warning in step.warnings:
         warn("".join(piece if isinstance(piece, str) else sources[piece].name for piece in warning))
     return step.manifest
+
+
+def stream_files(paths: Any, format: str | None, options: Mapping[str, Any]) -> Generator[pa.Table, None, None]:
+    """The same rows, read only as far as they are asked for. There is at least one table, and types only widen."""
+    from oncemap.adapters.files import lazy
+    from oncemap.adapters.files.options import parse
+
+    given = dict(options)
+    sources = find(paths, format=format, storage_options=given.pop("storage_options", None))
+
+    def say(warning: list[Source | str]) -> None:
+        warn("".join(piece if isinstance(piece, str) else piece.name for piece in warning))
+
+    yield from lazy.Reader(sources, parse(given, (source.format for source in sources)), say).tables()
 
 
 def _numbered(warning: list[Source | str], sources: list[Source]) -> list[int | str]:

@@ -6,7 +6,8 @@ A column starts with every reading open, and each cell rules out those that it d
 import json
 import re
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +20,7 @@ from oncemap.adapters.files.scanner import DECODER
 from oncemap.table import Mismatch, conform, first_failure, to_array
 
 _EXACT_INTEGERS = 2**53
+_FLAGS = ("filled", "has_values", "has_digits", "has_missing", "has_blanks", "has_minus_zero", "semicolons")
 _USUAL_MISSING = ("NA", "N/A", "N.A.", "#N/A", "#NA", "#N/A N/A", "<NA>", "NULL", "(null)", "None")
 _MISSING = sorted(
     {"\\N", *(spelt for text in _USUAL_MISSING for spelt in (text, text.lower(), text.upper(), text.title()))}
@@ -93,6 +95,9 @@ class Reading(NamedTuple):
         pattern = rf"\d{self._separator()}\d+{re.escape(self.decimal)}"
         return bool(self.thousands and pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
+    def may_fit(self, cell: str) -> bool:
+        return re.match(self.pattern(), cell) is not None
+
     def fits(self, cells: pa.ChunkedArray) -> bool:
         """Whether every cell has this spelling, and loses nothing by it."""
         pattern = self.pattern()
@@ -112,7 +117,7 @@ class Reading(NamedTuple):
         return _all_match(large, f"[eEiI{self.decimal}]")
 
 
-TEXT = Reading(pa.string())
+TEXT, NULL = Reading(pa.string()), Reading(pa.null())
 _BOOL, _FLOAT = Reading(pa.bool_()), Reading(pa.float64())
 _COMMA, _COMMAS, _DOTS, *_ = OTHER_NUMBERS = [
     Reading(pa.float64(), decimal, thousands)
@@ -151,8 +156,11 @@ class Column:
         self.open = [_BOOL, Reading(pa.int64(), *self.marks), Reading(pa.float64(), *self.marks)]
         if not options.thousands:
             self.open += [other for other in OTHER_NUMBERS if options.decimal in (None, other.decimal)]
+        self._readings = self.open.copy()
         self.certain: set[Reading] = set()  # Some cell has both of their marks, as 1,234.5 has.
         self.filled = self.has_values = self.has_digits = self.semicolons = False
+        self.has_blanks = False  # Cells of only spaces or quotes, which are null in any column but one of text.
+        self.has_minus_zero = False  # As a float it has a sign, which it would lose by way of an integer.
         self.has_missing = self.asked is not None  # The cells of a column with a type go unseen.
         self.example: Callable[[], str] | None = None  # The first cell with a point or comma, and its place.
 
@@ -165,9 +173,14 @@ class Column:
             self.filled = self.has_values = self.has_digits = True
             return
         filled = cells.filter(pc.not_equal(pc.ascii_trim(cells, " "), ""))
+        self.has_blanks = self.has_blanks or len(filled) + cells.null_count < len(cells)
         if not len(filled):
             return
         self.filled = True
+        if (first := filled[0].as_py()).strip(" ") not in _MISSING:  # This spares a small file most of the tests.
+            self.open = [reading for reading in self.open if reading.may_fit(first)]
+        if not self.open:
+            return
         missing = is_missing(filled)
         if pc.any(missing).as_py():
             self.has_missing = True
@@ -181,10 +194,50 @@ class Column:
         if not self.open:
             return
         self.has_digits = self.has_digits or not _all_match(filled, r"^\D*$")
+        if any(reading.type == pa.int64() for reading in self.open):
+            self.has_minus_zero = self.has_minus_zero or pc.any(pc.match_substring(filled, "-0")).as_py()
         self.certain.update(reading for reading in self.open if not plain and reading.is_certain(filled))
         if not self.example and (row := pc.index(pc.match_substring_regex(cells, "[.,]"), True).as_py()) >= 0:
             value = excerpt(cells[row].as_py())
             self.example = lambda: f"{place(row)}: {value} in column {self.name!r}"
+
+    def add(self, later: "Column") -> None:
+        """Take in what other cells allow, as if they had been seen after these."""
+        self.open = [reading for reading in self.open if reading in later.open]
+        self.certain |= later.certain
+        self.example = self.example or later.example
+        for flag in _FLAGS:
+            setattr(self, flag, getattr(self, flag) or getattr(later, flag))
+
+    def narrowed(self, reading: Reading) -> Reading:
+        """The narrowest reading under which these cells, once cast, have the values that `reading` gives them."""
+        if self.asked is not None:
+            return reading
+        if reading == TEXT:
+            return reading if self.filled or self.has_blanks else NULL
+        if not self.has_values:
+            return NULL
+        if reading.type != pa.float64():
+            return reading
+        alike = (one for one in self.open if one.decimal == reading.decimal or not self.example)
+        return next((one for one in alike if one.type != pa.int64() or not self.has_minus_zero), reading)
+
+    def to_json(self) -> Any:
+        """All but the place of its example."""
+        marked = [[one in chosen for one in self._readings] for chosen in (self.open, self.certain)]
+        flags = [bool(self.example), *(getattr(self, flag) for flag in _FLAGS)]
+        return ["".join("01"[bit] for bit in bits) for bits in (*marked, flags)]
+
+    @classmethod
+    def from_json(cls, data: Any, name: str, options: Options) -> Self:
+        column = cls(name, options)
+        is_open, is_certain, (has_example, *flags) = ([bit == "1" for bit in bits] for bits in data)
+        column.open = list(compress(column._readings, is_open))
+        column.certain = set(compress(column._readings, is_certain))
+        column.example = (lambda: f"column {name!r}") if has_example else None
+        for flag, value in zip(_FLAGS, flags, strict=True):
+            setattr(column, flag, value)
+        return column
 
     def decide(self, proven: set[str]) -> Reading:
         """The reading, where `proven` holds the decimal marks that some column leaves no doubt about."""
@@ -195,11 +248,12 @@ class Column:
 
     def with_nulls(self, cells: pa.ChunkedArray, reading: Reading) -> pa.ChunkedArray:
         """The cells with null for each missing value, unless they are to be text."""
-        return pc.if_else(is_missing(cells), None, cells) if self.has_missing and _is_scalar(reading.type) else cells
+        means_null = _is_scalar(reading.type) or (reading == NULL and self.asked is None)
+        return pc.if_else(is_missing(cells), None, cells) if self.has_missing and means_null else cells
 
     def _infer(self, proven: set[str]) -> Reading:
         if not self.filled:
-            return Reading(pa.null())
+            return NULL
         if not self.open or not self.has_values or not (self.has_digits or _BOOL in self.open):
             return TEXT
         first = self.open[0]

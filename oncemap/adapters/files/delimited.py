@@ -1,84 +1,78 @@
 """CSV and TSV. A first pass over all the files decides the types, and a second converts the cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import chain, count, islice
+from itertools import chain, count
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import cells, layout, parts, strays, streams
+from oncemap.adapters.files import layout, parts, streams
 from oncemap.adapters.files.dialect import Dialect
-from oncemap.adapters.files.findings import Message
+from oncemap.adapters.files.evidence import Evidence, Readings
 from oncemap.adapters.files.layout import Layout
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
+from oncemap.adapters.files.strays import Watch
 from oncemap.adapters.files.streams import Block
 
 _KEEP_BYTES = 64 << 20  # Cells that fit in this are parsed once.
-_MAX_WARNINGS = 10  # A totals row may spoil every column.
 
 
 class Reader:
-    """Makes the first pass when it is made, and the second over one file at a time."""
+    """Makes both passes over one file at a time."""
 
-    def __init__(self, sources: Sequence[Source], options: Options) -> None:
-        self._columns: dict[str, cells.Column] = {}
+    def __init__(self, options: Options) -> None:
+        self._options = options
         self._kept: dict[Source, list[Part]] = {}
-        self._numerous: set[str] = set()  # Columns in which some block has many numbers.
-        unnamed: set[str] = set()
-        size = 0
-        for source in sources:
-            self._kept[source] = []
-            for part, shape in _text_parts(source, options):
-                unnamed.update(set(_names(shape)).difference(shape.names))
-                self._see(part, shape, options)
-                size += part.table.nbytes
-                if size > _KEEP_BYTES:
-                    self._kept.pop(source, None)
-                else:
-                    self._kept[source].append(part)
-        self._readings = readings = cells.decide(self._columns.values())
-        self._padding = {name for name in unnamed if name in readings and readings[name].type == pa.null()}
-        self._watches = {
-            name: strays.Watch(column, options, len(sources))
-            for name, column in self._columns.items()
-            if name in self._numerous and readings[name] == cells.TEXT
-        }
+        self._bytes_seen = 0
 
-    def _see(self, part: Part, shape: Layout, options: Options) -> None:
-        for name, texts in zip(part.table.column_names, part.table.columns, strict=True):
-            if name not in self._columns:
-                self._columns[name] = cells.Column(name, options)
-            column = self._columns[name]
-            column.see(texts, shape.dialect.delimiter == ";", part.place)
-            if column.asked is not None or name in self._numerous:
-                continue
-            if column.has_digits if column.open else strays.may_be_numbers(texts):
-                self._numerous.add(name)
+    def survey(self, source: Source) -> Evidence:
+        """The first pass."""
+        evidence = Evidence(self._options)
+        self._kept[source] = []
+        for part, shape in text_parts(source, self._options):
+            see(evidence, part, shape)
+            self._bytes_seen += part.table.nbytes
+            if self._bytes_seen > _KEEP_BYTES:
+                self._kept.pop(source, None)
+            else:
+                self._kept[source].append(part)
+        return evidence
 
-    def read(self, source: Source, options: Options) -> Iterator[Part]:
-        for part in self._kept.pop(source, None) or (part for part, _ in _text_parts(source, options)):
-            names = [name for name in part.table.column_names if name not in self._padding]
-            typed = {name: self._typed(source, part, name) for name in names}
-            yield Part(parts.table_of(typed, part.table.num_rows), part.place)
+    def texts(self, source: Source, watches: Mapping[str, Watch]) -> Iterator[Part]:
+        """The cells as text, which the watches see as they go by."""
+        rows = 0
+        for part in self._kept.pop(source, None) or (part for part, _ in text_parts(source, self._options)):
+            for name in watches.keys() & set(part.table.column_names):
+                watches[name].see(source, part.table[name], part.place, rows)
+            rows += len(part.table)
+            yield part
 
-    def _typed(self, source: Source, part: Part, name: str) -> pa.Array:
-        texts = part.table[name]
-        if name not in self._columns:  # The file has changed since the first pass, which the caller will find.
-            return texts
-        if name in self._watches:
-            self._watches[name].see(source, texts, part.place)
-        reading = self._readings[name]
-        return cells.convert(self._columns[name].with_nulls(texts, reading), name, reading, part.place)
+    def read(
+        self, source: Source, evidence: Evidence, readings: Readings, watches: Mapping[str, Watch]
+    ) -> Iterator[Part]:
+        """The second pass."""
+        return (typed(part, evidence, readings) for part in self.texts(source, watches))
 
-    def warnings(self) -> list[Message]:
-        """What there is to say once all the files are read."""
-        found = (watch.warning() for watch in self._watches.values())
-        return list(islice(filter(None, found), _MAX_WARNINGS))
+    def place(self, source: Source, row: int) -> str:
+        """Where a row is, which takes reading the file up to there."""
+        for part, _ in text_parts(source, self._options):
+            if row < len(part.table):
+                return part.place(row)
+            row -= len(part.table)
+        return source.name
+
+
+def see(evidence: Evidence, part: Part, shape: Layout) -> None:
+    evidence.see(part, set(_names(shape)).difference(shape.names), shape.dialect.delimiter == ";")
+
+
+def typed(part: Part, evidence: Evidence, readings: Readings) -> Part:
+    return Part(parts.table_of(evidence.typed(part, readings), part.table.num_rows), part.place)
 
 
 def _names(shape: Layout) -> list[str]:
@@ -91,7 +85,7 @@ def _names(shape: Layout) -> list[str]:
     return [name or unnamed(index) for index, name in enumerate(shape.names)]
 
 
-def _text_parts(source: Source, options: Options) -> Iterator[tuple[Part, Layout]]:
+def text_parts(source: Source, options: Options) -> Iterator[tuple[Part, Layout]]:
     """The file's rows with every cell as text or null."""
     blocks = (_ended(block) for block in streams.lines(source, options.encoding, options.skiprows or 0))
     first = next(blocks, Block(b"", 1))

@@ -35,6 +35,8 @@ class Findings:
         self.keys: set[KeyPath] = set()  # of JSON objects, at all levels
         self.padded: dict[str, Source] = {}  # columns whose dicts were given each other's keys, and where first
         self.dict_keys: dict[KeyPath, frozenset[str]] = {}  # of the first dicts in each place
+        self.present: dict[str, None] = {}  # the columns that the files have, before any are chosen
+        self.rows = 0
         self.warnings: list[Message] = []
         self.may_group = False
         self.groups: Groups | None = None

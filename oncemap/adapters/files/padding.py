@@ -7,8 +7,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oncemap.adapters.files.findings import Findings, KeyPath
+from oncemap.adapters.files.findings import Findings, KeyPath, Message
+from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.sources import Source
+from oncemap.table.columns import padding_warning
 
 _FEW_KEYS = 2  # A plain search for each is then quicker than one pattern for all.
 
@@ -19,6 +21,11 @@ def compare_keys(source: Source, schema: pa.Schema, findings: Findings) -> None:
         for path, keys in () if field.name in findings.padded else _dicts(field.type, (field.name,)):
             if findings.dict_keys.setdefault(path, keys) != keys:
                 findings.padded.setdefault(field.name, source)
+
+
+def warning(schema: pa.Schema, options: Options, findings: Findings) -> Message | None:
+    padded = [name for name in schema.names if name in findings.padded and options.type_of(name) is None]
+    return [findings.padded[padded[0]], padding_warning(padded, "", "dtype")] if padded else None
 
 
 def _dicts(type: pa.DataType, path: KeyPath) -> Iterator[tuple[KeyPath, frozenset[str]]]:

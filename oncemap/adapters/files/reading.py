@@ -1,10 +1,8 @@
 """Read each file with its reader, and apply the options that every format shares."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -13,21 +11,22 @@ from oncemap.adapters.files import (
     cells,
     columnar,
     delimited,
+    hive,
     jsonlimits,
     jsonrows,
     jsontypes,
     padding,
     parts,
     plaintext,
+    strays,
 )
+from oncemap.adapters.files.evidence import Evidence
 from oncemap.adapters.files.findings import Findings
-from oncemap.adapters.files.formats import DELIMITED, JSON
+from oncemap.adapters.files.formats import COLUMNAR, DELIMITED, JSON
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
 from oncemap.table import Mismatch, conform, depth, family, freeform, to_lists
-
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_parts(
@@ -35,39 +34,71 @@ def read_parts(
 ) -> Iterator[tuple[Source, Part]]:
     """The rows of all sources in order, as at least one part."""
     findings = findings or Findings()
-    csv = delimited.Reader([source for source in sources if source.format in DELIMITED], options)
-    read_json = partial(jsonrows.read, findings=findings)
-    readers: dict[str, Callable[[Source, Options], Iterator[Part]]]
-    readers = {"csv": csv.read, "tsv": csv.read, "json": read_json, "jsonl": read_json}
-    readers |= {"parquet": columnar.read, "arrow": columnar.read, "text": plaintext.read}
-    partitions = _partitions(sources, options)
-    present: dict[str, None] = {}
-    rows = 0
-    for index, source in enumerate(sources):
-        for table, place, positions in readers[source.format](source, options):
-            counts = Counter(table.column_names)
-            if twice := [name for name, count in counts.items() if count > 1 and options.wants(name)]:
-                raise InputError(f"{source.name}: has two columns named {twice[0]!r}. Leave them out with columns=.")
-            for name in source.partitions if table.num_columns or table.num_rows else ():
-                if name not in table.column_names:
-                    table = table.append_column(name, pa.repeat(partitions[name][index], table.num_rows))
-            present |= dict.fromkeys(table.column_names)
-            rows += table.num_rows
-            part = _as_asked(Part(table, place, positions), options)
-            if depth(pa.struct(part.table.schema)) > parts.MAX_DEPTH + 1:
-                raise InputError(f"{source.name}: its types are nested deeper than the limit of {parts.MAX_DEPTH}.")
-            if source.format in JSON:
-                findings.keys.update(jsonlimits.keys_in(pa.struct(part.table.schema)))
-                if len(findings.keys) > parts.MAX_KEYS:
-                    raise jsonlimits.past_limit(place(0), jsonlimits.TOO_MANY_KEYS)
-                padding.compare_keys(source, part.table.schema, findings)
+    csv, evidence = delimited.Reader(options), Evidence(options)
+    for source in sources:
+        if source.format in DELIMITED:
+            evidence.add(csv.survey(source))
+    readings = evidence.decide()
+    watches = {name: strays.Watch(name, options) for name in evidence.doubtful(readings)}
+    for source, values in zip(sources, hive.values(sources, options), strict=True):
+        own = {name: strays.Watch(name, options) for name in watches}
+        if source.format in DELIMITED:
+            found = csv.read(source, evidence, readings, own)
+        else:
+            found = parse(source, options, findings)
+        for part in finished(source, found, values, options, findings):
             yield source, part
-    findings.warnings += csv.warnings()
+        for name, watch in own.items():
+            watches[name].add(source, watch)
+    findings.warnings += strays.warnings(watches.values())
+    check_names(sources, options, findings)
+
+
+def parse(source: Source, options: Options, findings: Findings) -> Generator[Part, None, None]:
+    """The rows of a file in any format but CSV, whose types depend on the other files."""
+    if source.format in JSON:
+        yield from jsonrows.read(source, options, findings)
+    else:
+        yield from (columnar.read if source.format in COLUMNAR else plaintext.read)(source, options)
+
+
+def finished(
+    source: Source, found: Iterable[Part], values: hive.Values, options: Options, findings: Findings
+) -> Iterator[Part]:
+    """A file's rows with the columns that its folders hold, and as the options ask."""
+    for table, place, positions in found:
+        counts = Counter(table.column_names)
+        if twice := [name for name, count in counts.items() if count > 1 and options.wants(name)]:
+            raise InputError(f"{source.name}: has two columns named {twice[0]!r}. Leave them out with columns=.")
+        for name, value in values.items() if table.num_columns or table.num_rows else ():
+            if name not in table.column_names:
+                table = table.append_column(name, pa.repeat(value, table.num_rows))
+        findings.present |= dict.fromkeys(table.column_names)
+        findings.rows += table.num_rows
+        part = _as_asked(Part(table, place, positions), options)
+        if depth(pa.struct(part.table.schema)) > parts.MAX_DEPTH + 1:
+            raise InputError(f"{source.name}: its types are nested deeper than the limit of {parts.MAX_DEPTH}.")
+        if source.format in JSON:
+            findings.keys.update(jsonlimits.keys_in(pa.struct(part.table.schema)))
+            if len(findings.keys) > parts.MAX_KEYS:
+                raise jsonlimits.past_limit(place(0), jsonlimits.TOO_MANY_KEYS)
+            padding.compare_keys(source, part.table.schema, findings)
+        yield part
+
+
+def check_names(sources: Sequence[Source], options: Options, findings: Findings) -> None:
+    """Once all files are read, refuse an option that names a column which none of them has."""
     asked = {"columns": options.columns or (), "dtype": options.dtype if isinstance(options.dtype, Mapping) else ()}
-    for option, names in asked.items() if rows else ():
-        if missing := [name for name in names if name not in present and options.wants(name)]:
-            found = list(present) if option == "dtype" else _all_columns(sources[0], options)
+    for option, names in asked.items() if findings.rows else ():
+        if missing := [name for name in names if name not in findings.present and options.wants(name)]:
+            found = list(findings.present) if option == "dtype" else _all_columns(sources[0], options)
             raise InputError(f"{sources[0].name}: {option}= names {missing[0]!r}, which is not among {found[:50]}.")
+
+
+def with_json(options: Options, names: Collection[str]) -> Options:
+    if not names:
+        return options
+    return replace(options, dtype={**(options.dtype or {}), **{name: freeform.field(name) for name in names}})
 
 
 def _all_columns(source: Source, options: Options) -> list[str]:
@@ -77,18 +108,6 @@ def _all_columns(source: Source, options: Options) -> list[str]:
         return next((part.table.column_names for _, part in every if part.table.num_columns), [])
     except InputError:
         return []
-
-
-def _partitions(sources: Sequence[Source], options: Options) -> dict[str, pa.ChunkedArray]:
-    """For each column that folders hold, its value in each source."""
-    columns = {}
-    for name in {name for source in sources for name in source.partitions}:
-        texts = (source.partitions.get(name, _NULL_PARTITION) for source in sources)
-        values = pa.chunked_array([[None if text == _NULL_PARTITION else unquote(text) for text in texts]], pa.string())
-        integers = cells.Reading(pa.int64())
-        whole = options.type_of(name) is None and values.null_count < len(values) and integers.fits(values.drop_null())
-        columns[name] = integers.convert(values) if whole else values
-    return columns
 
 
 def _as_asked(part: Part, options: Options) -> Part:
