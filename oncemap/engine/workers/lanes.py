@@ -1,6 +1,7 @@
 """Which lanes a map gets."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -41,7 +42,8 @@ def open_lanes(
 
 def _close(lanes: list[Lane]) -> None:
     """All at once, since a process takes a while to end."""
-    if all(lane.shares_state for lane in lanes):
+    is_exiting = not threading.main_thread().is_alive()  # no thread can be started then
+    if is_exiting or all(lane.shares_state for lane in lanes):
         for lane in lanes:
             lane.close()
     else:
