@@ -17,13 +17,14 @@ if _TYPE_CHECKING:
     from oncemap._api.memoizing import memoize
     from oncemap._api.reading import dataset, load, read
     from oncemap._api.snapshots import Snapshot, snapshot
+    from oncemap._api.stream import Stream, stream
     from oncemap.engine.options import Workers
     from oncemap.engine.report import Run
     from oncemap.fingerprint import Key, register_reducer
 
 __version__ = "0.1.0"
-__all__ = ["Cache", "Dataset", "Key", "Run", "Snapshot", "Workers"]
-__all__ += ["dataset", "key", "load", "map", "memoize", "read", "register_reducer", "snapshot", "transform"]
+__all__ = ["Cache", "Dataset", "Key", "Run", "Snapshot", "Stream", "Workers"]
+__all__ += ["dataset", "key", "load", "map", "memoize", "read", "register_reducer", "snapshot", "stream", "transform"]
 __all__ += ["CacheError", "InputError", "OncemapError", "TransformError", "UnhashableError"]
 
 # Names load on first use, so that `import oncemap` costs nothing.
@@ -35,6 +36,7 @@ _HOMES = {
     "_api.memoizing": ("memoize",),
     "_api.reading": ("dataset", "load", "read"),
     "_api.snapshots": ("Snapshot", "snapshot"),
+    "_api.stream": ("Stream", "stream"),
     "engine.options": ("Workers",),
     "engine.report": ("Run",),
     "fingerprint": ("Key", "register_reducer"),

@@ -17,6 +17,7 @@ from oncemap.engine.wrapper import Configured, Owner, P, Q, R, T, configuration
 if TYPE_CHECKING:
     from oncemap._api.cache import CacheLike
     from oncemap._api.dataset import Dataset
+    from oncemap._api.stream import Stream
 
 
 class _Frame(Protocol):
@@ -38,6 +39,8 @@ Function = Callable[..., Any]
 
 
 @overload
+def map(data: Stream, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Stream: ...
+@overload
 def map(data: Same, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Same: ...
 @overload
 def map(data: Mapping[str, Any], fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Row: ...
@@ -50,9 +53,9 @@ def map(data: Any, fn: Function, *, cache: CacheLike = None, **options: Unpack[M
 
     Args:
         data: A Dataset, a table, a frame, a ``datasets.Dataset``, a dict of columns or a list of rows. Paths and
-            streams give a Dataset.
+            Arrow streams give a Dataset. A Stream and a ``datasets.IterableDataset`` are mapped as they are read.
         fn: Takes a row, or a batch, and returns the columns to add or replace.
-        cache: A Cache, a path or a URL. The default is that of a Dataset, or else the default cache.
+        cache: A Cache, a path or a URL. The default is that of a Dataset or Stream, or else the default cache.
         **options: As for ``Dataset.map``.
 
     Example:
@@ -64,6 +67,8 @@ def map(data: Any, fn: Function, *, cache: CacheLike = None, **options: Unpack[M
         return oncemap.read(paths, cache=cache).map(fn, **options)
     if isinstance(data, oncemap.Dataset):
         return oncemap.dataset(data, cache=cache).map(fn, **options)
+    if isinstance(data, oncemap.Stream):
+        return oncemap.stream(data, cache=cache).map(fn, **options)
     if "datasets" in library_of(data):
         from oncemap._api.cache import as_cache
         from oncemap.adapters.hf import map_hf
@@ -91,6 +96,8 @@ class Transform(Configured[P, R]):
 
     __slots__ = ()
 
+    @overload
+    def map(self, data: Stream, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Stream: ...
     @overload
     def map(self, data: Same, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Same: ...
     @overload

@@ -22,19 +22,22 @@ class Reader:
     def __init__(self, manifest: Manifest, exact: bool) -> None:
         manifest = getattr(manifest, "_manifest", manifest)  # a pickle from 0.1.0 gives a Dataset
         self.manifest, self.exact, self._sampler = manifest.held(), exact, Sampler(manifest)
-        self._decoders = {field.name: decoder(field) for field in manifest.schema}
-        self._converters = {field.name: _converter(field.type) for field in manifest.schema}
-        self.decoded = [name for name, decode in self._decoders.items() if decode]
+        self._converters = {field.name: converter(field, exact) for field in manifest.schema}
+        self.decoded = [field.name for field in manifest.schema if decoder(field)]
 
     def __reduce__(self) -> tuple[object, ...]:
         return Reader, (self.manifest, self.exact)
 
     def read(self, positions: Positions) -> dict[str, Any]:
-        columns = {}
-        for name, column in self._sampler.columns(positions).items():
-            decode, convert = self._decoders[name], self._converters[name]
-            columns[name] = list(map(decode, column.to_pylist())) if decode else convert(column, self.exact)
-        return columns
+        return {name: self._converters[name](column) for name, column in self._sampler.columns(positions).items()}
+
+
+def converter(field: pa.Field, exact: bool) -> Callable[[Any], Any]:
+    """What gives a column as ``Reader`` does."""
+    if decode := decoder(field):
+        return lambda column: list(map(decode, column.to_pylist()))
+    convert = _converter(field.type)
+    return lambda column: convert(column, exact)
 
 
 def _converter(kind: pa.DataType) -> Callable[[Any, bool], Any]:

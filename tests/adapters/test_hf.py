@@ -371,7 +371,7 @@ def test_what_cannot_be_converted_says_why(reviews):
     with pytest.raises(om.InputError, match=r"splits: \['train', 'test'\]"):
         om.dataset(reviews.train_test_split(0.5))
     assert len(om.dataset(datasets.DatasetDict(train=reviews))) == 20
-    with pytest.raises(om.InputError, match=r"IterableDataset.*snapshot"):
-        om.map(reviews.to_iterable_dataset(), size)
+    with pytest.raises(om.InputError, match=r"IterableDataset.*to_dataset"):
+        om.dataset(reviews.to_iterable_dataset())
     with pytest.raises(om.InputError, match=r"'m' is of type map"):
         om.dataset({"m": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8()))}).to_hf()

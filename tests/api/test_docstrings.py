@@ -12,7 +12,7 @@ from oncemap.engine.options import DEFAULTS
 FUNCTIONS = [getattr(om, name) for name in om.__all__ if name.islower()] + [om.Cache, om.Workers]
 METHODS = [
     member
-    for owner in (om.Cache, om.Dataset, om.Snapshot)
+    for owner in (om.Cache, om.Dataset, om.Snapshot, om.Stream)
     for name, member in inspect.getmembers(owner, inspect.isfunction)
     if not name.startswith("_")
 ]
@@ -30,7 +30,7 @@ def test_each_argument_is_explained(function):
 
 
 @pytest.mark.parametrize(
-    "function", FUNCTIONS + [one for one in [*METHODS, om.Dataset] if ">>>" in one.__doc__], ids=name_of
+    "function", FUNCTIONS + [one for one in [*METHODS, om.Dataset, om.Stream] if ">>>" in one.__doc__], ids=name_of
 )
 def test_each_example_runs(function, monkeypatch):
     monkeypatch.setattr("oncemap.fingerprint.reducers.REGISTERED", {})

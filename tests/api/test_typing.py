@@ -33,6 +33,8 @@ assert_type(om.map([{"text": "a"}], split), list[dict[str, Any]])
 assert_type(om.map(polars.DataFrame(), split), polars.DataFrame)
 assert_type(om.map(polars.LazyFrame(), split), polars.LazyFrame)
 assert_type(split.map(data), om.Dataset)
+assert_type(om.map(om.stream(data).take(1), split), om.Stream)
+assert_type(split.map(om.stream(data)), om.Stream)
 assert_type(split({"text": "a"}), dict[str, int])
 om.map(data, split, batch_format="tensor")  # type: ignore[call-overload]
 data.map(split, batchsize=2)  # type: ignore[call-arg]

@@ -13,6 +13,7 @@
               streams.py                under all of them: compression.py, encodings, lines
     write -> writing.py                 rendering.py spells values, and staging.py puts a file in its place
                partitions.py            a folder of Hive partitions, whose rows sorting.py sets apart
+             spool.py                   holds a stream's rows until their types are known
 
 A hit needs only `find`, so the readers are imported on use.
 """

@@ -1,4 +1,7 @@
-"""Hugging Face ``datasets``: in (``reading``), out (``view``), and ``map`` in place of its own (``mapping``)."""
+"""Hugging Face ``datasets``: in (``reading``), out (``view``), and ``map`` in place of its own (``mapping``).
+
+``streaming`` reads its datasets for a stream, and ``iterable`` maps an ``IterableDataset``.
+"""
 
 from oncemap.adapters.hf.mapping import map_hf
 from oncemap.adapters.hf.reading import from_hf

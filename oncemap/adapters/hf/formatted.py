@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,17 @@ from oncemap.table import images
 _TABLES = ("arrow", "pandas", "polars")
 
 
-def formatted(data: Any, function: Callable[..., Any], options: MapOptions) -> Configured[..., Any]:
+class Form(NamedTuple):
+    """How a dataset gives its rows."""
+
+    kind: str
+    settings: dict[str, Any]
+    features: Any
+
+
+def formatted(form: Form, function: Callable[..., Any], options: MapOptions) -> Configured[..., Any]:
     """A transform that takes Arrow columns, formats them and calls the function."""
-    kind, columns = data.format["type"], tuple(data.column_names)
+    kind, columns = form.kind, tuple(form.features)
     names = options["input_columns"]
     if names is None and kind not in (*_TABLES, "custom"):
         read = columns_read(function, options["fn_kwargs"] or {}) or ()
@@ -29,14 +37,14 @@ def formatted(data: Any, function: Callable[..., Any], options: MapOptions) -> C
         removed = tuple(dict.fromkeys((*removed, *columns)))
     wrapper = _AsyncFormatted if is_async(function) else _Formatted
     changed = options | {"batch_format": "arrow", "input_columns": names, "remove_columns": removed}
-    return Configured(wrapper(function, data, names, options), changed)
+    return Configured(wrapper(function, form, names, options), changed)
 
 
 class _Formatted:
-    def __init__(self, function: Callable[..., Any], data: Any, names: Sequence[str], options: MapOptions) -> None:
+    def __init__(self, function: Callable[..., Any], form: Form, names: Sequence[str], options: MapOptions) -> None:
         self.__qualname__ = name_of(function)
-        self.function, self.names, self.features = function, names, data.features
-        self.kind, self.settings = data.format["type"], data.format["format_kwargs"]
+        self.function, self.names, self.features = function, names, form.features
+        self.kind, self.settings = form.kind, form.settings
         self.query, self.spread = "batch" if options["batched"] else "row", options["input_columns"] is not None
 
     def __oncemap_key__(self) -> Recipe:

@@ -14,15 +14,20 @@ from oncemap.engine.wrapper import configuration
 def map_hf(data: Any, function: Callable[..., Any], home: Home, given: MapOptions) -> Any:
     import datasets
 
-    if isinstance(data, datasets.DatasetDict):
+    if isinstance(data, datasets.DatasetDict | datasets.IterableDatasetDict):
         return type(data)({split: map_hf(part, function, home, given) for split, part in data.items()})
+    if isinstance(data, datasets.IterableDataset):
+        from oncemap.adapters.hf.iterable import map_iterable
+
+        return map_iterable(data, function, home, given)
     original = from_hf(data, home)
     plain, attached = configuration(function, "map")
     options = updated(attached, given)
     if data.format["type"] and options["batch_format"] == "python" and "batch_format" not in given:
-        from oncemap.adapters.hf.formatted import formatted
+        from oncemap.adapters.hf.formatted import Form, formatted
 
-        function, given = formatted(data, plain, options), {}
+        form = Form(data.format["type"], data.format["format_kwargs"], data.features)
+        function, given = formatted(form, plain, options), {}
     result, _ = Map(home, original, "map", function, given).run()
     if isinstance(options["schema"], datasets.Features) and set(options["schema"]) == set(result.columns):
         result = result.only(options["schema"])

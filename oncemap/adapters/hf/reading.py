@@ -54,7 +54,7 @@ def _one_table(data: Any) -> Any:
     if not isinstance(data, datasets.Dataset):
         raise InputError(
             f"cannot make a dataset of a datasets.{type(data).__name__}. Give a Dataset, or store a stream with"
-            " oncemap.snapshot and a generator function that loads it."
+            " oncemap.stream(data).to_dataset() or oncemap.snapshot."
         )
     return data
 

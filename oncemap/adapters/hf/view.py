@@ -19,7 +19,7 @@ from oncemap.table import conform_table, features
 def to_hf(manifest: Manifest, home: Home, info: Any = None, split: Any = None) -> Any:
     datasets = require("datasets", "to_hf")
     info = datasets.DatasetInfo() if info is None else info.copy()
-    info.features = datasets.Features({field.name: _feature(field) for field in manifest.schema})
+    info.features = features_of(manifest.schema)
     schema, indices = info.features.arrow_schema, None
     if manifest.length and schema.names:
         shown = _showable(manifest, home, schema)
@@ -34,6 +34,10 @@ def to_hf(manifest: Manifest, home: Home, info: Any = None, split: Any = None) -
     else:
         table = pa.Table.from_batches([], schema)
     return datasets.Dataset(table, info, split, indices, fingerprint=manifest.digest)
+
+
+def features_of(schema: pa.Schema) -> Any:
+    return require("datasets", "to_hf").Features({field.name: _feature(field) for field in schema})
 
 
 def _feature(field: pa.Field) -> Any:
