@@ -53,7 +53,8 @@ def nightly():
                     costs.append(night(folder, cache))
         (cpu, disk), later = costs[0], np.array(costs[1:])
         shares = np.median(later, axis=0) / costs[0]
-        print(f"read, filter and map {FILES} {format} files of {FILE_ROWS:,} rows: {cpu:.2f} s of CPU, {disk / 1e6:.0f} MB")
+        print(f"read, filter and map {FILES} {format} files of {FILE_ROWS:,} rows")
+        print(f"  the first night: {cpu:.2f} s of CPU, {disk / 1e6:.0f} MB")
         print(f"  one arrives and the oldest goes: {shares[0]:.1%} of that CPU, {shares[1]:.1%} of that disk")
 
 
@@ -108,14 +109,15 @@ def long_stream():
         for source in (f"{home}/0", home):
             with tempfile.TemporaryDirectory() as cache:
                 for turn in ("first", "second"):
-                    done = subprocess.run([sys.executable, "-c", STREAM, source, cache], check=True, capture_output=True)
+                    done = subprocess.run(
+                        [sys.executable, "-c", STREAM, source, cache], check=True, capture_output=True
+                    )
                     rows, taken, peak = map(float, done.stdout.split())
                     growth = f", {taken / seconds[turn]:.1f}x" if turn in seconds else ""
                     seconds[turn] = taken
-                    print(
-                        f"a stream of {rows:,.0f} rows, {turn} pass: {taken:.1f} s{growth}; a peak of {peak / 1e6:.0f} MB,"
-                        f" where {400 + 16 * rows / 1e6:.0f} are allowed; {size(cache) / rows:.1f} bytes a row in the cache"
-                    )
+                    print(f"a stream of {rows:,.0f} rows, {turn} pass: {taken:.1f} s{growth}")
+                    print(f"  a peak of {peak / 1e6:.0f} MB, against a bound of {400 + 16 * rows / 1e6:.0f} MB")
+                    print(f"  {size(cache) / rows:.1f} bytes a row in the cache")
 
 
 def costly(row):

@@ -42,7 +42,7 @@ def _tables(data: Any, types: pa.Schema) -> Iterator[pa.Table]:
     else:
         raise InputError(
             f"cannot make a dataset of a {type(data).__name__}. Give a table, a frame, a dict of columns or a list of"
-            " dicts; use oncemap.read for files, and oncemap.snapshot for generators."
+            " dicts; use oncemap.read for files, and oncemap.snapshot for generators. A Stream has to_dataset()."
         )
 
 

@@ -11,6 +11,8 @@ from oncemap.cache.manifest import Manifest
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import Ref, Store
 
+_FEW_BATCHES = 16  # more are copied into one, from which rows are quick to gather
+
 
 class Passing(Store):
     """A pickle of it is the plain store, which lacks those tables."""
@@ -28,8 +30,10 @@ class Passing(Store):
 
     def manifest_of(self, table: pa.Table) -> Manifest:
         schema = storable_schema(table.schema)
-        stored = combine([table], schema) if schema.names else pa.table({"": pa.nulls(len(table))})
-        return Manifest.over(self, schema, Rows.whole([self.lend(stored)]))
+        batches = table.to_batches() if schema.names else [pa.table({"": pa.nulls(len(table))})]
+        parts = [pa.table(batch) for batch in batches] if len(batches) <= _FEW_BATCHES else [table]
+        refs = [self.lend(combine([part], schema) if schema.names else part) for part in parts]
+        return Manifest.over(self, schema, Rows.whole(refs))
 
     @contextmanager
     def in_memory(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """The files that list stored calls: one for each shard, in a folder for each scope."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -15,26 +16,40 @@ from oncemap.cache.store.store import Ref, Store, checked
 # One that lists inputs, or whose shard has side columns, has a mark, for which
 # release 0.1.0 passes it over.
 _NAME = re.compile(r"calls/[0-9a-f]{32}/([0-9a-f]{16})-([0-9a-f]{32})-(?:watched-)?[0-9a-f]{32}\.arrow")
-BYTES_A_CALL = 24
 
 
 class Segment(NamedTuple):
     name: str
     time: int
     digest: str
-    size: int = 0
+
+    @property
+    def file(self) -> str:
+        return self.name.rpartition("/")[2]
 
 
 def listed(store: Store, scope: str) -> list[Segment]:
     """The segments of a scope, newest first."""
-    folder = f"calls/{checked(scope)}"
-    found = (named(f"{folder}/{info.name}", info.size) for info in store.files.list(folder))
-    return sorted(filter(None, found), reverse=True)
+    return among(scope, files_of(store, scope))
 
 
-def named(name: str, size: int = 0) -> Segment | None:
+def files_of(store: Store, scope: str) -> set[str]:
+    """The names of the files in a scope's folder, unparsed, since there may be thousands."""
+    return set(store.files.names(f"calls/{checked(scope)}"))
+
+
+def among(scope: str, files: Iterable[str]) -> list[Segment]:
+    return sorted(filter(None, (named(f"calls/{scope}/{file}") for file in files)), reverse=True)
+
+
+def newest_time(scope: str, files: Iterable[str]) -> int:
+    segments = (named(f"calls/{scope}/{file}") for file in sorted(files, reverse=True))
+    return next((segment.time for segment in segments if segment), 0)
+
+
+def named(name: str) -> Segment | None:
     match = _NAME.fullmatch(name)
-    return match and Segment(name, int(match[1], 16), match[2], size)
+    return match and Segment(name, int(match[1], 16), match[2])
 
 
 def column(table: pa.Table, name: str) -> Any:

@@ -28,7 +28,7 @@ _FILE = re.compile(r"[0-9a-f]{32}\.arrow")
 
 
 class _Summary(NamedTuple):
-    segments: list[str]
+    segments: list[str]  # the names of their files
     names: Names
     file: str = ""
 
@@ -43,18 +43,23 @@ class _Summary(NamedTuple):
         return (self.segments[number] for number in np.flatnonzero(np.bincount(numbers)).tolist())
 
 
-def may_have(store: Store, scope: str, listed: list[Segment], wanted: Names) -> list[Segment]:
-    """Those of some segments in which any of the sorted names may be."""
-    if len(listed) <= _LOOSE:
-        return listed
+class _Loose(NamedTuple):
+    segment: Segment
+    calls: int
+
+
+def may_have(store: Store, scope: str, files: set[str], wanted: Names) -> list[Segment]:
+    """Those of some segments in which any of the sorted names may be, the newest first."""
+    if len(files) <= _LOOSE:
+        return segments.among(scope, files)
     summaries = list(_stored(store, scope))
-    covered = {name for summary in summaries for name in summary.segments}
-    if len(loose := [segment for segment in listed if segment.name not in covered]) > _LOOSE:
-        summaries = _merged(store, scope, summaries, loose)
-        covered = {name for summary in summaries for name in summary.segments}
+    loose = files.difference(*(summary.segments for summary in summaries))
+    if len(loose) > _LOOSE:
+        summaries = _merged(store, scope, summaries, segments.among(scope, loose))
+        loose = files.difference(*(summary.segments for summary in summaries))
     tops = wanted & ~_NUMBER
-    covered.difference_update(*(summary.candidates(tops) for summary in summaries if len(summary.names)))
-    return [segment for segment in listed if segment.name not in covered]
+    candidates = {file for summary in summaries if len(summary.names) for file in summary.candidates(tops)}
+    return segments.among(scope, loose | (candidates & files))
 
 
 def _folder(scope: str) -> str:
@@ -70,13 +75,14 @@ def _stored(store: Store, scope: str) -> Iterator[_Summary]:
 
 def _merged(store: Store, scope: str, summaries: list[_Summary], loose: list[Segment]) -> list[_Summary]:
     """A part is merged only with as much again, so a call is sorted a few times in all, and summaries stay few."""
-    parts: list[_Summary | Segment] = sorted([*summaries, *loose], key=_calls_in)
+    opened = (_opened(store, segment) for segment in loose)
+    parts: list[_Summary | _Loose] = sorted([*summaries, *filter(None, opened)], key=_calls_in)
     total = sum(map(_calls_in, parts))
     left_alone = []
     while parts and _calls_in(parts[-1]) > total / 2:
         left_alone.append(parts.pop())
         total -= _calls_in(left_alone[-1])
-    groups: list[list[_Summary | Segment]] = []
+    groups: list[list[_Summary | _Loose]] = []
     room = 0
     for part in parts:
         if _calls_in(part) > room:
@@ -89,16 +95,21 @@ def _merged(store: Store, scope: str, summaries: list[_Summary], loose: list[Seg
     return made + [part for part in left_alone if isinstance(part, _Summary)]
 
 
-def _calls_in(part: _Summary | Segment) -> int:
-    """For a segment, at most this many."""
-    return len(part.names) if isinstance(part, _Summary) else part.size // segments.BYTES_A_CALL
+def _opened(store: Store, segment: Segment) -> _Loose | None:
+    table = store.open(segment.name, segment.digest)
+    store.close([segment.name])
+    return None if table is None else _Loose(segment, len(table))
 
 
-def _merge(store: Store, scope: str, parts: list[_Summary | Segment]) -> _Summary:
+def _calls_in(part: _Summary | _Loose) -> int:
+    return len(part.names) if isinstance(part, _Summary) else part.calls
+
+
+def _merge(store: Store, scope: str, parts: list[_Summary | _Loose]) -> _Summary:
     names, length = np.empty(sum(map(_calls_in, parts)), np.uint64), 0
     covered: list[str] = []
     for part in parts:
-        its = part if isinstance(part, _Summary) else _of_segment(store, part)
+        its = part if isinstance(part, _Summary) else _of_segment(store, part.segment)
         if its and len(covered) + len(its.segments) <= _NUMBER:
             np.add(its.names, np.uint64(len(covered)), out=names[length : length + len(its.names)])
             length += len(its.names)
@@ -122,4 +133,4 @@ def _of_segment(store: Store, segment: Segment) -> _Summary | None:
     store.close([segment.name])
     is_first = np.ones(len(tops), bool)
     is_first[1:] = tops[1:] != tops[:-1]  # equal rows have names that differ only further down
-    return _Summary([segment.name], tops[is_first])
+    return _Summary([segment.file], tops[is_first])

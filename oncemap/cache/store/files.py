@@ -96,6 +96,9 @@ class Files(Protocol):
     def list(self, folder: str) -> list[Info]:
         """The files directly in a folder, by their own names."""
 
+    def names(self, folder: str) -> builtins.list[str]:
+        """Just their names, and perhaps those of folders. In a local folder that is several times as quick."""
+
     def touch(self, name: str) -> None:
         """Mark a file as used now. Best effort."""
 
@@ -170,6 +173,11 @@ class LocalFiles:
 
     def list(self, folder: str) -> list[Info]:
         return self._scan(folder)[0]
+
+    def names(self, folder: str) -> builtins.list[str]:
+        with failing("list", path := self.path(folder)), suppress(*MISSING):
+            return os.listdir(path)
+        return []
 
     def walk(self, folder: str = "") -> builtins.list[Info]:
         """Every file, by its whole name."""

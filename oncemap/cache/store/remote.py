@@ -178,6 +178,9 @@ class RemoteFiles:
             self._tier.add(name, [data])
         return self._tier.files.path(name)
 
+    def names(self, folder: str) -> list[str]:
+        return [info.name for info in self.list(folder)]
+
     def list(self, folder: str) -> builtins.list[Info]:
         with self._request("list", folder) as (system, path), _unless_missing():
             details = [one for one in system.ls(path, detail=True) if one["type"] == "file"]

@@ -73,6 +73,9 @@ class Overlay:
     def path(self, name: str) -> str:
         return self._holder(name).path(name)
 
+    def names(self, folder: str) -> list[str]:
+        return [info.name for info in self.list(folder)]
+
     def list(self, folder: str) -> list[Info]:
         gone = {info.name for info in self.top.list(f"gone/{folder}")}
         below = [info for info in self.base.list(folder) if info.name not in gone]

@@ -55,10 +55,7 @@ class Calls:
         del digests
         self.order = stable_order(self.high)  # numbering the repeats keeps it
         self.first: Positions | None = None
-        self.unnumbered = self.high[self.order]  # in that order
         self._number_repeats(job.options["distinct"], others)
-        if self.are_all:
-            self.unnumbered = self.unnumbered[:0].copy()
         if which is not None:
             self._spread(which, job.calls)
         self._whole += "" if self.first is None else " distinct"
@@ -70,7 +67,7 @@ class Calls:
         return Scopes(single, joint, digest_of(joint, "overlapped"))
 
     def _number_repeats(self, are_shared: bool, others: Others | None) -> None:
-        order, high = self.order, self.unnumbered
+        order, high = self.order, self.high[self.order]
         is_first = np.ones(len(order), bool)
         np.not_equal(high[1:], high[:-1], out=is_first[1:])
         has_repeats = not is_first.all()

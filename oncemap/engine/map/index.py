@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from functools import partial
 
 import numpy as np
@@ -45,7 +45,7 @@ def publish_all(store: Store, scope: str, calls: Calls, found: Found) -> None:
 
 
 def stored_calls(
-    job: Job, calls: Calls, key: str, skipped: Container[str] = (), start: Callable[[], Found] | None = None
+    job: Job, calls: Calls, key: str, skipped: Collection[str] = (), start: Callable[[], Found] | None = None
 ) -> Found:
     """Those under a key, beside any that ``start`` has. Of calls that hold only together, it gives all or none."""
     scopes, changes = calls.scopes_of(key), dict[str, None]()
@@ -61,12 +61,12 @@ def stored_calls(
     return found
 
 
-def _look_up(job: Job, calls: Calls, start: Callable[[], Found], skipped: Container[str] = ()) -> Found:
+def _look_up(job: Job, calls: Calls, start: Callable[[], Found], skipped: Collection[str] = ()) -> Found:
     """Join a map's calls against the segments. Those that are damaged or have lost their shard are passed over."""
     store, found = job.store, start()
-    listed = segments.listed(store, found.scope)
-    found.newest = listed[0].time if listed else 0
-    searched = [segment for segment in listed if segment.name not in skipped]
+    files = segments.files_of(store, found.scope)
+    found.newest = segments.newest_time(found.scope, files)
+    searched = files.difference(skipped)
     if not searched or not len(calls.order):
         return found
     wanted, left, vanished = calls.high[calls.order], len(calls.order), False
@@ -88,7 +88,7 @@ def _look_up(job: Job, calls: Calls, start: Callable[[], Found], skipped: Contai
             if not left:
                 return found
     # Another process may have merged the segments that went into a new one.
-    has_new_segments = vanished and set(segments.listed(store, found.scope)) - set(listed)
+    has_new_segments = vanished and segments.files_of(store, found.scope) - files
     return _look_up(job, calls, start, skipped) if has_new_segments else found
 
 

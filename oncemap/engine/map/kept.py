@@ -3,6 +3,7 @@
 A row keeps the very call that it had. So a new row that equals others takes the first occurrence that they lack.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from oncemap.engine.map.found import Found
 from oncemap.engine.map.inputs import CallInputs
 from oncemap.engine.map.listing import Listing, open_listing
 from oncemap.engine.map.matching import same_calls
-from oncemap.engine.map.placement import Placement
+from oncemap.engine.map.placement import Placed
 from oncemap.engine.map.stretches import Stretches
 from oncemap.inputs.input import Input
 from oncemap.table import Positions, expand, groups
@@ -38,12 +39,20 @@ class Kept:
         nothing = np.empty(0, np.int64)
         self._calls = Stretches(nothing, nothing, nothing, nothing)  # each with a source, and a row in its shard
         self._counts: list[tuple[Positions, Positions]] = []  # calls, and how many rows they gave, unless that is one
-        unseen = _objects_of(job.input)
-        for earlier in placement.recent(job, single_scope(job, str(job.key))):
-            if self._calls.length.sum() < job.calls and not unseen.isdisjoint(_objects_of(earlier.input)):
+
+    @classmethod
+    def from_recent(cls, job: Job) -> "Kept":
+        kept, unseen = cls(job), _objects_of(job.input)
+        for earlier, saved in placement.recent_inputs(job, single_scope(job, str(job.key))):
+            if not kept.has_all and not unseen.isdisjoint(_objects_of(earlier)):
                 with suppress(CacheError):  # its rows are then digested like any others
-                    self._take(earlier)
-                    unseen -= _objects_of(earlier.input)
+                    kept.take(Placed.load(job.store, saved).under(same_calls(job, earlier)))
+                    unseen -= _objects_of(earlier)
+        return kept
+
+    @property
+    def has_all(self) -> bool:
+        return bool(self._calls.length.sum() == self._job.calls)
 
     def __bool__(self) -> bool:
         return bool(len(self._calls.at))
@@ -67,19 +76,12 @@ class Kept:
             found.count[which] = counts
         return found
 
-    def _take(self, earlier: Placement) -> None:
-        placed, counts = earlier.load()
-        calls, which = same_calls(self._job, earlier.input).through(placed)
-        sizes = calls.at, counts[which]
-        before = len(self._sources)
-        try:
-            calls = self._in_segments(self._not_kept(calls), earlier.segments)
-        except CacheError:
-            del self._sources[before:]
-            raise
+    def take(self, placed: Placed) -> None:
+        """Keep those of some calls that still hold, and that it does not have yet."""
+        calls = self._in_segments(self._not_kept(placed.calls), placed.segments)
         if self._job.unit == "batch":
-            is_taken = np.isin(sizes[0], calls.at)
-            self._counts.append((sizes[0][is_taken], sizes[1][is_taken]))
+            is_taken = np.isin(placed.calls.at, calls.at)
+            self._counts.append((placed.calls.at[is_taken], placed.counts[is_taken]))
         self._calls = self._calls.plus(calls)
 
     def _not_kept(self, calls: Stretches) -> Stretches:
@@ -130,20 +132,30 @@ class Kept:
     def _in_use(self, high: Digests) -> Digests:
         """The names of the kept calls that are occurrences of some sorted digests, and perhaps of others, in order."""
         parts = [high[:0]]
-        for places in groups(self._calls.source) if len(high) else ():
-            calls = self._calls.where(places)
-            listing = self._sources[calls.source[0]].listing
-            near = _near(listing.column("high"), high)
-            names, rows = listing.column("high")[near], listing.column("row")[near]
-            if len(names):
-                in_shard = calls._replace(at=calls.start).where(np.argsort(calls.start))
-                is_used = in_shard.spread(True, False, listing.shard.ref.rows + 1, bool).take(rows)
-                if self._job.unit == "batch":  # one that gave no rows starts where the next does
-                    is_used &= listing.column("count")[near] > 0
-                parts.append(names[is_used])
+        for listing, calls in self._by_source() if len(high) else ():
+            parts.append(self._names_in(listing, calls, _near(listing.column("high"), high)))
         in_use = np.concatenate(parts)
         in_use.sort(kind="stable")  # which only has to merge
         return in_use
+
+    def all_names(self) -> Digests:
+        """Their first words, in no order."""
+        return np.concatenate([self._names_in(listing, calls, np.s_[:]) for listing, calls in self._by_source()])
+
+    def _by_source(self) -> Iterator[tuple[Listing, Stretches]]:
+        for calls in map(self._calls.where, groups(self._calls.source)):
+            yield self._sources[calls.source[0]].listing, calls
+
+    def _names_in(self, listing: Listing, calls: Stretches, places: Positions | slice) -> Digests:
+        """Those at some places of a segment that are the names of these calls."""
+        names: Digests = listing.column("high")[places]
+        if not len(names) or calls.length.sum() == len(listing.table):
+            return names
+        in_shard = calls._replace(at=calls.start).where(np.argsort(calls.start))
+        is_used = in_shard.spread(True, False, listing.shard.ref.rows + 1, bool).take(listing.column("row")[places])
+        if self._job.unit == "batch":  # one that gave no rows starts where the next does
+            is_used &= listing.column("count")[places] > 0
+        return names[is_used]  # type: ignore[no-any-return]
 
     def occurrences(self, high: Digests, low: Digests, counts: Positions) -> Positions:
         in_use, turns = self._in_use(high), expand(np.zeros(len(high), np.int64), counts)

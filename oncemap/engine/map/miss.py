@@ -1,6 +1,6 @@
 """A map without a whole result: which calls it must make and why, and the result that comes of them."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from functools import partial
 
 import numpy as np
@@ -33,7 +33,7 @@ _SHOWN = 3
 
 
 class Miss:
-    """``skipped`` are segments that cannot have any of its calls, and the ``crew`` is where it gets its workers."""
+    """``skipped`` are the files of segments that cannot have its calls. It gets its workers from the ``crew``."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Miss:
         calls: Calls | Kept,
         mode: Mode,
         report: Report,
-        skipped: Container[str] = (),
+        skipped: Collection[str] = (),
         crew: Crew | None = None,
     ) -> None:
         self._job, self._original, self._mode, self._report = job, original, mode, report
@@ -83,7 +83,7 @@ class Miss:
             return Found(calls), None
         if not mode.reuses:
             found = Found(calls)
-            found.newest = max((segment.time for segment in segments.listed(job.store, found.scope)), default=0)
+            found.newest = segments.newest_time(found.scope, segments.files_of(job.store, found.scope))
             return found, Reason(mode.reason, is_news=False)
         start = partial(self._kept.found, calls) if self._kept else None
         found = index.stored_calls(job, calls, str(job.key), self._skipped, start)
@@ -109,7 +109,7 @@ class Miss:
             )
         if self._makes_calls:
             self._make_calls()
-        if self._kept and self._job.unit == "row" and self.collector.publishes_each_call:
+        if self._kept and self._job.unit == "row" and not self._job.streamed and self.collector.publishes_each_call:
             gather_strays(self._job.store, self.calls, self.found)
 
     def _make_calls(self) -> None:

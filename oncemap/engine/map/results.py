@@ -89,10 +89,14 @@ class Result(NamedTuple):
 
 
 def entry_name(job: Job, files: Digests | None) -> str:
-    """It ends with the start of the key, so that all results of one function are found without reading any."""
     named = "" if files is None else xxh3_128_hexdigest(files.tobytes())
     named += " distinct" * job.options["distinct"]
-    return digest_of(job.kind, str(job.key), job.input.digest, named)[:-KEY_DIGITS] + str(job.key)[:KEY_DIGITS]
+    return ending_with_key(digest_of(job.kind, str(job.key), job.input.digest, named), str(job.key))
+
+
+def ending_with_key(digest: str, key: str) -> str:
+    """The name of an entry, by which all results of one function are found without reading any."""
+    return digest[:-KEY_DIGITS] + key[:KEY_DIGITS]
 
 
 def load(job: Job, original: Manifest, entry: Record) -> Result:

@@ -129,7 +129,7 @@ class Map(CheckedStep):
         from oncemap.engine.map.placement import is_worthwhile
 
         may_keep = self.mode.reuses and not self._needs_each_call and is_worthwhile(self.job)
-        kept = Kept(self.job) if may_keep else None
+        kept = Kept.from_recent(self.job) if may_keep else None
         self._miss = Miss(self.job, self.original, kept or Calls(self.job, self.files), self.mode, self.report)
         return self._miss.calls.scopes.joint
 
@@ -180,7 +180,7 @@ class Map(CheckedStep):
         job, found, columns, scope = self.job, self._miss.found, self._miss.new_columns, self._miss.calls.scopes.single
         detail = results.describe(job, self.original, columns, found.seconds())
         detail |= {"scope": scope, "segments": found.segments_in_use(), "fills": self._miss.filled()}
-        placed, its_refs = placement.save(job, found)
+        placed, its_refs = placement.describe(job, found)
         manifest = self._result.manifest
         self.is_for_later_releases = manifest.length >= LEAST_AS_BITS
         self.remember_with_inputs(self.entry, manifest, [*columns.refs, *found.objects, *its_refs], **detail, **placed)

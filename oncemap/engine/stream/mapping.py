@@ -7,11 +7,12 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
-from oncemap._errors import InputError, TransformError
+from oncemap._errors import CacheError, InputError, TransformError
 from oncemap.cache import History, Home, Reason
 from oncemap.engine.call.job import count_of_workers
 from oncemap.engine.call.outputs import misfit
@@ -93,7 +94,7 @@ class MapCursor(Cursor):
     def _next(self, most: int | None) -> pa.Table | None:
         if self._error:
             raise self._error
-        step, plan = self._pass.step, self._sizes.plan(most)
+        step, plan = self._pass.step, self._sizes.plan(most, self._pass.trail.rows_ahead)
         self._intake.pull(plan.least, plan.wanted, None if most is None else plan.window)
         try:
             table = self._intake.peek(plan.window, step)
@@ -105,15 +106,15 @@ class MapCursor(Cursor):
             self._has_ended = True
             return None
         budget = math.ceil(plan.budget / (step if self._pass.options["batched"] else 1))
-        return self._round(Round(self._pass, table, budget), len(table))
+        return self._round(Round(self._pass, table, budget))
 
-    def _round(self, latest: Round, rows_given: int) -> pa.Table:
+    def _round(self, latest: Round) -> pa.Table:
         started = time.monotonic()
         result, rows = latest.advance()
         table = self._no_narrower(latest, result.manifest.to_arrow())
         self._intake.drop(rows)
         seconds, calling = time.monotonic() - started, latest.calling_seconds
-        self._sizes.note(rows_given, rows, len(table), result.rows_computed, seconds, calling)
+        self._sizes.note(rows, len(table), result.rows_computed, seconds, calling)
         if self._latest:
             latest.store.close(self._latest.store.opened - latest.store.opened)
         self._latest, self._error, self._reason = latest, latest.error, self._reason or latest.reason
@@ -148,6 +149,8 @@ class MapCursor(Cursor):
         )
         latest.tell_of(run)
         latest.store.close(latest.store.opened)
+        with suppress(CacheError):  # its calls are stored, and are found without it
+            of.trail.save(latest.job)
         totals = latest.counts_of(run, self._seconds_saved)
         history = History(latest.store, latest.name, latest.key)
         history.end(reason, self._has_ended, totals, self._work, seconds=run.seconds)

@@ -1,5 +1,6 @@
 """One round of a stream's map: a map over the next few rows, which keeps its calls and no whole result."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,8 @@ from oncemap.cache.passing import Passing
 from oncemap.engine.call.pace import Pace
 from oncemap.engine.call.streamed import Streamed
 from oncemap.engine.map.calls import Calls
+from oncemap.engine.map.files import Digests
+from oncemap.engine.map.kept import Kept
 from oncemap.engine.map.miss import Miss
 from oncemap.engine.map.results import Result
 from oncemap.engine.map.step import Map
@@ -22,7 +25,9 @@ from oncemap.engine.outside.watcher import News
 from oncemap.engine.report import Failure, Report
 from oncemap.engine.stream.cursor import Share
 from oncemap.engine.stream.occurrences import Occurrences
+from oncemap.engine.stream.trail import Leg, Trail
 from oncemap.engine.workers.crew import Crew
+from oncemap.table import Positions
 
 
 @dataclass
@@ -44,7 +49,8 @@ class Pass:
     has_computed: bool = False
     pace: Pace | None = None
     occurrences: Occurrences = field(default_factory=Occurrences)
-    segments: set[str] = field(default_factory=set)  # its own, in which no later call of it can be
+    trail: Trail = field(default_factory=Trail)
+    segments: set[str] = field(default_factory=set)  # the files of its own, in which no later call of it can be
     crew: Crew = field(default_factory=Crew)
     crews_news: News | None = None  # a worker tells only once of what counts for all its calls
 
@@ -63,6 +69,8 @@ class Round(Map):
     def __init__(self, of: Pass, table: pa.Table, budget: int) -> None:
         self._pass, self._table, self._budget = of, table, budget
         self.error: TransformError | None = None  # what ends the pass, after this round's rows
+        self._rows = len(table)  # how many of them it has dealt with, in the end
+        self._followed: list[Leg] | None = None
         self._set_up(of.home, of.kind, of.function, of.options, of.report)
         self.store = Passing(self.store)
         self.original = self.store.manifest_of(table)
@@ -78,10 +86,10 @@ class Round(Map):
             self.error = error
         with self.store.in_memory():
             result = self._miss.result
-        stop = self._miss.horizon
-        rows = len(self._table) if stop is None else int(self._places[stop * self.job.rows_per_call])
-        self._hand_on(result, rows)
-        return result, rows
+        if (stop := self._miss.horizon) is not None:
+            self._rows = int(self._places[stop * self.job.rows_per_call])
+        self._hand_on(result)
+        return result, self._rows
 
     def take_key(self) -> None:
         self._make_job()
@@ -100,30 +108,49 @@ class Round(Map):
     def prepare(self) -> str:
         """Passes that are at the same row do each other's work."""
         of = self._pass
-        calls = self._all_calls = Calls(self.job, self.files, of.occurrences)
-        if of.share.count > 1:
+        calls: Calls | Kept | None = self._follow_trail() if of.share.count == 1 else None
+        self._named = calls = calls or Calls(self.job, self.files, of.occurrences)
+        if of.share.count > 1 and isinstance(calls, Calls):
             calls = self._take_share(calls)
         skipped = set() if of.options["distinct"] else of.segments
         self._miss = Miss(self.job, self.original, calls, self.mode, self.report, skipped=skipped, crew=of.crew)
         self._miss.forgets_results = not of.has_computed
-        return digest_of(calls.scopes.single, calls.high[:1].tolist())
+        return digest_of(self._miss.calls.scopes.single, self._miss.calls.high[:1].tolist())
 
-    def _take_share(self, calls: Calls) -> Calls:
-        job, share = self.job, self._pass.share
+    def _follow_trail(self) -> Kept | None:
+        """The calls of its first rows, if an earlier pass had those and the calls still hold. It ends with them."""
+        trail = self._pass.trail
+        trail.begin(self.job, may_follow=self.mode.reuses and not self._needs_each_call)
+        if (ahead := trail.ahead(self.job, self._pass.step)) is None:
+            return None
+        legs, placed = ahead
+        self._rows = sum(leg.rows for leg in legs)
+        self._keep_only(np.arange(self._rows))
+        kept = Kept(self.job)
+        kept.take(placed)
+        self._followed = legs if kept.has_all else None
+        return kept if kept.has_all else None
+
+    def _keep_only(self, rows: Positions) -> None:
+        job, self._places = self.job, rows
         assert job.streamed
-        self._places = rows = np.flatnonzero(job.streamed.row_numbers // self._pass.step % share.count == share.index)
         with self.store.in_memory():
             self.original = self.original.select(rows)
-        streamed = job.streamed._replace(row_numbers=job.streamed.row_numbers[rows])
+        streamed = job.streamed._replace(row_numbers=job.row_numbers(rows))
         self.job = job._replace(input=self.original.only(job.input.columns), streamed=streamed)
         self.files = None if self.files is None else self.files[rows]
-        if job.options["distinct"]:
+
+    def _take_share(self, calls: Calls) -> Calls:
+        share, size = self._pass.share, self.job.rows_per_call
+        turns = self.job.row_numbers(self._places) // self._pass.step
+        self._keep_only(np.flatnonzero(turns % share.count == share.index))
+        if self.job.options["distinct"]:
             return Calls(self.job, self.files, self._pass.occurrences)
-        return calls.only(rows[:: job.rows_per_call] // job.rows_per_call, self.files)
+        return calls.only(self._places[::size] // size, self.files)
 
     def take_claim(self) -> None:
         """After a wait it only takes what the other pass has stored, so that their next rounds start together."""
-        if self.job.options["limit"] != 0 and not self.claim.take():
+        if self.job.options["limit"] != 0 and not self._followed and not self.claim.take():
             super().take_claim()
             self._budget = 0
 
@@ -138,14 +165,20 @@ class Round(Map):
     def keep(self) -> bool:
         return True
 
-    def _hand_on(self, result: Result, rows: int) -> None:
-        of, collector, calls = self._pass, self._miss.collector, self._all_calls
+    def _names(self) -> Digests:
+        """Those of the calls for the rows that it has dealt with, in its share or not."""
+        if isinstance(self._named, Kept):
+            return self._named.all_names()
+        return np.array(self._named.high[: -(-self._rows // self.job.rows_per_call)])
+
+    def _hand_on(self, result: Result) -> None:
+        of, collector = self._pass, self._miss.collector
         if not of.options["distinct"]:
-            is_whole = rows == len(self._table)
-            of.occurrences.add(
-                calls.unnumbered if is_whole else calls.unnumbered[calls.order < rows // self.job.rows_per_call]
-            )
-        of.rows += rows
+            of.occurrences.add(self._names())
+        if of.share.count == 1:
+            is_kept = collector.publishes_each_call and not self.error
+            of.trail.add(self.job, self._miss.found, self._rows, self._followed, is_kept)
+        of.rows += self._rows
         of.invocations += result.invocations
         of.calls_tried += int(collector.computed.sum()) + len(collector.failed_calls())
         of.failed_calls += len(collector.failures)
@@ -153,7 +186,7 @@ class Round(Map):
         of.has_computed |= bool(result.invocations)
         of.has_drifted |= bool(collector.state.drift and collector.state.drift.state)
         made = self._miss.found.uses(np.flatnonzero(collector.computed))
-        of.segments.update(name for number, (name, _) in self._miss.found.segments.items() if made[number])
+        of.segments.update(os.path.basename(name) for at, (name, _) in self._miss.found.segments.items() if made[at])
         if collector.has_started_again:  # as every later round would
             of.options = of.options | {"workers": 1}
             of.crew.close()

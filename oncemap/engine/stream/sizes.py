@@ -29,15 +29,15 @@ class Sizes:
         self._budget, self._window = at_once * workers, _LEAST_WINDOW
         self._rounds = self._rows_in = self._rows_out = self._last_rows = 0
 
-    def plan(self, most: int | None) -> Plan:
-        """For a reader who wants at most this many rows."""
+    def plan(self, most: int | None, known: int) -> Plan:
+        """For a reader who wants at most so many rows. So many are ``known`` to have been one round before."""
         to_compute = self._budget * self._shares
-        window = max(self._at_once * self._shares, min(_MOST_WINDOW, max(self._window, 2 * to_compute)))
+        window = max(known, self._at_once * self._shares, min(_MOST_WINDOW, max(self._window, 2 * to_compute)))
         if most is not None:
             window = min(window, self._rows_for(most))
         window = self._step * math.ceil(window / self._step)
         wanted = min(window, max(to_compute, 2 * self._last_rows))
-        return Plan(min(window, self._at_once), wanted, window, self._budget)
+        return Plan(min(window, max(known, self._at_once)), wanted, window, self._budget)
 
     def _rows_for(self, most: int) -> int:
         """As few as may do. A long search, as by a filter that keeps little, looks a little ahead to save rounds."""
@@ -45,13 +45,13 @@ class Sizes:
         rows = self._step * math.ceil(rows / self._step) * self._shares
         return rows if self._rounds < _EXACT_ROUNDS else max(rows, self._rows_in // _AHEAD_SHARE)
 
-    def note(self, given: int, used: int, rows_out: int, computed: int, seconds: float, calling: float) -> None:
+    def note(self, used: int, rows_out: int, computed: int, seconds: float, calling: float) -> None:
         """Learn from a round, in which the calls took ``calling`` seconds between them."""
         self._rounds += 1
         self._rows_in += used
         self._rows_out += rows_out
         self._last_rows = used
-        self._window = max(_LEAST_WINDOW, min(self._window, given) * 16 if used == given and not computed else 2 * used)
+        self._window = max(_LEAST_WINDOW, used * (2 if computed else 16))
         if not computed:
             return
         calling /= min(self._workers, math.ceil(computed / self._at_once))

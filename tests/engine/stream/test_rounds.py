@@ -14,6 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oncemap as om
+from oncemap.engine.map import calls
+from oncemap.engine.stream import trail
 from oncemap.engine.stream.cursor import Cursor, Share
 from oncemap.engine.stream.mapping import MapCursor
 from oncemap.engine.stream.occurrences import Occurrences
@@ -95,8 +97,9 @@ def test_occurrences_are_counted_over_all_levels():
         chunk = np.sort(draw.integers(0, 50, size))
         values, counts = np.unique(chunk, return_counts=True)
         expected = [seen[value] + turn for value, count in zip(values, counts, strict=True) for turn in range(count)]
-        assert counted.occurrences(values.astype(np.uint64), None, counts).tolist() == expected
-        counted.add(chunk.astype(np.uint64))
+        digests = (values * 300).astype(np.uint64)  # so near each other that a run must be told from the next
+        assert counted.occurrences(digests, None, counts).tolist() == expected
+        counted.add(np.repeat(digests, counts) + np.array(expected, np.uint64))
         seen[values] += counts
 
 
@@ -231,3 +234,57 @@ def test_no_input_reaches_the_cache(cache_dir):
     texts = [f"{number} SECRET" for number in range(300)]
     assert len(rows_of(stage({"text": texts}, mend))) == 300
     assert not any(b"SECRET" in path.read_bytes() for path in cache_dir.rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def digested(monkeypatch):
+    """How many calls have been digested one by one."""
+    counts, plain = [], calls.digests_of
+    monkeypatch.setattr(calls, "digests_of", lambda *given: counts.append(len(made := plain(*given))) or made)
+    monkeypatch.setattr(trail, "_LEAST_ROWS", 0)
+    return counts
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(st.integers(0, 2), min_size=1, max_size=20),
+    st.lists(st.tuples(st.integers(0, 25), st.lists(st.integers(0, 2), max_size=9), st.integers(1, 9)), max_size=3),
+    st.sampled_from([WAYS[0], *WAYS[3:5], WAYS[6]]),
+)
+def test_a_trail_changes_no_result(digested, tmp_path_factory, values, edits, way):
+    (function, options), cache = way, tmp_path_factory.mktemp("cache")
+    for stop, more, size in [(len(values), [], 4), *edits]:
+        values = values[: stop + 1] + more
+        streamed = rows_of(stage({"x": values}, function, size=size, cache=cache, **options))
+        digested.clear()
+        assert rows_of(stage({"x": values}, function, size=size, cache=cache, **options)) == streamed
+        assert sum(digested) == 0
+        whole = om.dataset({"x": values}, cache=cache).map(function, progress=False, max_calls=0, **options)
+        assert list(whole) == streamed
+    assert om.Cache(cache).verify() == []
+
+
+def test_a_longer_pass_follows_a_trail_and_takes_the_place_of_its_entry(digested):
+    rows_of(stage({"x": [1, 2] * 500}, sample))
+    digested.clear()
+    longer = rows_of(stage({"x": [1, 2] * 600}, sample))
+    assert sum(digested) < 1500 and len({row["sample"] for row in longer}) == 1200
+    [entry] = om.Cache().entries()
+    assert (entry.kind, entry.name, entry.rows) == ("stream", "sample", 1200)
+    om.Cache().remove("sample")
+    again = stage({"x": [1, 2] * 600}, sample)
+    assert len(rows_of(again)) == again.run.calls == 1200
+
+
+def test_a_trail_is_not_followed_past_a_refresh_or_a_changed_file(digested, tmp_path):
+    def load(row):
+        with open(row["x"]) as file:
+            return {"content": file.read()}
+
+    rows_of(stage({"x": [1, 2, 3]}, sample))
+    fresh = om.dataset({"x": [3]}).map(sample, refresh=True)
+    assert rows_of(stage({"x": [1, 2, 3]}, sample))[2] == fresh[0]
+    for content in ("old", "newer"):
+        for name in "abc":
+            (tmp_path / name).write_text(content if name == "b" else name)
+        assert [row["content"] for row in rows_of(stage({"x": list("abc")}, load))] == ["a", content, "c"]
