@@ -7,7 +7,7 @@ class Entry(NamedTuple):
     """Something that can be pinned or removed."""
 
     id: str
-    kind: str  # source, map, filter, memo or snapshot; a view that only its digest names; calls that no result has
+    kind: str  # source, map, filter, stream, memo or snapshot; a view that only its digest names; calls of no result
     name: str
     digest: str | None  # what oncemap.load takes
     key: str | None

@@ -94,7 +94,7 @@ class MapCursor(Cursor):
     def _next(self, most: int | None) -> pa.Table | None:
         if self._error:
             raise self._error
-        step, plan = self._pass.step, self._sizes.plan(most, self._pass.trail.rows_ahead)
+        step, plan = self._pass.step, self._sizes.plan(most, self._pass.route.rows_ahead)
         self._intake.pull(plan.least, plan.wanted, None if most is None else plan.window)
         try:
             table = self._intake.peek(plan.window, step)
@@ -150,7 +150,7 @@ class MapCursor(Cursor):
         latest.tell_of(run)
         latest.store.close(latest.store.opened)
         with suppress(CacheError):  # its calls are stored, and are found without it
-            of.trail.save(latest.job)
+            of.route.save(latest.job)
         totals = latest.counts_of(run, self._seconds_saved)
         history = History(latest.store, latest.name, latest.key)
         history.end(reason, self._has_ended, totals, self._work, seconds=run.seconds)

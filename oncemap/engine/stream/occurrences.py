@@ -13,7 +13,7 @@ class Occurrences:
 
     def __init__(self) -> None:
         self._levels: list[Digests] = []  # the oldest first. Each is sorted, and several times as long as the next.
-        self._unsorted: list[Digests] = []  # a pass that follows a trail to its end never asks about these
+        self._unsorted: list[Digests] = []  # a pass that follows a route to its end never asks about these
 
     def add(self, names: Digests) -> None:
         """Take some names, in an array that nothing else uses."""

@@ -25,7 +25,7 @@ from oncemap.engine.outside.watcher import News
 from oncemap.engine.report import Failure, Report
 from oncemap.engine.stream.cursor import Share
 from oncemap.engine.stream.occurrences import Occurrences
-from oncemap.engine.stream.trail import Leg, Trail
+from oncemap.engine.stream.route import Leg, Route
 from oncemap.engine.workers.crew import Crew
 from oncemap.table import Positions
 
@@ -49,7 +49,7 @@ class Pass:
     has_computed: bool = False
     pace: Pace | None = None
     occurrences: Occurrences = field(default_factory=Occurrences)
-    trail: Trail = field(default_factory=Trail)
+    route: Route = field(default_factory=Route)
     segments: set[str] = field(default_factory=set)  # the files of its own, in which no later call of it can be
     crew: Crew = field(default_factory=Crew)
     crews_news: News | None = None  # a worker tells only once of what counts for all its calls
@@ -108,7 +108,7 @@ class Round(Map):
     def prepare(self) -> str:
         """Passes that are at the same row do each other's work."""
         of = self._pass
-        calls: Calls | Kept | None = self._follow_trail() if of.share.count == 1 else None
+        calls: Calls | Kept | None = self._follow_route() if of.share.count == 1 else None
         self._named = calls = calls or Calls(self.job, self.files, of.occurrences)
         if of.share.count > 1 and isinstance(calls, Calls):
             calls = self._take_share(calls)
@@ -117,11 +117,11 @@ class Round(Map):
         self._miss.forgets_results = not of.has_computed
         return digest_of(self._miss.calls.scopes.single, self._miss.calls.high[:1].tolist())
 
-    def _follow_trail(self) -> Kept | None:
+    def _follow_route(self) -> Kept | None:
         """The calls of its first rows, if an earlier pass had those and the calls still hold. It ends with them."""
-        trail = self._pass.trail
-        trail.begin(self.job, may_follow=self.mode.reuses and not self._needs_each_call)
-        if (ahead := trail.ahead(self.job, self._pass.step)) is None:
+        route = self._pass.route
+        route.begin(self.job, may_follow=self.mode.reuses and not self._needs_each_call)
+        if (ahead := route.ahead(self.job, self._pass.step)) is None:
             return None
         legs, placed = ahead
         self._rows = sum(leg.rows for leg in legs)
@@ -177,7 +177,7 @@ class Round(Map):
             of.occurrences.add(self._names())
         if of.share.count == 1:
             is_kept = collector.publishes_each_call and not self.error
-            of.trail.add(self.job, self._miss.found, self._rows, self._followed, is_kept)
+            of.route.add(self.job, self._miss.found, self._rows, self._followed, is_kept)
         of.rows += self._rows
         of.invocations += result.invocations
         of.calls_tried += int(collector.computed.sum()) + len(collector.failed_calls())

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import oncemap as om
 from oncemap.engine.map import calls
-from oncemap.engine.stream import trail
+from oncemap.engine.stream import route
 from oncemap.engine.stream.cursor import Cursor, Share
 from oncemap.engine.stream.mapping import MapCursor
 from oncemap.engine.stream.occurrences import Occurrences
@@ -241,7 +241,7 @@ def digested(monkeypatch):
     """How many calls have been digested one by one."""
     counts, plain = [], calls.digests_of
     monkeypatch.setattr(calls, "digests_of", lambda *given: counts.append(len(made := plain(*given))) or made)
-    monkeypatch.setattr(trail, "_LEAST_ROWS", 0)
+    monkeypatch.setattr(route, "_LEAST_ROWS", 0)
     return counts
 
 
@@ -251,7 +251,7 @@ def digested(monkeypatch):
     st.lists(st.tuples(st.integers(0, 25), st.lists(st.integers(0, 2), max_size=9), st.integers(1, 9)), max_size=3),
     st.sampled_from([WAYS[0], *WAYS[3:5], WAYS[6]]),
 )
-def test_a_trail_changes_no_result(digested, tmp_path_factory, values, edits, way):
+def test_a_route_changes_no_result(digested, tmp_path_factory, values, edits, way):
     (function, options), cache = way, tmp_path_factory.mktemp("cache")
     for stop, more, size in [(len(values), [], 4), *edits]:
         values = values[: stop + 1] + more
@@ -264,7 +264,7 @@ def test_a_trail_changes_no_result(digested, tmp_path_factory, values, edits, wa
     assert om.Cache(cache).verify() == []
 
 
-def test_a_longer_pass_follows_a_trail_and_takes_the_place_of_its_entry(digested):
+def test_a_longer_pass_follows_a_route_and_takes_the_place_of_its_entry(digested):
     rows_of(stage({"x": [1, 2] * 500}, sample))
     digested.clear()
     longer = rows_of(stage({"x": [1, 2] * 600}, sample))
@@ -276,7 +276,7 @@ def test_a_longer_pass_follows_a_trail_and_takes_the_place_of_its_entry(digested
     assert len(rows_of(again)) == again.run.calls == 1200
 
 
-def test_a_trail_is_not_followed_past_a_refresh_or_a_changed_file(digested, tmp_path):
+def test_a_route_is_not_followed_past_a_refresh_or_a_changed_file(digested, tmp_path):
     def load(row):
         with open(row["x"]) as file:
             return {"content": file.read()}

@@ -1,6 +1,6 @@
 """What each round of a pass was given, and where its calls are. That is a stream's entry.
 
-A later pass follows a trail for as long as its rows are the same. It digests them by the round rather than by the row,
+A later pass follows a route for as long as its rows are the same. It digests them by the round rather than by the row,
 and looks nothing up. Only a whole beginning can be followed, since a call's name depends on the rows before it.
 """
 
@@ -20,7 +20,7 @@ from oncemap.table import dictionary_digests
 from oncemap.table.digests import column_digest
 
 _LEAST_ROWS = 1024  # a shorter pass is digested sooner than an entry is read
-_CALLS_A_STRETCH, _FEW_STRETCHES = 16, 1024  # a pass holds its trail in memory, so it ends where calls are scattered
+_CALLS_A_STRETCH, _FEW_STRETCHES = 16, 1024  # a pass holds its route in memory, so it ends where calls are scattered
 
 
 class Leg(NamedTuple):
@@ -30,7 +30,7 @@ class Leg(NamedTuple):
     digest: str
 
 
-class Trail:
+class Route:
     def __init__(self) -> None:
         self._legs: list[Leg] = []
         self._parts: list[Placed] = []  # with calls counted from the start of the pass
@@ -38,13 +38,13 @@ class Trail:
         self._calls = self._rows = 0
         self._first: tuple[str, str] | None = None  # its first round's key and scope
         self._has_ended = False
-        self._is_new = False  # whether any round has not followed an earlier trail
-        self._earlier: dict[str, tuple[list[Leg], Placed]] = {}  # by entry: the trails that it has kept to so far
+        self._is_new = False  # whether any round has not followed an earlier route
+        self._earlier: dict[str, tuple[list[Leg], Placed]] = {}  # by entry: the routes that it has kept to so far
         self._outgrown: list[str] = []  # the entries of those that it has kept to as far as they go
 
     @property
     def rows_ahead(self) -> int:
-        """How many rows the next round must have, to follow an earlier trail."""
+        """How many rows the next round must have, to follow an earlier route."""
         return next((legs[len(self._legs)].rows for legs, _ in self._earlier.values()), 0)
 
     def begin(self, job: Job, may_follow: bool) -> None:
