@@ -66,7 +66,8 @@ class Tier:
         for info in self.files.list("tmp"):
             if time.time() - info.modified > _ABANDONED_SECONDS:
                 self.drop(f"tmp/{info.name}")
-        copies = sorted(self.files.walk("objects/") + self.files.walk("calls/"), key=lambda info: info.modified)
+        copies = [info for folder in ("objects/", "calls/", "summaries/") for info in self.files.walk(folder)]
+        copies.sort(key=lambda info: info.modified)
         total = sum(info.size for info in copies)
         if total > bound:
             with holds.sweeping(self.files.folder) as held:

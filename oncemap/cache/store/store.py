@@ -14,7 +14,7 @@ from xxhash import xxh3_128_hexdigest
 from oncemap._errors import CacheError
 from oncemap.cache.store import root
 from oncemap.cache.store.batches import Batches, batch_rows
-from oncemap.cache.store.files import Files, failing
+from oncemap.cache.store.files import Files, LocalFiles, failing
 from oncemap.cache.store.holds import leases
 from oncemap.cache.store.objects import encode, open_tables
 from oncemap.inputs.place import MISSING
@@ -214,8 +214,9 @@ class Store:
 
     def close(self, names: Iterable[str]) -> None:
         """Unmap some files that are done with, which would otherwise count as this process's memory."""
-        for name in () if self.files.remote else names:
-            open_tables.close(self.files.path(name))
+        files = LocalFiles(self.files.folder) if self.files.remote else self.files  # or `path` would fetch them
+        for name in names:
+            open_tables.close(files.path(name))
 
     def has(self, refs: Iterable[Ref]) -> bool:
         """Whether all these objects are there, at their full size. It reads no data. Hold them first."""
