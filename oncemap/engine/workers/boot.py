@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _PR_SET_PDEATHSIG = 1
 _assignment: "Assignment"
-_worker: "Worker | None" = None
+_worker: "Worker | Outcome | None" = None  # or what says why it could not start
 _interrupts = Interrupts()
 
 
@@ -30,7 +30,7 @@ class Assignment(NamedTuple):
     rank: int
     timeout: float | None
     env: Mapping[str, str]
-    work: "Package | tuple[Job, Callable[[], object] | None]"  # a forked worker has the job and its init themselves
+    inherited: "tuple[Job, Callable[[], object] | None] | None"  # a forked worker has the job and its init themselves
 
 
 def _is_alive(parent: int) -> bool:
@@ -70,29 +70,34 @@ def assign(assignment: Assignment) -> None:
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
-def serve(calls: bytes, seconds: float, rows: tuple[bytes, ...]) -> "Outcome":
+def serve(calls: bytes, seconds: float, rows: tuple[bytes, ...], package: Package | None) -> "Outcome":
+    """A spawned worker is given the package with its first unit."""
     global _worker
     try:
         with _interrupts.allowed():
-            _worker = _worker or _prepare(_assignment)
+            _worker = _worker or _prepare(_assignment, package)
     except BaseException as error:
         from oncemap.engine.workers.worker import failed_start
 
-        return failed_start(_assignment.name, error)
+        _worker = failed_start(_assignment.name, error)
     import numpy as np
 
-    return _worker.work(
-        np.frombuffer(calls, np.int64), rows, seconds, _assignment.rank, _interrupts, _assignment.timeout
-    )
+    from oncemap.engine.call.caller import Outcome
+
+    if isinstance(_worker, Outcome):
+        return _worker
+    numbers = np.frombuffer(calls, np.int64)
+    return _worker.work(numbers, rows, seconds, _assignment.rank, _interrupts, _assignment.timeout)
 
 
-def _prepare(assignment: Assignment) -> "Worker":
+def _prepare(assignment: Assignment, package: Package | None) -> "Worker":
     os.environ.update(assignment.env)
     environment = dict(os.environ)
-    if isinstance(assignment.work, Package):
-        arrival = unpack(assignment.work)
+    if package:
+        arrival = unpack(package)
     else:
-        job, init = assignment.work
+        assert assignment.inherited
+        job, init = assignment.inherited
         _limit_threads(int(assignment.env.get("OMP_NUM_THREADS", 0)))
         reach, read_by_init = job.key._reach, files_read_by(init) if init else []
         arrival = Arrival(job, read_by_init, reach.settings, reach.project, job.checker.options, fills=reach.fills)

@@ -81,7 +81,8 @@ class _Parcel:
         self._scattered: Any = None
 
     def argument(self) -> Any:
-        if self.client and (self._scattered is None or self._scattered.status != "finished"):
+        # A cluster that adapts may have no worker yet. Only a task makes it start one.
+        if self.client and self.client.nthreads() and (self._scattered is None or self._scattered.status != "finished"):
             self._scattered = self.client.scatter([self.package], hash=False, broadcast=True)[0]
         return self._scattered or self.package
 

@@ -20,6 +20,7 @@ import cloudpickle
 
 from oncemap._errors import TransformError
 from oncemap._wording import type_name
+from oncemap.engine.workers.importable import is_importable, others_by_value
 from oncemap.engine.wrapper import make_findable
 from oncemap.fingerprint.reducers import chemistry, find_pickler
 from oncemap.inputs.packages import is_library
@@ -75,7 +76,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             make_findable(obj)
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs
             return marshal.loads, (marshal.dumps(obj),)
-        if type(obj) is _Cached and (obj.__module__ == "__main__" or "<locals>" in obj.__qualname__):  # else by name
+        if type(obj) is _Cached and (not is_importable(obj.__module__) or "<locals>" in obj.__qualname__):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         if type(obj) in (WeakKeyDictionary, WeakValueDictionary):  # as in singledispatch; weak references do not pickle
             return type(obj), (), None, None, iter(list(obj.items()))
@@ -130,7 +131,8 @@ def dumps(value: object) -> bytes:
 def send(value: object, roots: Mapping[str, object], remedy: str) -> bytes:
     """A pickle, or an error with the way from one of ``roots`` to what cannot be pickled."""
     try:
-        return dumps(value)
+        with others_by_value():
+            return dumps(value)
     except Unsendable as error:
         paths = (path for path, part in _reachable(roots) if part is error.culprit)
         raise TransformError(
@@ -170,7 +172,7 @@ def _parts(value: Any) -> Iterator[tuple[str, object]]:
         yield from ((f"[{number}]", part) for number, part in enumerate(value))
     else:
         yield from ((f".{name}", part) for name, part in getattr(value, "__dict__", {}).items())
-        if type(value).__module__ == "__main__":
+        if not is_importable(type(value).__module__):
             yield " -> class", type(value)
 
 

@@ -20,6 +20,7 @@ from oncemap.engine.call.job import Job
 from oncemap.engine.options import Workers
 from oncemap.engine.workers import boot, shipping
 from oncemap.engine.workers.lane import DistantLane, Fate, Lane
+from oncemap.engine.workers.shipping import Package
 from oncemap.table import Positions
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA", "RAYON")
@@ -34,6 +35,8 @@ def environment(workers: Workers, rank: int) -> dict[str, str]:
     """A worker's share of the cores, unless the user has said otherwise, and the user's own settings."""
     share = str(max(1, loky.cpu_count() // workers.count))
     env = {name: os.environ.get(name, share) for name in _THREAD_COUNTS}
+    if sys.flags.optimize:  # loky passes on no flags, and this one changes the bytecode
+        env["PYTHONOPTIMIZE"] = str(sys.flags.optimize)
     if workers.kind == "fork":
         env["TOKENIZERS_PARALLELISM"] = "false"  # its threads do not survive a fork
     return env | workers._variables(rank)
@@ -60,6 +63,9 @@ def starting() -> Iterator[None]:
         stack.enter_context(warnings.catch_warnings(action="ignore", category=DeprecationWarning))  # fork with threads
         if multiprocessing.get_start_method(allow_none=True) is None:
             stack.callback(multiprocessing.set_start_method, None, force=True)
+        if (this := multiprocessing.current_process()).daemon:  # it may have no children, lest they outlive it
+            stack.callback(setattr, this, "daemon", True)
+            this.daemon = False
         if sys.platform != "win32":
             resource_tracker.ensure_running()  # starting it later would undo the mask
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
@@ -69,28 +75,33 @@ def starting() -> Iterator[None]:
 
 def process_lanes(job: Job, workers: Workers, most: int) -> Iterator[Lane]:
     job = job.for_processes(min(most, workers.count))
-    work = shipping.pack(job, workers.init) if workers.kind == "spawn" else (job, workers.init)
+    package = shipping.pack(job, workers.init) if workers.kind == "spawn" else None
+    inherited = None if package else (job, workers.init)
     for rank in range(min(most, workers.count)):
-        assignment = boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), work)
-        yield ProcessLane(assignment, workers.kind)
+        assignment = boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), inherited)
+        yield ProcessLane(assignment, package)
 
 
 class ProcessLane(DistantLane):
-    def __init__(self, assignment: boot.Assignment, kind: str) -> None:
-        self._assignment, self._kind = assignment, kind
+    def __init__(self, assignment: boot.Assignment, package: Package | None) -> None:
+        self._assignment, self._package = assignment, package
         self._start()
 
     def _start(self) -> None:
-        self._executor = launch(1, self._kind, self._assignment.env, boot.assign, self._assignment)
+        kind = "spawn" if self._package else "fork"
+        self._executor = launch(1, kind, self._assignment.env, boot.assign, self._assignment)
         self._process: Any = None
         self._future: Future[Outcome] = Future()
         self._has_calls = False
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
         self._has_calls = bool(len(calls))
+        package = None if self._process else self._package  # as an argument of its process it would stay in memory
         try:
             with nullcontext() if self._process else starting():
-                self._future = self._executor.submit(boot.serve, calls.tobytes(), seconds, self.rows_for(calls))
+                self._future = self._executor.submit(
+                    boot.serve, calls.tobytes(), seconds, self.rows_for(calls), package
+                )
         except loky.BrokenProcessPool as error:  # it died while idle
             self._future = Future()
             self._future.set_exception(error)

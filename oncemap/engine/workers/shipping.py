@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oncemap._errors import OncemapError
 from oncemap.engine.outside.watcher import files_read_by
 from oncemap.engine.workers import settings
+from oncemap.engine.workers.importable import is_importable, others_by_value
 from oncemap.engine.workers.pickling import Unsendable, dumps, send
 from oncemap.engine.wrapper import recipe
 from oncemap.fingerprint import Recipe, key, module_values, recipe_key
@@ -55,6 +56,7 @@ class Package(NamedTuple):
         return self.sender == (_THIS_PROCESS, os.getpid())
 
 
+@others_by_value()
 def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
     libraries, project = settings.pack(job.key._reach, job.checker.options), job.key._reach.project
     if job.key._reach.fills:  # a worker gets them filled, and was not there to see how
@@ -103,7 +105,8 @@ def unpack(package: Package) -> Arrival:
 
 
 def _is_scripts_code(value: object) -> bool:
-    return isinstance(value, FunctionType | type) and value.__module__ == "__main__"
+    """It came by value, so its module is not here."""
+    return isinstance(value, FunctionType | type) and value.__module__ not in sys.modules.keys() - {"__main__"}
 
 
 def _apply(sent: list[_Setting]) -> None:
@@ -134,8 +137,8 @@ def _settings(of: Recipe) -> Iterator[_Setting]:
 def _is_imported(owner: Any) -> bool:
     """cloudpickle sends all else by value, as it is now."""
     if isinstance(owner, ModuleType):
-        return owner.__name__ != "__main__" and sys.modules.get(owner.__name__) is owner
-    return owner.__module__ != "__main__" and "<locals>" not in owner.__qualname__ and not issubclass(owner, enum.Enum)
+        return is_importable(owner.__name__) and sys.modules.get(owner.__name__) is owner
+    return is_importable(owner.__module__) and "<locals>" not in owner.__qualname__ and not issubclass(owner, enum.Enum)
 
 
 def _is_defined_by_import(owner: Any, name: str, value: Any) -> bool:

@@ -112,3 +112,12 @@ def test_a_cluster_in_this_process_leaves_its_random_numbers_alone():
         np.random.seed(0)
         assert om.map({"x": [1]}, lambda row: {"y": 2}, workers=client.get_executor())["y"] == [2]
     assert np.random.rand() == np.random.RandomState(0).rand()
+
+
+def test_a_cluster_that_adapts_from_no_workers_is_waited_for(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path / "dask"}
+    with distributed.LocalCluster(n_workers=0, protocol="tcp", processes=False, **options) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="200ms")
+        with distributed.Client(cluster, timeout=5, set_as_default=False) as client:
+            doubled = om.map({"x": [1, 2]}, lambda row: {"y": row["x"] * 2}, workers=client.get_executor())
+    assert doubled["y"] == [2, 4]
