@@ -86,7 +86,7 @@ class ShardWriter:
 
     def _flush(self) -> None:
         table, schema = self._take_pending()
-        ref = self._store.put(table if schema.names else pa.table({"": pa.nulls(len(table))}))
+        ref = self._store.put_shard(table if schema.names else pa.table({"": pa.nulls(len(table))}))
         self._shards.append((ref, schema))
         self._store.hold(self, [ref])
 

@@ -99,7 +99,7 @@ class Packer:
             whole = pa.concat_tables(tables)
         else:
             whole = combine(tables, pack.schema)
-        self._store.hold(self, [ref := self._store.put(whole)])
+        self._store.hold(self, [ref := self._store.put_shard(whole)])
         start = 0
         for table, pieces in pack.tables.values():
             pieces.append(Piece(ref, start, start + len(table)))

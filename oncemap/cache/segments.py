@@ -1,9 +1,11 @@
 """The files that list stored calls: one for each shard, in a folder for each scope."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import CacheError
@@ -13,7 +15,7 @@ from oncemap.cache.store.store import Ref, Store, checked
 # When it was written, its own digest, and its shard's: clean-up reads no segment.
 # One that lists inputs, or whose shard has side columns, has a mark, for which
 # release 0.1.0 passes it over.
-_NAME = re.compile(r"([0-9a-f]{16})-([0-9a-f]{32})-(?:watched-)?[0-9a-f]{32}\.arrow")
+_NAME = re.compile(r"calls/[0-9a-f]{32}/([0-9a-f]{16})-([0-9a-f]{32})-(?:watched-)?[0-9a-f]{32}\.arrow")
 
 
 class Segment(NamedTuple):
@@ -21,12 +23,38 @@ class Segment(NamedTuple):
     time: int
     digest: str
 
+    @property
+    def file(self) -> str:
+        return self.name.rpartition("/")[2]
+
 
 def listed(store: Store, scope: str) -> list[Segment]:
     """The segments of a scope, newest first."""
-    folder = f"calls/{checked(scope)}"
-    matches = filter(None, (_NAME.fullmatch(info.name) for info in store.files.list(folder)))
-    return sorted((Segment(f"{folder}/{name[0]}", int(name[1], 16), name[2]) for name in matches), reverse=True)
+    return among(scope, files_of(store, scope))
+
+
+def files_of(store: Store, scope: str) -> set[str]:
+    """The names of the files in a scope's folder, unparsed, since there may be thousands."""
+    return set(store.files.names(f"calls/{checked(scope)}"))
+
+
+def among(scope: str, files: Iterable[str]) -> list[Segment]:
+    return sorted(filter(None, (named(f"calls/{scope}/{file}") for file in files)), reverse=True)
+
+
+def newest_time(scope: str, files: Iterable[str]) -> int:
+    segments = (named(f"calls/{scope}/{file}") for file in sorted(files, reverse=True))
+    return next((segment.time for segment in segments if segment), 0)
+
+
+def named(name: str) -> Segment | None:
+    match = _NAME.fullmatch(name)
+    return match and Segment(name, int(match[1], 16), match[2])
+
+
+def column(table: pa.Table, name: str) -> Any:
+    """One of a segment's columns in NumPy."""
+    return np.frombuffer(table[name].chunk(0).buffers()[1], "<u8" if name in ("high", "low") else "<u4", len(table))
 
 
 def write(store: Store, scope: str, time: int, shard: Ref, table: pa.Table, is_marked: bool) -> str:

@@ -27,14 +27,23 @@ def expand(starts: Positions, counts: Positions) -> Positions:
     """The ranges of ``counts[i]`` numbers from ``starts[i]``, one after another."""
     if (counts == 1).all():
         return starts
+    if len(starts) == 1:
+        return np.arange(starts[0], starts[0] + counts[0], dtype=np.int64)
     shifts: Positions = np.repeat(starts - (np.cumsum(counts) - counts), counts)
     return shifts + np.arange(len(shifts))
+
+
+def run_starts(labels: Positions) -> Positions:
+    """Where each run of equal labels starts."""
+    is_first = np.ones(len(labels), bool)
+    np.not_equal(labels[1:], labels[:-1], out=is_first[1:])
+    return np.flatnonzero(is_first)
 
 
 def groups(labels: Positions) -> list[Positions]:
     """The positions of each label, in the order of the labels."""
     order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
+    return np.split(order, run_starts(labels[order])[1:]) if len(order) else []
 
 
 def copied(array: NumpyArray) -> NumpyArray:

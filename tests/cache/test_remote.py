@@ -320,6 +320,24 @@ def test_an_unknown_protocol_is_a_clear_error():
         om.dataset({"x": [1]}, cache="nosuch://place")
 
 
+def test_partitions_at_a_url_are_sent_only_when_they_change(server, url):
+    def write(**columns):
+        om.dataset(columns).write(url, partition_by="k", storage_options=server.options)
+        back = om.read(url, storage_options=server.options).to_arrow().sort_by("n")
+        assert back.to_pydict() == columns
+        return {
+            key.split("/")[-2]: info["LastModified"] for key, info in server.system().find(url, detail=True).items()
+        }
+
+    before = write(n=[1, 2, 3, 4], k=["a/b %", "..", None, "gone"])
+    after = write(n=[1, 2, 5], k=["a/b %", "..", None])
+    assert len(after) == 3
+    assert [folder for folder in after if after[folder] != before[folder]] == ["k=__HIVE_DEFAULT_PARTITION__"]
+    server.system().pipe_file(f"{url}/k=z/theirs.parquet", b"theirs")
+    with pytest.raises(om.InputError, match=r"theirs\.parquet"):
+        write(n=[1], k=["a"])
+
+
 @pytest.mark.parametrize("rows", [2, 10_000])
 def test_a_new_file_is_the_only_one_that_travels(server, machine, url, requests, monkeypatch, rows):
     def deliver(day, *more):

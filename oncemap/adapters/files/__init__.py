@@ -5,7 +5,7 @@
             storing.py                  joins the files, with csvfiles.py and bounds.py; catalog.py finds those kept
             onefile.py                  stores one; starts again where findings.py calls for it; sparse.py for wide rows
             lazy.py                     stores nothing, and decides types as it goes; conflicts.py explains for both
-            reading.py                  options.py, partitions.py
+            reading.py                  options.py, hive.py
               columnar.py               Parquet, Arrow
               delimited.py              CSV, TSV: dialect.py splits rows, layout.py finds the header,
                                         cells.py and evidence.py the types, and strays.py the cells that spoil one
@@ -13,7 +13,9 @@
                                         columns, with jsonlimits.py, jsontypes.py, padding.py and sparsedicts.py
               plaintext.py              text
               streams.py                under all of them: compression.py, encodings, lines
-    write -> writing.py, rendering.py
+    write -> writing.py                 rendering.py spells values, and staging.py puts a file in its place
+               partitions.py            a folder of Hive partitions, whose rows sorting.py sets apart
+             spool.py                   holds a stream's rows until their types are known
 
 A hit needs only `find` and `step`, so the readers are imported on use.
 """

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import delimited, partitions, strays
+from oncemap.adapters.files import delimited, hive, strays
 from oncemap.adapters.files.catalog import Shape, StoredFile
 from oncemap.adapters.files.evidence import Evidence, Readings
 from oncemap.adapters.files.findings import Message
@@ -61,7 +61,7 @@ class CsvFiles:
         form = {name: f"{kind} {decimal}{thousands}" for name, (kind, decimal, thousands) in narrowed.items()}
         return _Plan(evidence, narrowed, form, [name for name in self._doubtful if name in narrowed])
 
-    def stored(self, source: Source, values: partitions.Values, kept: StoredFile | None) -> StoredFile:
+    def stored(self, source: Source, values: hive.Values, kept: StoredFile | None) -> StoredFile:
         plan = self._plans[source]
         watches = {name: Watch(name, self._options) for name in plan.watched if not kept or name not in kept.strays}
         if kept is None or kept.shape.form != plan.form:

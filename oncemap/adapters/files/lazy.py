@@ -11,7 +11,7 @@ from copy import copy
 import pyarrow as pa
 
 from oncemap._errors import InputError
-from oncemap.adapters.files import cells, conflicts, delimited, jsoncolumns, padding, partitions, reading, strays
+from oncemap.adapters.files import cells, conflicts, delimited, hive, jsoncolumns, padding, reading, strays
 from oncemap.adapters.files.evidence import Evidence, Readings
 from oncemap.adapters.files.findings import Findings, Message, NeedsJson, NotForJson
 from oncemap.adapters.files.formats import DELIMITED, JSON
@@ -38,9 +38,9 @@ class Reader:
 
     def tables(self) -> Generator[pa.Table, None, None]:
         """At least one. Each has the schema that holds all the rows so far."""
-        for warning in partitions.warnings(self._sources, self._options):
+        for warning in hive.warnings(self._sources, self._options):
             self._warn(warning)
-        for source, values in zip(self._sources, partitions.values(self._sources, self._options), strict=True):
+        for source, values in zip(self._sources, hive.values(self._sources, self._options), strict=True):
             try:
                 yield from self._file_tables(source, values)
             except MemoryError:
@@ -49,7 +49,7 @@ class Reader:
         if self._given is None or not self._given.equals(self._widening.schema):
             yield pa.Table.from_batches([], self._widening.schema)
 
-    def _file_tables(self, source: Source, values: partitions.Values) -> Iterator[pa.Table]:
+    def _file_tables(self, source: Source, values: hive.Values) -> Iterator[pa.Table]:
         """If a column turns out to need JSON, the file is read again from the first row not yet handed over."""
         done, before = 0, copy(self._widening)
         while True:
@@ -65,7 +65,7 @@ class Reader:
             except NotForJson as refusal:
                 raise self._conflict(source, values, refusal.column) from None
 
-    def _attempt(self, source: Source, values: partitions.Values, skip: int) -> Iterator[pa.Table]:
+    def _attempt(self, source: Source, values: hive.Values, skip: int) -> Iterator[pa.Table]:
         options = reading.with_json(self._options, self._findings.tried)
         found = self._csv.read(source) if source.format in DELIMITED else reading.parse(source, options, self._findings)
         held: list[Part] = []
@@ -126,7 +126,7 @@ class Reader:
         schema = self._widening.schema
         return schema.field(name).type if name in schema.names else pa.null()
 
-    def _try_as_json(self, source: Source, values: partitions.Values, names: list[str]) -> None:
+    def _try_as_json(self, source: Source, values: hive.Values, names: list[str]) -> None:
         for name in names:
             if self._type_so_far(name) != pa.null():
                 raise self._conflict(source, values, name)
@@ -134,7 +134,7 @@ class Reader:
             self._findings.padded.pop(name, None)
             self._origins.pop(name, None)
 
-    def _conflict(self, source: Source, values: partitions.Values, name: str) -> InputError:
+    def _conflict(self, source: Source, values: hive.Values, name: str) -> InputError:
         """Why a column of JSON files has no type. That is found by reading it again in this one."""
         options = conflicts.only(self._options, name)
 

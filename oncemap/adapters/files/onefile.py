@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from oncemap.adapters.files import bounds, partitions, reading, sparse
+from oncemap.adapters.files import bounds, hive, reading, sparse
 from oncemap.adapters.files.catalog import Catalog, Group, Shape, StoredFile
 from oncemap.adapters.files.findings import Findings, Groups, NeedsGroups, NeedsJson
 from oncemap.adapters.files.formats import JSON
@@ -26,15 +26,13 @@ class Storer:
         self.group_numbers: dict[str, int] = {}  # All sparse files put a column in the same group.
         self.large: set[Source] = set()  # those with objects of their own
 
-    def csv(
-        self, source: Source, values: partitions.Values, parts: Iterable[Part], form: Any, evidence: Any
-    ) -> StoredFile:
+    def csv(self, source: Source, values: hive.Values, parts: Iterable[Part], form: Any, evidence: Any) -> StoredFile:
         findings = Findings()
         parts = reading.finished(source, parts, values, self._options, findings)
         return self._stored(source, parts, findings, form=form, evidence=evidence)
 
     def other(
-        self, source: Source, values: partitions.Values, as_json: Collection[str] = (), own: Shape | None = None
+        self, source: Source, values: hive.Values, as_json: Collection[str] = (), own: Shape | None = None
     ) -> StoredFile:
         """Where late rows show that earlier ones need another form, it starts again."""
         tried, in_groups = set(as_json), False

@@ -11,11 +11,11 @@ from oncemap.adapters.files import (
     cells,
     columnar,
     delimited,
+    hive,
     jsonlimits,
     jsonrows,
     jsontypes,
     padding,
-    partitions,
     parts,
     plaintext,
 )
@@ -38,7 +38,7 @@ def read_parts(
         if source.format in DELIMITED:
             evidence.add(csv.survey(source))
     readings = evidence.decide()
-    for source, values in zip(sources, partitions.values(sources, options), strict=True):
+    for source, values in zip(sources, hive.values(sources, options), strict=True):
         if source.format in DELIMITED:
             found = csv.read(source, evidence, readings, {})
         else:
@@ -57,7 +57,7 @@ def parse(source: Source, options: Options, findings: Findings) -> Generator[Par
 
 
 def finished(
-    source: Source, found: Iterable[Part], values: partitions.Values, options: Options, findings: Findings
+    source: Source, found: Iterable[Part], values: hive.Values, options: Options, findings: Findings
 ) -> Iterator[Part]:
     """A file's rows with the columns that its folders hold, and as the options ask."""
     for table, place, positions in found:

@@ -26,7 +26,7 @@ class _Writer:
 
     def add(self, table: pa.Table, rows: Positions) -> None:
         self.widening.add(table.schema, table.column)
-        self._stored.append((ref := self._store.put(table), table.schema))
+        self._stored.append((ref := self._store.put_shard(table), table.schema))
         self._rows.append(rows)
         self._store.hold(self, [ref])
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from oncemap.adapters.files import bounds, conflicts, jsonlimits, padding, partitions, parts, reading, sparse
+from oncemap.adapters.files import bounds, conflicts, hive, jsonlimits, padding, parts, reading, sparse
 from oncemap.adapters.files.catalog import Catalog, Shape, StoredFile, file_key
 from oncemap.adapters.files.csvfiles import CsvFiles
 from oncemap.adapters.files.findings import Findings, Groups, KeyPath, Message, NotForJson
@@ -31,7 +31,7 @@ class Read:
         self._store, self._sources = store, sources
         self._options = options = parse(given, (source.format for source in sources))
         self._is_json = all(source.format in JSON for source in sources)
-        self._values = dict(zip(sources, partitions.values(sources, options), strict=True))
+        self._values = dict(zip(sources, hive.values(sources, options), strict=True))
         self._keys = {
             source: file_key(content, [str(value.type) for value in self._values[source].values()])
             for source, content in zip(sources, contents, strict=True)
@@ -64,7 +64,7 @@ class Read:
         warnings = self._csv.warnings(self._each(DELIMITED))
         if warning := self._padding_warning(manifest.schema):
             warnings.append(warning)
-        return manifest, warnings + partitions.warnings(self._sources, self._options)
+        return manifest, warnings + hive.warnings(self._sources, self._options)
 
     def _each(self, formats: Sequence[str]) -> Iterable[tuple[Source, StoredFile]]:
         return ((source, self.files[key]) for source, key in self._keys.items() if source.format in formats)
@@ -156,7 +156,7 @@ class Read:
             for name in doubts[file.shape]:
                 pieces = Rows.whole(file.groups[file.shape.groups[name]].refs).pieces if file.groups else file.pieces
                 for ref, start, stop in pieces:
-                    conform_table(self._store.get(ref).slice(start, stop - start), pa.schema({name: kinds[name]}))
+                    conform_table(self._store.get_slice(ref, start, stop), pa.schema({name: kinds[name]}))
 
     def _padding_warning(self, schema: pa.Schema) -> Message | None:
         findings, seen = Findings(), set[Shape]()

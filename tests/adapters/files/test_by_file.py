@@ -368,3 +368,17 @@ def test_the_result_is_that_of_an_empty_cache_whatever_came_before(cache, monkey
         assert outcome(paths, cache, options)[0] == expected
         if table is not None and table.num_columns:
             assert repr(in_one_pass(paths, options, table.schema)) == repr(table.to_pylist())
+
+
+def test_a_map_is_right_over_a_pack_that_holds_wider_types_than_its_rows(cache):
+    write("in/a.jsonl", [{"n": 1, "d": {"k": 1}, "z": None}, {"n": 2, "d": {"k": 2}, "z": None}])
+    write("in/b.jsonl", [{"n": 0.5, "d": {"k": 0.5}, "z": "x"}])
+
+    def spelled():
+        data = om.read("in", cache=cache)
+        assert data.map(lambda row: {"text": repr(dict(row))})["text"] == list(map(repr, data))
+        return data[0]
+
+    assert repr(spelled()) == repr({"n": 1.0, "d": {"k": 1.0}, "z": None})
+    os.remove("in/b.jsonl")
+    assert repr(spelled()) == repr({"n": 1, "d": {"k": 1}, "z": None})
