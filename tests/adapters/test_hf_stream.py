@@ -195,3 +195,10 @@ def test_the_key_of_a_mapped_iterable_follows_its_function(table):
     list(mapped)
     assert om.key(mapped) == before == om.key(om.map(data, square, cache="other"))
     assert before != om.key(om.map(data, lambda row: {"square": 0}))
+
+
+def test_a_loaded_state_is_resumed_at_its_very_row():
+    saved, resumed = (datasets.Dataset.from_dict({"n": range(8)}).to_iterable_dataset(num_shards=2) for _ in range(2))
+    next(iter(saved))
+    resumed.load_state_dict(saved.state_dict())
+    assert [row["n"] for row in om.stream(resumed)] == list(range(1, 8))

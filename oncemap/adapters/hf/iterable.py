@@ -81,7 +81,9 @@ class MappedExamples(_BaseExamplesIterable):  # type: ignore[misc]
         return self._over(self.ex_iterable.shuffle_data_sources(*args, **kwargs))
 
     def shard_data_sources(self, *args: Any, **kwargs: Any) -> "MappedExamples":
-        return self._over(self.ex_iterable.shard_data_sources(*args, **kwargs))
+        part = self._over(self.ex_iterable.shard_data_sources(*args, **kwargs))
+        part._stage = Sendable(replace(self._stage.value, is_part=True))
+        return part
 
     def reshard_data_sources(self) -> "MappedExamples":
         return self._over(self.ex_iterable.reshard_data_sources())

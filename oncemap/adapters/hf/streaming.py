@@ -45,7 +45,8 @@ class HfRows:
         bare = datasets.IterableDataset(data._ex_iterable, distributed=data._distributed)
         bare.set_epoch(data.epoch)
         bare._starting_state_dict = data._starting_state_dict
-        return cursor_over(bare._prepare_ex_iterable_for_iteration(batch_size=_ROWS), data.features)
+        rows = 1 if data._starting_state_dict else _ROWS  # a state that was saved row by row counts in those
+        return cursor_over(bare._prepare_ex_iterable_for_iteration(batch_size=rows), data.features)
 
     def __oncemap_key__(self) -> object:
         return self._data

@@ -123,7 +123,7 @@ class Survey:
         segments = [name for name in record.get("segments", ()) if name.startswith("calls/") and name in self.infos]
         extra = [*segments, *(object_name(digest_in(name)) for name in segments), f"keys/{record.get('key')}.json"]
         extra += [f"stamps/{digest}.json" for digest in record.get("stamps", ())]
-        extra += [f"recent/{record.get('scope')}.json"]
+        extra += [f"recent/{record.get(name)}.json" for name in ("scope", "key")]
         about = str(record["kind"]), str(record["name"]), record["dataset"], record.get("key"), record["rows"]
         objects = [object_name(ref[0]) for ref in record["objects"]]
         return self._item(Entry(entry, *about, 0, float(record["created"]), 0, False), own, objects, extra)

@@ -11,7 +11,7 @@ from oncemap.cache import History, Manifest, Reason, get_positions, segments
 from oncemap.cache.acceptances import Earlier
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import as_error
-from oncemap.engine.map import index, results, verify
+from oncemap.engine.map import index, placement, results, verify
 from oncemap.engine.map.assemble import Assembly
 from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.carrying import Carrier
@@ -50,6 +50,8 @@ class Miss:
         self.calls = calls.name_the_rest() if isinstance(calls, Kept) else calls
         self._skipped, self._crew = skipped, crew
         self.forgets_results = True  # whether a refresh must still drop the function's whole results
+        self.new_era: str | None = None  # if it has replaced calls
+        self.own_segments: set[str] | None = None  # those to search even if nothing else is reused
         self.horizon: int | None = None  # only the calls before this one are wanted
         self._budget: tuple[int, int] | None = None
         self._new_columns: NewColumns | None = None
@@ -70,7 +72,8 @@ class Miss:
         if self._budget and (horizon := self._horizon_for(*self._budget)) < job.calls:
             self.horizon, only = horizon, np.arange(horizon)
             self.found.end_at(horizon)
-        publishes = self._mode.keeps and job.unit != "dataset"
+        is_scratch = self._mode.access == "none" and self.own_segments is not None
+        publishes = (self._mode.keeps or is_scratch) and job.unit != "dataset"
         self.collector = Collector(job, self._original, self.calls, self.found, self._report, publishes, only)
         self.collector.crew = self._crew
         self._makes_calls = bool(len(self.collector.missing()))
@@ -82,8 +85,9 @@ class Miss:
         if not job.calls:
             return Found(calls), None
         if not mode.reuses:
-            found = Found(calls)
-            found.newest = segments.newest_time(found.scope, segments.files_of(job.store, found.scope))
+            others = segments.files_of(job.store, calls.scopes.single) - (self.own_segments or set())
+            found = index.stored_calls(job, calls, str(job.key), others) if self.own_segments else Found(calls)
+            found.newest = max(found.newest, segments.newest_time(found.scope, others))
             return found, Reason(mode.reason, is_news=False)
         start = partial(self._kept.found, calls) if self._kept else None
         found = index.stored_calls(job, calls, str(job.key), self._skipped, start)
@@ -113,15 +117,19 @@ class Miss:
             gather_strays(self._job.store, self.calls, self.found)
 
     def _make_calls(self) -> None:
-        if self._mode.keeps and self.forgets_results and (self._job.options["refresh"] or not self._mode.reuses):
+        replaces = self._mode.keeps and (self._job.options["refresh"] or not self._mode.reuses)
+        if replaces and self.forgets_results:
             # These would be served in preference to the refreshed calls.
             results.forget(self._job.store, str(self._job.key))
             segments.clear(self._job.store, self.calls.scopes.joint)
             segments.clear(self._job.store, self.calls.scopes.overlapped)
-        compute(self.collector, self._report)
-        while len(undone := self._undone()):
-            self.found.forget(undone)
+        try:
             compute(self.collector, self._report)
+            while len(undone := self._undone()):
+                self.found.forget(undone)
+                compute(self.collector, self._report)
+        finally:
+            self.new_era = placement.new_era(self._job) if replaces else None
         self.collector.usage.finish()
         compact(self._job.store, self.calls, self.found, self.collector.publishes_each_call)
 
@@ -165,6 +173,11 @@ class Miss:
     def _wanted(self) -> Found:
         found = self.found.with_repeats()
         return found if self.horizon is None else found.before(self.horizon)
+
+    def rows_before(self, call: int) -> Manifest:
+        """The result that just the earlier calls give, in the types that they alone need."""
+        assembly = Assembly(self._job, self._original, self.found.with_repeats().before(call))
+        return merge(self._job, self._original, assembly.new_columns())
 
     @property
     def new_columns(self) -> NewColumns:

@@ -1,5 +1,6 @@
 """Where each call of a finished map is stored. Its entry keeps that, for the next input that has some of its rows."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -80,13 +81,23 @@ def is_worthwhile(job: Job) -> bool:
     return is_possible(job) and job.input.length * (job.input.width + _BYTES_A_DIGEST) >= _LEAST_BYTES
 
 
-def describe(job: Job, found: Found) -> tuple[Record, list[Ref]]:
+def describe(job: Job, found: Found, era: str | None) -> tuple[Record, list[Ref]]:
     """The fields for a map's entry, if it gets them, and the objects that they need."""
     if found.hold_together or not is_worthwhile(job):
         return {}, []
     saved = Placed.of(job, found).save(job.store)
     choices = [column.rows.positions for column in job.input.columns.values() if column.rows.positions]
-    return {"given": job.input.record, "placed": saved}, [saved[1], *choices]
+    return {"given": job.input.record, "placed": saved, "era": era}, [saved[1], *choices]
+
+
+def era_of(job: Job) -> str | None:
+    """It changes whenever a refresh replaces calls of the key. Calls that were placed in another era are not used."""
+    return (job.store.recent.read(str(job.key)) or {}).get("era")
+
+
+def new_era(job: Job) -> str:
+    job.store.recent.write(str(job.key), {"era": (era := os.urandom(8).hex())})
+    return era
 
 
 def announce(job: Job, scope: str, entry: str) -> None:
@@ -97,10 +108,12 @@ def announce(job: Job, scope: str, entry: str) -> None:
 
 
 def recent_entries(job: Job, scope: str) -> Iterator[tuple[str, Record]]:
-    """The latest first. A refresh or a removal drops them."""
-    for name in _recent(job, scope):
+    """The latest first. A run that overlapped a refresh may have written one afterwards."""
+    names = _recent(job, scope)
+    era = era_of(job) if names else None
+    for name in names:
         name, entry = entries.newest(job.store, name)
-        if entry and entry.get("scope") == scope:
+        if entry and entry.get("scope") == scope and entry.get("era") == era:
             yield name, entry
 
 

@@ -126,8 +126,9 @@ class Map(CheckedStep):
         from oncemap.engine.map.calls import Calls
         from oncemap.engine.map.kept import Kept
         from oncemap.engine.map.miss import Miss
-        from oncemap.engine.map.placement import is_worthwhile
+        from oncemap.engine.map.placement import era_of, is_worthwhile
 
+        self._era = era_of(self.job) if is_worthwhile(self.job) else None
         may_keep = self.mode.reuses and not self._needs_each_call and is_worthwhile(self.job)
         kept = Kept.from_recent(self.job) if may_keep else None
         self._miss = Miss(self.job, self.original, kept or Calls(self.job, self.files), self.mode, self.report)
@@ -140,8 +141,8 @@ class Map(CheckedStep):
     def plan(self, history: History) -> Reason | None:
         calls, reason = self._miss.calls, self._miss.plan(history)
         self.has_carried = bool(self._miss.found.carried)
-        if self.has_carried:
-            self.report.say(f"carried over {counted(self._miss.found.carried, 'call')} from an earlier key")
+        if not self.job.streamed:
+            self.tell_of_carried(self._miss.found.carried)
         if reason:
             reason = self.with_offer(reason, history)
             self.job.check_budget(self.job.count_invocations(self._miss.collector.missing()), reason.text, reason.offer)
@@ -152,6 +153,10 @@ class Map(CheckedStep):
             "scope": calls.scopes.single,
         }
         return reason
+
+    def tell_of_carried(self, calls: int) -> None:
+        if calls:
+            self.report.say(f"carried over {counted(calls, 'call')} from an earlier key")
 
     def work_under(self, earlier: Key, run: Record) -> Work:
         return self._miss.work_under(Earlier(str(earlier), [Reading.of(run)], []))
@@ -180,7 +185,7 @@ class Map(CheckedStep):
         job, found, columns, scope = self.job, self._miss.found, self._miss.new_columns, self._miss.calls.scopes.single
         detail = results.describe(job, self.original, columns, found.seconds())
         detail |= {"scope": scope, "segments": found.segments_in_use(), "fills": self._miss.filled()}
-        placed, its_refs = placement.describe(job, found)
+        placed, its_refs = placement.describe(job, found, self._miss.new_era or self._era)
         manifest = self._result.manifest
         self.is_for_later_releases = manifest.length >= LEAST_AS_BITS
         self.remember_with_inputs(self.entry, manifest, [*columns.refs, *found.objects, *its_refs], **detail, **placed)

@@ -14,6 +14,7 @@ class Occurrences:
     def __init__(self) -> None:
         self._levels: list[Digests] = []  # the oldest first. Each is sorted, and several times as long as the next.
         self._unsorted: list[Digests] = []  # a pass that follows a route to its end never asks about these
+        self.has_repeats = False
 
     def add(self, names: Digests) -> None:
         """Take some names, in an array that nothing else uses."""
@@ -26,6 +27,7 @@ class Occurrences:
             starts = level.searchsorted(following)
             met = np.flatnonzero(level[starts.clip(max=len(level) - 1)] == following)
             following[met] += _run_lengths(level, starts[met])
+        self.has_repeats |= bool((following != high).any() or (counts > 1).any())
         return expand((following - high).astype(np.int64), counts)
 
     def _sort(self) -> None:

@@ -40,6 +40,7 @@ class Apply(Stage):
     function: Callable[..., Any]
     given: MapOptions
     share: Share = _ALL
+    is_part: bool = False  # whether it is given only some shard's rows
 
     @property
     def _options(self) -> MapOptions:
@@ -53,7 +54,7 @@ class Apply(Stage):
     def open(self, upstream: Cursor, home: Home) -> Cursor:
         from oncemap.engine.stream.mapping import MapCursor
 
-        return MapCursor(home, upstream, self.kind, self.function, self._given_here(), self.share)
+        return MapCursor(home, upstream, self.kind, self.function, self._given_here(), self.share, self.is_part)
 
     def _given_here(self) -> MapOptions:
         """A loader's worker cannot start processes. The loader has spread the calls already."""
@@ -173,7 +174,8 @@ class Plan:
         for place, stage in enumerate(stages[earliest:], earliest):
             if isinstance(stage, Apply):
                 stages[place] = replace(stage, share=_within(stage.share, share))
-                return replace(self, stages=tuple(stages))
+                later = (replace(it, is_part=True) if isinstance(it, Apply) else it for it in stages[place + 1 :])
+                return replace(self, stages=(*stages[: place + 1], *later))
         return self.then(Deal(share))
 
     def open(self, home: Home) -> Cursor:

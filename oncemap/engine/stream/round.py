@@ -1,18 +1,15 @@
 """One round of a stream's map: a map over the next few rows, which keeps its calls and no whole result."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import TransformError
-from oncemap.cache import History, Home, Reason
+from oncemap.cache import History, Manifest, Reason
 from oncemap.cache.passing import Passing
-from oncemap.engine.call.pace import Pace
 from oncemap.engine.call.streamed import Streamed
 from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.files import Digests
@@ -20,44 +17,11 @@ from oncemap.engine.map.kept import Kept
 from oncemap.engine.map.miss import Miss
 from oncemap.engine.map.results import Result
 from oncemap.engine.map.step import Map
-from oncemap.engine.options import MapOptions, unit_of
 from oncemap.engine.outside.watcher import News
-from oncemap.engine.report import Failure, Report
-from oncemap.engine.stream.cursor import Share
-from oncemap.engine.stream.occurrences import Occurrences
-from oncemap.engine.stream.route import Leg, Route
-from oncemap.engine.workers.crew import Crew
+from oncemap.engine.stream.cutting import cut_where_wider
+from oncemap.engine.stream.progress import Pass
+from oncemap.engine.stream.route import Leg
 from oncemap.table import Positions
-
-
-@dataclass
-class Pass:
-    """What the rounds of one pass hand on to each other."""
-
-    home: Home
-    kind: str
-    function: Callable[..., Any]
-    options: MapOptions
-    share: Share
-    report: Report
-    rows: int = 0  # of the input, that earlier rounds have dealt with
-    invocations: int = 0
-    calls_tried: int = 0
-    failed_calls: int = 0
-    errors: list[Failure] = field(default_factory=list)
-    has_drifted: bool = False
-    has_computed: bool = False
-    pace: Pace | None = None
-    occurrences: Occurrences = field(default_factory=Occurrences)
-    route: Route = field(default_factory=Route)
-    segments: set[str] = field(default_factory=set)  # the files of its own, in which no later call of it can be
-    crew: Crew = field(default_factory=Crew)
-    crews_news: News | None = None  # a worker tells only once of what counts for all its calls
-
-    @property
-    def step(self) -> int:
-        """How many rows are reused as one."""
-        return self.options["batch_size"] or 1 if unit_of(self.options) == "batch" else 1
 
 
 class Round(Map):
@@ -115,6 +79,7 @@ class Round(Map):
         skipped = set() if of.options["distinct"] else of.segments
         self._miss = Miss(self.job, self.original, calls, self.mode, self.report, skipped=skipped, crew=of.crew)
         self._miss.forgets_results = not of.has_computed
+        self._miss.own_segments = of.segments if of.options["distinct"] else None
         return digest_of(self._miss.calls.scopes.single, self._miss.calls.high[:1].tolist())
 
     def _follow_route(self) -> Kept | None:
@@ -160,7 +125,7 @@ class Round(Map):
         reason = super().plan(history)
         if self._pass.crews_news and self._pass.crew.serves(self.job):
             self._miss.collector.usage.add(self._pass.crews_news, is_from_worker=True)
-        return reason
+        return reason._replace(is_news=False) if reason and self._pass.has_computed else reason
 
     def keep(self) -> bool:
         return True
@@ -178,9 +143,11 @@ class Round(Map):
         if of.share.count == 1:
             is_kept = collector.publishes_each_call and not self.error
             of.route.add(self.job, self._miss.found, self._rows, self._followed, is_kept)
+        of.route.era = self._miss.new_era or of.route.era
         of.rows += self._rows
+        self._warn_of_shared_samples()
         of.invocations += result.invocations
-        of.calls_tried += int(collector.computed.sum()) + len(collector.failed_calls())
+        of.calls_tried += self.rows_tried // self.job.rows_per_call
         of.failed_calls += len(collector.failures)
         of.errors += [] if self.error else result.errors
         of.has_computed |= bool(result.invocations)
@@ -194,6 +161,32 @@ class Round(Map):
             usage = collector.usage
             of.crews_news = News(list(usage.shared), set(), usage.self_seeded, usage.uses_network)
 
+    def _warn_of_shared_samples(self) -> None:
+        of, usage = self._pass, self._miss.collector.usage
+        may_sample = usage.uses_network or any(seen.aspect == "generator" for seen in usage.shared)
+        if of.is_part and may_sample and of.occurrences.has_repeats and not of.has_warned_of_samples:
+            of.has_warned_of_samples = True
+            self.job.warn(
+                f"{self.name} sees only its own shard of a stream that has equal rows, so equal rows in two shards may"
+                " share one call.\n  If each needs a sample of its own, let the function read a column that tells them"
+                " apart, such as an id."
+            )
+
+    def tables(self, result: Result, earlier: pa.Schema | None) -> Iterator[pa.Table]:
+        if self.kind == "filter":
+            return iter([result.manifest.to_arrow()])
+        calls = self.job.calls if self._miss.horizon is None else self._miss.horizon
+        return cut_where_wider(result.manifest, calls, self._rows_before, earlier)
+
+    def _rows_before(self, call: int) -> Manifest:
+        with self.store.in_memory():
+            return self._miss.rows_before(call)
+
+    @property
+    def rows_tried(self) -> int:
+        collector = self._miss.collector
+        return (int(collector.computed.sum()) + len(collector.failed_calls())) * self.job.rows_per_call
+
     @property
     def rows_in_share(self) -> int:
         """How many rows its result answers for."""
@@ -202,4 +195,10 @@ class Round(Map):
 
     @property
     def calling_seconds(self) -> float:
-        return self._miss.found.seconds(np.flatnonzero(self._miss.collector.computed))
+        """For the calls that failed, it is a guess from the others."""
+        computed = np.flatnonzero(self._miss.collector.computed)
+        return self._miss.found.seconds(computed) * self.rows_tried / max(1, len(computed) * self.job.rows_per_call)
+
+    @property
+    def carried(self) -> int:
+        return self._miss.found.carried

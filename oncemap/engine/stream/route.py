@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError
-from oncemap.cache import Ref, entries
+from oncemap.cache import Record, Ref, entries
 from oncemap.engine.call.job import Job
 from oncemap.engine.map import placement
 from oncemap.engine.map.calls import single_scope
@@ -37,6 +37,7 @@ class Route:
         self._objects: dict[Ref, None] = {}
         self._calls = self._rows = 0
         self._first: tuple[str, str] | None = None  # its first round's key and scope
+        self.era: str | None = None
         self._has_ended = False
         self._is_new = False  # whether any round has not followed an earlier route
         self._earlier: dict[str, tuple[list[Leg], Placed]] = {}  # by entry: the routes that it has kept to so far
@@ -50,6 +51,7 @@ class Route:
     def begin(self, job: Job, may_follow: bool) -> None:
         """Call it for each round."""
         scope = single_scope(job, str(job.key))
+        self.era = placement.era_of(job) if self._first is None else self.era
         if self._first is None and may_follow:
             with suppress(CacheError):
                 recent = placement.recent_entries(job, scope)
@@ -110,7 +112,8 @@ class Route:
             return
         name, placed = ending_with_key(digest_of("stream", scope, self._legs), key), Placed.joined(self._parts)
         saved = placed.save(store)
-        detail = {"key": key, "scope": scope, "segments": placed.segments, "legs": self._legs, "placed": saved}
+        detail: Record = {"key": key, "scope": scope, "segments": placed.segments, "legs": self._legs, "placed": saved}
+        detail |= {"era": self.era}
         entries.remember(store, name, "stream", job.name, None, [saved[1], *self._objects], rows=self._rows, **detail)
         placement.announce(job, scope, name)
         for outgrown in set(self._outgrown) - {name}:

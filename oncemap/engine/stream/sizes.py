@@ -45,19 +45,19 @@ class Sizes:
         rows = self._step * math.ceil(rows / self._step) * self._shares
         return rows if self._rounds < _EXACT_ROUNDS else max(rows, self._rows_in // _AHEAD_SHARE)
 
-    def note(self, used: int, rows_out: int, computed: int, seconds: float, calling: float) -> None:
+    def note(self, used: int, rows_out: int, tried: int, seconds: float, calling: float) -> None:
         """Learn from a round, in which the calls took ``calling`` seconds between them."""
         self._rounds += 1
         self._rows_in += used
         self._rows_out += rows_out
         self._last_rows = used
-        self._window = max(_LEAST_WINDOW, used * (2 if computed else 16))
-        if not computed:
+        self._window = max(_LEAST_WINDOW, used * (2 if tried else 16))
+        if not tried:
             return
-        calling /= min(self._workers, math.ceil(computed / self._at_once))
+        calling /= min(self._workers, math.ceil(tried / self._at_once))
         overhead = max(0.0, seconds - calling)
-        fitting = computed * max(_ROUND_SECONDS, _OVERHEAD_SHARE * overhead) / max(calling, 1e-6)
+        fitting = tried * max(_ROUND_SECONDS, _OVERHEAD_SHARE * overhead) / max(calling, 1e-6)
         busy = _CALLS_A_WORKER * self._workers * self._at_once if self._workers > 1 else 0
-        growth = 2 if computed < _CAUTIOUS_ROWS and overhead < _CHEAP_SECONDS else 8
-        budget = min(max(fitting, busy), max(self._budget, growth * computed), _MOST_WINDOW)
+        growth = 2 if tried < _CAUTIOUS_ROWS and overhead < _CHEAP_SECONDS else 8
+        budget = min(max(fitting, busy), max(self._budget, growth * tried), _MOST_WINDOW)
         self._budget = self._at_once * max(1, int(budget) // self._at_once)

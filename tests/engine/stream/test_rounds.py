@@ -227,12 +227,52 @@ def test_types_never_narrow_and_a_conflict_is_an_error():
         rows_of(stage({"x": range(9)}, lambda row: {"y": "a" if row["x"] == 0 else 1}))
 
 
+def test_a_row_has_the_types_of_the_rows_up_to_it_on_every_pass():
+    def late(row):
+        return {"y": None if row["x"] < 5 else 1 if row["x"] < 11 else 1.5} | ({"z": 1} if row["x"] > 20 else {})
+
+    first, second = (repr(rows_of(stage({"x": range(40)}, late))) for _ in range(2))
+    assert first == second == repr([{"x": x, **late({"x": x})} for x in range(40)])
+
+
+def test_a_pass_that_overlaps_a_refresh_leaves_no_route(digested):
+    paused = stage({"x": range(50)}, sample)
+    paused.read(1)
+    fresh = om.dataset({"x": list(range(50))}).map(sample, refresh=True)
+    paused.close()
+    assert rows_of(stage({"x": range(50)}, sample)) == list(fresh)
+
+
+@pytest.mark.parametrize("mode", ["on", "off", "refresh"])
+def test_distinct_inputs_share_calls_over_all_rounds(monkeypatch, mode):
+    om.dataset({"x": [0]}).map(sample)
+    monkeypatch.setenv("ONCEMAP_MODE", mode)
+    cursor = stage({"x": [0, 1, 2] * 20}, sample, size=7, distinct=True)
+    assert len({row["sample"] for row in rows_of(cursor)}) == 3
+    assert cursor.run.calls == (2 if mode == "on" else 3)
+
+
+def test_rounds_grow_although_calls_fail():
+    cursor = stage({"x": range(200)}, lambda row: {"y": 1 / (row["x"] % 2)}, on_error="skip")
+    assert len(rows_of(cursor)) == 100
+    assert cursor._sizes._rounds < 30
+
+
+def test_samples_that_shards_may_share_are_warned_of():
+    prompts = om.stream([{"x": 1}] * 8).filter(lambda row: row["x"])
+    with pytest.warns(UserWarning, match="equal rows in two shards may share one call"):
+        list(prompts.map(lambda row: {"y": row["x"] * random.random()}).shard(2, 0))
+    with_ids = om.stream([{"x": 1, "id": number} for number in range(8)]).filter(lambda row: row["x"])
+    sampled = with_ids.map(lambda row: {"y": (row["id"], row["x"] * random.random())[1]})
+    assert len({row["y"] for index in range(2) for row in sampled.shard(2, index)}) == 8
+
+
 def test_no_input_reaches_the_cache(cache_dir):
-    def mend(row):
-        return {"text": "mended" if row["text"].startswith("7") else row["text"]}
+    def mend(batch):
+        return {"text": ["mended"] * 10 if batch["text"][0].startswith("7") else batch["text"]}
 
     texts = [f"{number} SECRET" for number in range(300)]
-    assert len(rows_of(stage({"text": texts}, mend))) == 300
+    assert len(rows_of(stage({"text": texts}, mend, batched=True, batch_size=10))) == 300
     assert not any(b"SECRET" in path.read_bytes() for path in cache_dir.rglob("*") if path.is_file())
 
 
