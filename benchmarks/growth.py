@@ -104,7 +104,9 @@ def long_stream():
         for million in range(50):
             Path(home, str(million // 5)).mkdir(exist_ok=True)
             ids = pa.array(np.arange(len(base)) + million * len(base)).cast(pa.string())
-            text = pa.compute.binary_join_element_wise(ids, base["text"], " ")
+            text = pa.compute.binary_join_element_wise(
+                ids, base["text"].take(np.random.default_rng(million).permutation(len(base))), " "
+            )
             pq.write_table(pa.table({"text": text}), f"{home}/{million // 5}/{million}.parquet", row_group_size=100_000)
         for source in (f"{home}/0", home):
             with tempfile.TemporaryDirectory() as cache:

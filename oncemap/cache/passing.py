@@ -35,6 +35,9 @@ class Passing(Store):
         refs = [self.lend(combine([part], schema) if schema.names else part) for part in parts]
         return Manifest.over(self, schema, Rows.whole(refs))
 
+    def forget_tables(self) -> None:
+        self._tables.clear()
+
     @contextmanager
     def in_memory(self) -> Iterator[None]:
         """What is put within the block stays in memory too."""

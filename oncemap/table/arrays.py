@@ -15,6 +15,18 @@ def as_arrow(numbers: Any) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
 
 
+def as_numpy(column: pa.ChunkedArray) -> NumpyArray:
+    """The other way, for whole numbers or booleans without nulls."""
+    kind = np.dtype(str(column.type))
+    parts = [np.empty(0, kind)]
+    for chunk in filter(len, column.chunks):
+        data, end = chunk.buffers()[1], chunk.offset + len(chunk)
+        if kind.kind == "b":
+            data = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
+        parts.append(np.frombuffer(data, kind, end)[chunk.offset :])
+    return np.concatenate(parts)
+
+
 def no_columns(rows: int) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(rows)], [""]).select([])
 

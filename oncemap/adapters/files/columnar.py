@@ -42,7 +42,7 @@ def read(source: Source, options: Options) -> Iterator[Part]:
 
 
 def _rows_per_part(rows: int, size: int) -> int:
-    return max(1, 4 * parts.BLOCK_BYTES * rows // max(1, size))
+    return max(1, parts.BLOCK_BYTES * rows // max(1, size))
 
 
 def _seekable(source: Source, stack: ExitStack) -> IO[bytes]:

@@ -19,7 +19,7 @@ from oncemap.engine.map.found import Found
 from oncemap.engine.map.results import NewColumns, leftover_error
 from oncemap.engine.map.stretches import Stretches
 from oncemap.table import Mismatch, Positions, expand, first_failure, groups
-from oncemap.table.arrays import NumpyArray
+from oncemap.table.arrays import NumpyArray, as_numpy
 
 _Flags = np.ndarray[Any, np.dtype[np.int8]]
 _MANY_STRETCHES = 4096
@@ -116,7 +116,7 @@ class Assembly:
     def _verdicts(self) -> NumpyArray:
         shards, stretches = self._found.shards, self._stretches
         used = np.unique(stretches.source).tolist()
-        stored = {number: np.asarray(self._job.store.get(shards[number].ref)[KEEP]) for number in used}
+        stored = {number: as_numpy(self._job.store.get(shards[number].ref)[KEEP]) for number in used}
         if len(stretches.at) < _MANY_STRETCHES:
             parts = (
                 stored[number][start : start + length] for _, length, number, start in zip(*stretches, strict=True)

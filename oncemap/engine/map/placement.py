@@ -14,6 +14,7 @@ from oncemap.engine.call.job import Job
 from oncemap.engine.map.found import Found
 from oncemap.engine.map.stretches import Stretches
 from oncemap.table import Positions, as_arrow
+from oncemap.table.arrays import as_numpy
 
 _RECENT = 8
 _LEAST_BYTES = 2**17  # a smaller input is digested sooner than an entry is read
@@ -66,7 +67,7 @@ class Placed(NamedTuple):
     @classmethod
     def load(cls, store: Store, saved: Any) -> "Placed":
         table = store.get(Ref(*saved[1]))
-        *columns, counts = (np.array(table[name], np.int64) for name in _COLUMNS)
+        *columns, counts = (as_numpy(table[name]).astype(np.int64) for name in _COLUMNS)
         return cls(Stretches(*columns), counts, saved[0])
 
 

@@ -10,7 +10,7 @@ from oncemap.engine.stream.cursor import Cursor
 from oncemap.table.joining import joined
 
 _PATIENCE_SECONDS = 0.2  # rows that are there wait this long for others to join them
-_MOST_BYTES = 32 * 2**20
+_MOST_BYTES = 24 * 2**20
 
 
 class Intake:
@@ -24,7 +24,7 @@ class Intake:
 
     def pull(self, least: int, wanted: int, most: int | None) -> None:
         """Hold ``least`` rows unless they end, and ``wanted`` if that is quick. It never asks for over ``most``."""
-        deadline, size = time.monotonic() + _PATIENCE_SECONDS, 0
+        deadline, size = time.monotonic() + _PATIENCE_SECONDS, sum(table.nbytes for table in self._tables)
         while not self._has_ended and self._rows < max(least, wanted):
             if self._rows >= least and (size > _MOST_BYTES or time.monotonic() > deadline):
                 return

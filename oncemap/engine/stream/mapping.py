@@ -127,6 +127,7 @@ class MapCursor(Cursor):
         except TransformError as error:
             self._error = error
         self._intake.drop(rows)
+        latest.let_go()
         seconds, calling = time.monotonic() - started, latest.calling_seconds
         self._sizes.note(rows, result.manifest.length, latest.rows_tried, seconds, calling)
         if self._latest:

@@ -31,7 +31,7 @@ class Round(Map):
     store: Passing
 
     def __init__(self, of: Pass, table: pa.Table, budget: int) -> None:
-        self._pass, self._table, self._budget = of, table, budget
+        self._pass, self._budget = of, budget
         self.error: TransformError | None = None  # what ends the pass, after this round's rows
         self._rows = len(table)  # how many of them it has dealt with, in the end
         self._followed: list[Leg] | None = None
@@ -55,9 +55,13 @@ class Round(Map):
         self._hand_on(result)
         return result, self._rows
 
+    def let_go(self) -> None:
+        """Free its rows, once its tables have been taken."""
+        self.store.forget_tables()
+
     def take_key(self) -> None:
         self._make_job()
-        of, rows = self._pass, np.arange(len(self._table))
+        of, rows = self._pass, np.arange(self._rows)
         of.pace = of.pace or self.job.pace
         streamed = Streamed(of.rows + rows, of.invocations, of.failed_calls, of.has_drifted)
         limit = of.options["limit"] and max(0, of.options["limit"] - of.calls_tried)
