@@ -30,9 +30,11 @@ class Passing(Store):
 
     def manifest_of(self, table: pa.Table) -> Manifest:
         schema = storable_schema(table.schema)
-        batches = table.to_batches() if schema.names else [pa.table({"": pa.nulls(len(table))})]
-        parts = [pa.table(batch) for batch in batches] if len(batches) <= _FEW_BATCHES else [table]
-        refs = [self.lend(combine([part], schema) if schema.names else part) for part in parts]
+        if not schema.names:
+            return Manifest(self, [], len(table))
+        batches = table.to_batches()
+        parts = [pa.Table.from_batches([batch]) for batch in batches] if len(batches) <= _FEW_BATCHES else [table]
+        refs = [self.lend(combine([part], schema)) for part in parts]
         return Manifest.over(self, schema, Rows.whole(refs))
 
     def forget_tables(self) -> None:
