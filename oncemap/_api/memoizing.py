@@ -32,12 +32,14 @@ class Memoized(Wrapper[P, R, tuple["CacheLike", Recipe]]):
 
     def _step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> MemoizedCall | None:
         from oncemap._api.cache import as_cache
-        from oncemap.engine import arguments, memoize, step
+        from oncemap.engine.arguments import bound
+        from oncemap.engine.memoize import MemoizedCall
+        from oncemap.engine.step import is_off
 
-        if step.is_off():
+        if is_off():
             return None
-        cache, recipe = as_cache(self._settings[0]), arguments.bound(self.__oncemap_key__(), args, kwargs)
-        return memoize.MemoizedCall(cache._home, recipe, lambda manifest: oncemap.Dataset(cache, manifest))
+        cache, recipe = as_cache(self._settings[0]), bound(self.__oncemap_key__(), args, kwargs)
+        return MemoizedCall(cache._home, recipe, lambda manifest: oncemap.Dataset(cache, manifest))
 
     if TYPE_CHECKING:  # a method on an instance, a class method, and any other function
 

@@ -7,6 +7,7 @@ import warnings
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from oncemap._lazy import lazy
 from oncemap._wording import counted, escaped
 
 _BAR_AFTER = 0.5
@@ -69,12 +70,15 @@ class Report:
         self._started = time.monotonic()
         self.label, self._shown = label, shown
         self._bar: Any = None
-        self._drawn = shown and _has_screen()
         self._total = self._done = 0
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
+
+    @lazy
+    def _drawn(self) -> bool:
+        return self._shown and _has_screen()
 
     def say(self, text: str) -> None:
         if self._shown and sys.stderr:
@@ -90,7 +94,7 @@ class Report:
         self._done += rows
         if self._bar is not None:
             self._bar.update(rows)
-        elif self._drawn and self._done < self._total and self.seconds > _BAR_AFTER:
+        elif self._done < self._total and self.seconds > _BAR_AFTER and self._drawn:
             label = escaped(self.label)
             self._bar = _bar(desc=label, total=self._total, initial=self._done, unit=" rows", leave=False)
 

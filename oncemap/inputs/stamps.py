@@ -5,8 +5,8 @@ many small files cost one read. Losing one only means that a file is read again.
 """
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -86,13 +86,15 @@ _IN_MEMORY = Keeper(lambda: None)
 keeper: ContextVar[Keeper] = ContextVar("oncemap_stamps")
 
 
-@contextmanager
-def kept_by(chosen: Keeper) -> Iterator[None]:
-    token = keeper.set(chosen)
-    try:
-        yield
-    finally:
-        keeper.reset(token)
+class kept_by:
+    def __init__(self, chosen: Keeper) -> None:
+        self._chosen = chosen
+
+    def __enter__(self) -> None:
+        self._token = keeper.set(self._chosen)
+
+    def __exit__(self, *error: object) -> None:
+        keeper.reset(self._token)
 
 
 def _locate(path: str, seed: int) -> tuple[_Folder, str]:

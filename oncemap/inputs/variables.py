@@ -1,5 +1,6 @@
 """Which environment variables count, and their states."""
 
+import os
 import re
 from collections.abc import Mapping
 
@@ -7,6 +8,7 @@ from oncemap._digests import digest_of
 
 ALL = "*"  # the name for every variable, once code has gone through them
 _UNSET = "unset"
+_latest: tuple[object, Mapping[str, str]] = None, {}
 _CREDENTIAL = re.compile(
     r"(^|_)(AUTH|CREDENTIALS?|PASS|PASSWD|PASSWORD|SECRET|APIKEY)(_|$)"
     r"|(?<!SORT)(?<!GROUP)(?<!JOIN)(?<!TEXT)(?<!LABEL)(?<!PRIMARY)(?<!PARTITION)_KEY(_ID)?$"
@@ -24,6 +26,19 @@ _CIRCUMSTANCE = re.compile(
     r"|(COLUMNS|LINES|(NO_|FORCE_|CLI)?COLOR(TERM)?|LS_COLORS|TOKENIZERS_PARALLELISM)$"
     r"|.*(_THREADS|_VISIBLE_DEVICES|_CA_BUNDLE|(?i:_proxy))$"
 )
+
+
+def snapshot() -> Mapping[str, str]:
+    """The environment as it is now. It is decoded again only after a change."""
+    global _latest
+    stored, (stored_before, decoded) = getattr(os.environ, "_data", None), _latest
+    if stored is None:
+        return dict(os.environ)
+    if stored != stored_before:
+        stored = stored.copy()
+        decoded = {os.environ.decodekey(name): os.environ.decodevalue(value) for name, value in stored.items()}
+        _latest = stored, decoded
+    return decoded
 
 
 def is_schedulers(name: str) -> bool:

@@ -12,6 +12,7 @@ from oncemap.engine.outside.caches import Filling
 from oncemap.engine.outside.checker import Checker
 from oncemap.fingerprint import loose_key
 from oncemap.fingerprint.settings import known
+from oncemap.inputs import variables
 from oncemap.inputs.input import FILE_ASPECTS, Input, look
 from oncemap.inputs.packages import ONCEMAP, PYTHON, importable_package, named_package
 from oncemap.inputs.watch import listeners, session
@@ -34,7 +35,7 @@ class Watcher:
 
     def __init__(self, checker: Checker, cache_folder: str, environment: Mapping[str, str] | None = None) -> None:
         self.checker, self._cache_folder = checker, cache_folder
-        self._environment = dict(os.environ) if environment is None else environment
+        self._environment = variables.snapshot() if environment is None else environment
         self._reach = checker.whole_reach
         self._keyed = {seen[:3] for seen in checker.reach.inputs if seen.aspect != "kind"}
         self._codes = set(self._reach.codes)

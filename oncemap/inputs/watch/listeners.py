@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple
@@ -67,11 +66,15 @@ def of_a_read() -> Listeners:
     )
 
 
-@contextmanager
-def reporting_to(listeners: Listeners) -> Iterator[None]:
-    token = None if thread.is_quiet else context.set(listeners)
-    try:
-        yield
-    finally:
-        if token:
-            context.reset(token)
+class reporting_to:
+    """A class, since a generator would take three times as long, and each step enters several."""
+
+    def __init__(self, listeners: Listeners) -> None:
+        self._listeners = listeners
+
+    def __enter__(self) -> None:
+        self._token = None if thread.is_quiet else context.set(self._listeners)
+
+    def __exit__(self, *error: object) -> None:
+        if self._token:
+            context.reset(self._token)

@@ -15,12 +15,15 @@ def replace(owner: Any, name: str, replacement: Any) -> None:
 
 def wrap(owner: type, name: str, spy: Callable[..., Any]) -> None:
     """The spy is called with the original method first."""
-    original = getattr(owner, name)
+    replace(owner, name, _wrapped(getattr(owner, name), spy))
 
+
+@functools.lru_cache(32)
+def _wrapped(original: Callable[..., Any], spy: Callable[..., Any]) -> Callable[..., Any]:
     def method(*args: Any, **kwargs: Any) -> Any:
         return spy(original, *args, **kwargs)
 
-    replace(owner, name, functools.update_wrapper(method, original))
+    return functools.update_wrapper(method, original)
 
 
 def is_replaced(owner: Any) -> bool:

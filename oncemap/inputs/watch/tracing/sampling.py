@@ -50,6 +50,7 @@ def start(watch: Watch) -> None:
     _State.never_pauses |= watch.by_call and watch.knowledge.names_native_reader
     _State.counted_at, _State.returns_left = time.monotonic(), _RETURNS
     _done.clear()
+    _done.update(dict.fromkeys([leave.__code__, _turn_off.__code__]))  # they run traced at the end of every step
     _tracers.clear()
     starts.futile_starts.clear()
 
