@@ -9,6 +9,7 @@ slots/     what calls fill once, such as a model that is loaded on first use
 columns    the columns that a map reads, by the same analysis
 settings/  what is set in the libraries that a function reaches; ``generators`` are those of random numbers
 reach      what a walk met, for the watch to start from
+constants  whether a key that is made of scalars and plain calls still holds, without a second walk
 graph      digests for the walk's nodes, cycles included
 tree       Key, with its explanation and differences
 """

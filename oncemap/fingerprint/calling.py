@@ -46,6 +46,8 @@ def unwrap(
 
 
 def default_values(function: FunctionType) -> dict[str, Any]:
+    if not function.__defaults__ and not function.__kwdefaults__:
+        return {}
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     last = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
     keyword_only = function.__code__.co_varnames[len(names) :][: function.__code__.co_kwonlyargcount]

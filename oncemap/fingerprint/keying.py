@@ -74,7 +74,8 @@ def _settings(walk: Walk, recipe: Recipe) -> Iterator[tuple[str, object]]:
     uses_local_time = not clock.LOCAL_TIME_NAMES.isdisjoint(named) or (
         "timestamp" in named and "datetime" in reach.modules
     )
-    found = known.in_force({*reach.libraries, *reach.modules, *[clock.LOCAL_TIME] * uses_local_time})
+    owners = {*reach.libraries, *reach.modules, *[clock.LOCAL_TIME] * uses_local_time}
+    found = known.in_force(owners) if owners else {}
     for place in assigned.places(reach.codes, reach.libraries) if reach.libraries else ():
         if place.is_keyed and not place.is_credential:
             found[place.path] = assigned.value_at(place.path)

@@ -183,12 +183,14 @@ class Bindings:
         self.caller: Bindings | None = None
         self.analysis, self.digest = analyse(function.__code__)
         self._values: dict[Symbol, Any] = {}
-        self.queries = list(queries.queries(self.analysis, self.value))
+        self.queries = list(queries.queries(self.analysis, self.value)) if self.analysis.calls else []
         names = queries.variables(self.queries, self.analysis, function.__globals__) if self.queries else ()
-        holders = (symbol for symbol in self.analysis.captured() if symbol.attrs)
-        members = frozenset(path for it in holders for path in _members((it.kind, it.name), it, self.variable(it)))
+        members: list[Member] = []
+        for symbol in self.analysis.captured():
+            if symbol.attrs:
+                members += _members((symbol.kind, symbol.name), symbol, self.variable(symbol))
         if names or members:
-            self.analysis, self.digest = analyse(function.__code__, names, members)
+            self.analysis, self.digest = analyse(function.__code__, names, frozenset(members))
 
     def assuming(self, symbol: Symbol, value: object) -> "Bindings":
         """These bindings, if an expression that cannot be worked out were to give a value."""

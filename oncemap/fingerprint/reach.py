@@ -3,6 +3,7 @@
 from types import CodeType
 from typing import Any
 
+from oncemap.fingerprint.constants import Constants
 from oncemap.fingerprint.lookup import Bindings
 from oncemap.fingerprint.slots.tables import Fill, Table
 from oncemap.inputs.input import Input
@@ -27,6 +28,7 @@ class Reach:
         self.filled: list[str] = []  # the counters and containers that code only adds to
         self.library_objects: dict[str, object] = {}  # behind the bound methods that code calls
         self.settings: dict[str, object] = {}  # each a scalar or a digest
+        self.constants = Constants()
 
     def add_code(self, code: CodeType) -> None:
         if code not in self.codes:

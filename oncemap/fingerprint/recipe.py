@@ -32,11 +32,17 @@ class Recipe:
         depends_on: Paths = (),
         version: object = None,
     ) -> None:
+        names, paths = entries_of("ignore", ignore), entries_of("depends_on", depends_on)
+        self._assign(function, dict(options or {}), names, paths, version)
+
+    def _assign(
+        self, function: Any, options: dict[str, Any], ignore: Names, depends_on: Paths, version: object
+    ) -> None:
         assign = super().__setattr__
         assign("function", function)
-        assign("options", MappingProxyType(dict(options or {})))
-        assign("ignore", entries_of("ignore", ignore))
-        assign("depends_on", entries_of("depends_on", depends_on))
+        assign("options", MappingProxyType(options))
+        assign("ignore", ignore)
+        assign("depends_on", depends_on)
         assign("version", version)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -44,7 +50,9 @@ class Recipe:
 
     def of(self, function: Any, **options: Any) -> "Recipe":
         """Another function, with the same `ignore`, `depends_on` and `version`."""
-        return Recipe(function, options, self.ignore, self.depends_on, self.version)
+        other = object.__new__(Recipe)  # its entries need no second check
+        other._assign(function, options, self.ignore, self.depends_on, self.version)
+        return other
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recipe, (self.function, dict(self.options), self.ignore, self.depends_on, self.version)

@@ -88,11 +88,18 @@ def _ignorable(steps: list[_Step], kind: _Kind) -> str:
 class Key:
     """The digest of a recipe. `str(key)` is 32 hex digits."""
 
-    __slots__ = ("_digest", "_name", "_reach", "_rows")
+    __slots__ = ("_digest", "_name", "_reach", "_tree")
 
-    def __init__(self, digest: str, name: str, rows: list[_Row], reach: Reach | None = None) -> None:
-        self._digest, self._name, self._rows = digest, name, rows
+    def __init__(self, digest: str, name: str, tree: list[_Row] | Node, reach: Reach | None = None) -> None:
+        self._digest, self._name, self._tree = digest, name, tree
         self._reach = reach or Reach()  # never stored or sent
+
+    @property
+    def _rows(self) -> list[_Row]:
+        """They are made from the graph on first use, since a hit needs only the digest."""
+        if isinstance(tree := self._tree, Node):
+            tree = self._tree = _rows_of(tree)
+        return tree
 
     def __str__(self) -> str:
         return self._digest
@@ -108,6 +115,10 @@ class Key:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Key, (self._digest, self._name, self._rows)
+
+    def _detached(self) -> "Key":
+        """The same, holding none of the user's objects."""
+        return Key(self._digest, self._name, self._rows)
 
     def to_json(self) -> dict[str, Any]:
         return {"key": self._digest, "name": self._name, "tree": [[*row[:3], dict(row[3])] for row in self._rows]}
@@ -231,7 +242,12 @@ def scalar_text(value: object) -> str:
 
 
 def key_of(root: Node, name: str, reach: Reach) -> Key:
-    """The key of a sealed graph, with as much of the graph as fits, breadth first."""
+    """The key of a sealed graph."""
+    return Key(root.digest.hex(), name[:_MAX_TEXT], root, reach)
+
+
+def _rows_of(root: Node) -> list[_Row]:
+    """As much of a graph as fits, breadth first."""
     order: list[Any] = [root]
     numbers = {root: 0}
     rows: list[_Row] = []
@@ -252,7 +268,7 @@ def key_of(root: Node, name: str, reach: Reach) -> Key:
                 if edges[label] == len(order):
                     order.append(child)
         rows.append((node.digest[:8].hex(), own[:8].hex(), text[:_MAX_TEXT], edges))
-    return Key(root.digest.hex(), name[:_MAX_TEXT], rows, reach)
+    return rows
 
 
 def _target(node: Node) -> Node:

@@ -4,7 +4,7 @@ A rule is a function `(walk, node, ...)` that fills in one node and links its ch
 """
 
 import sys
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
@@ -55,7 +55,7 @@ class Walk:
         self.mentions: set[str] = set()
         self.foreign_mentions: set[str] = set()
         self.handed: dict[str, list[Any]] = {}  # where it reads each attribute and key, as a symbol and its bindings
-        self.searched: Counter[str] = Counter()  # how many plain words of each name were tried as parts of paths
+        self.searched: dict[str, int] = defaultdict(int)  # how many words of each name were tried as parts of paths
         self.opens_any = False  # whether it opens a file by a name that it is handed
         self.assigned: set[str] = set()  # names that it may rebind; "*" for any
         self.module_values: dict[tuple[int, str], tuple[object, str]] = {}

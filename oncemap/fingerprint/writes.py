@@ -30,7 +30,7 @@ def writers(obj: object) -> tuple[str, ...]:
 def is_only_written(obj: Any, symbol: Symbol) -> bool:
     if not (symbol.uses or symbol.attrs or symbol.items):
         return False
-    updated = symbol.hows() == {"update"} and type(obj) in _ACCUMULATORS
+    updated = type(obj) in _ACCUMULATORS and symbol.hows() == {"update"}
     if symbol.uses and not updated and not (issubclass(type(obj), io.IOBase) and _only_printed_to(symbol)):
         return False
     for name, member in symbol.attrs.items():

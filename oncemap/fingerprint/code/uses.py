@@ -59,6 +59,7 @@ class Analysis:
         self.actions: list[Action] = []  # of the function itself, without the code nested in it
         self.parameters = _Run(self, code, self.closure, outermost=True).parameters
         self._widen(queried)
+        self._captured = [symbol for symbol in self.numbers if symbol.kind in ("global", "closure")]
 
     def variable(self, name: str) -> Symbol:
         return self.globals.setdefault(name, Symbol("global", name))
@@ -73,7 +74,7 @@ class Analysis:
 
     def captured(self) -> list[Symbol]:
         """The globals and closure variables, in order of first appearance."""
-        return [symbol for symbol in self.numbers if symbol.kind in ("global", "closure")]
+        return self._captured
 
     def _widen(self, queried: Iterable[str]) -> None:
         """Give up on narrowing where code reaches variables by other means than loading them."""

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from oncemap._errors import InputError
 from oncemap.fingerprint.calling import default_values, unwrap
 from oncemap.fingerprint.code.symbols import Symbol
+from oncemap.fingerprint.code.uses import Analysis
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings, is_followed, is_path, is_users
 from oncemap.fingerprint.recipe import Recipe
@@ -37,9 +38,11 @@ def recipe(walk: Walk, node: Node, recipe: Recipe, style: Style, outer: _Given |
         entries = {parse(entry): entry for entry in recipe.ignore}
         walk.entries |= entries
         node.scope = node.scope._replace(entries=node.scope.entries.union(entries))
-    node.scope = node.scope.through(title(recipe.function))
-    arguments = {option: recipe.options.get(option) or {} for option in _ARGUMENTS}
-    given = {name: (option, value) for option, named in arguments.items() for name, value in named.items()}
+    if node.scope.entries:
+        node.scope = node.scope.through(title(recipe.function))
+    given = {
+        name: (option, value) for option in _ARGUMENTS for name, value in (recipe.options.get(option) or {}).items()
+    }
     link_call(walk, node, "", recipe.function, style, given | (outer or {}))
     for option in sorted(recipe.options.keys() - _ARGUMENTS):
         node.facts.append(option)
@@ -159,7 +162,8 @@ def _function(
     bound = dict(zip(code.co_varnames[: code.co_argcount], args, strict=False))
     parameters = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
     direct = {name: given for name, given in named.items() if name in parameters and name not in bound}
-    known = default_values(function) | {name: value for name, (_, value) in direct.items()} if style == "root" else {}
+    defaults = default_values(function)
+    known = defaults | {name: value for name, (_, value) in direct.items()} if style == "root" else {}
     bindings = Bindings(function, known | bound, guessed=known.keys() - direct.keys() - bound.keys())
     home = str(function.__globals__.get("__name__"))
     node.say("function", len(args))
@@ -167,7 +171,8 @@ def _function(
         values.link(walk, node, "wraps", parts)
         _link_loose(walk, node, dict(enumerate(args)), named)
         return
-    node.scope = node.scope.through(home.rpartition(".")[2]).through(function.__name__)
+    if node.scope.entries:
+        node.scope = node.scope.through(home.rpartition(".")[2]).through(function.__name__)
     if package := function_package(function):
         node.facts += [home, code.co_qualname, code.co_firstlineno]
         walk.package(node, package)
@@ -179,13 +184,17 @@ def _function(
         walk.link(node, "code", _code, bindings.digest, _signature(code, style, len(args), named))
         walk.reach.add_code(code)
         walk.reach.functions.append(bindings)
+        walk.reach.constants.note_function(bindings, code, defaults)
         _note(walk, bindings)
-    _link_bound(walk, node, bindings, bound, receiver)
+    if bound:
+        _link_bound(walk, node, bindings, bound, receiver)
     for name, (option, value) in direct.items():
         _link_argument(walk, node, name, option, _parameter, value, bindings.analysis.parameters[name], bindings, False)
-    extra = {number: value for number, value in enumerate(args) if number >= code.co_argcount}
-    _link_loose(walk, node, extra, {name: given for name, given in named.items() if name not in direct})
-    _link_defaults(walk, node, bindings, overridden={*bound, *(direct if style == "root" else ())})
+    if len(args) > code.co_argcount or len(named) > len(direct):
+        extra = {number: value for number, value in enumerate(args) if number >= code.co_argcount}
+        _link_loose(walk, node, extra, {name: given for name, given in named.items() if name not in direct})
+    if defaults:
+        _link_defaults(walk, node, bindings, defaults, overridden={*bound, *(direct if style == "root" else ())})
     _link_captured(walk, node, bindings, own=package is None)
 
 
@@ -210,8 +219,8 @@ def _link_bound(walk: Walk, node: Node, bindings: Bindings, bound: dict[str, Any
             walk.link(node, label, _parameter, value, symbol, bindings, is_self, name=name, scope=scope)
 
 
-def _link_defaults(walk: Walk, node: Node, bindings: Bindings, overridden: set[str]) -> None:
-    for name, value in default_values(bindings.function).items():
+def _link_defaults(walk: Walk, node: Node, bindings: Bindings, defaults: dict[str, Any], overridden: set[str]) -> None:
+    for name, value in defaults.items():
         use = (_parameter, value, bindings.analysis.parameters[name], bindings, False)
         if name not in overridden and walk.link(node, f"default {name}", *use, name=name, variable=True):
             node.facts.append(bindings.function.__code__.co_varnames.index(name))
@@ -230,42 +239,55 @@ def _parameter(walk: Walk, node: Node, value: object, symbol: Symbol, bindings: 
 
 def _note(walk: Walk, bindings: Bindings) -> None:
     """Record what a function may do to values that it is handed, which the walk cannot tie to particular objects."""
-    found = bindings.analysis
-    walk.assigned |= found.assigned
+    mentions, foreign_mentions, assigned = _names_in(bindings.analysis)
+    walk.mentions |= mentions
+    walk.foreign_mentions |= foreign_mentions
+    walk.assigned |= assigned
+    if "f_locals" in walk.mentions:  # code that looks into frames can reach any helper's arguments
+        walk.assigned.add("f_locals")
+    paths.note(walk, bindings)
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_in(found: Analysis) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+    """The attributes that code mentions, those of them not read from `self`, and the names that it may rebind."""
+    mentions, foreign_mentions, assigned = set(), set(), set(found.assigned)
     for symbol in found.attributes:
         base = symbol.base or symbol
         if base.kind not in ("global", "closure") or symbol.name.startswith(_REFLECTION):
-            walk.mentions.add(symbol.name)
+            mentions.add(symbol.name)
             if base.kind != "parameter" or base.name not in ("self", "cls"):
-                walk.foreign_mentions.add(symbol.name)
+                foreign_mentions.add(symbol.name)
     searched = (symbol for symbol in (*found.attributes, *found.captured()) if "contains" in symbol.hows())
-    walk.mentions.update(f"in {symbol.name}" for symbol in searched)  # as in `word in nlp.vocab`
-    walk.mentions.update(f"{call.called()}()" for call in found.calls)  # as in `OmegaConf.select(config, "..up")`
+    mentions.update(f"in {symbol.name}" for symbol in searched)  # as in `word in nlp.vocab`
+    mentions.update(f"{call.called()}()" for call in found.calls)  # as in `OmegaConf.select(config, "..up")`
     names = found.global_names()
-    walk.mentions.update(name for name in names if name.startswith(_REFLECTION))
+    mentions.update(name for name in names if name.startswith(_REFLECTION))
     if names & {"getattr", "attrgetter", "methodcaller"}:
-        walk.mentions.update(found.literals)
-        walk.foreign_mentions.update(found.literals)
+        mentions.update(found.literals)
+        foreign_mentions.update(found.literals)
     if found.sees_globals or _SETTERS & {*names, *(symbol.name for symbol in found.attributes)}:
-        walk.assigned.add("*")
-    walk.assigned |= walk.mentions & {"f_locals"}  # code that looks into frames can reach any helper's arguments
-    paths.note(walk, bindings)
+        assigned.add("*")
+    return frozenset(mentions), frozenset(foreign_mentions), frozenset(assigned)
 
 
 def _link_captured(walk: Walk, node: Node, bindings: Bindings, own: bool) -> None:
     names = bindings.function.__globals__
-    if own:  # whatever stood for the value that led here does not stand for this code's own variables
+    if own and node.scope.lenient != walk.lenient:
+        # Whatever stood for the value that led here does not stand for this code's own variables.
         node.scope = node.scope._replace(lenient=walk.lenient)
     module = sys.modules.get(names.get("__name__", ""))
     home = module if isinstance(module, ModuleType) and vars(module) is names else None
     for symbol in bindings.analysis.captured():
         name, value = symbol.name, bindings.variable(symbol)
+        is_builtin = symbol.kind == "global" and modules.is_builtin(value, name)
+        walk.reach.constants.note_variable(bindings, symbol, value, is_builtin)
         if symbol.base:
             _link_member(walk, node, symbol, bindings, home, own)
             continue
         if symbol.kind == "global" and own and home:
             walk.note_value(home, name)
-        if symbol.kind == "global" and modules.is_builtin(value, name):
+        if is_builtin:
             node.facts.append(name if own else None)
         elif own or symbol.kind == "closure":
             label = f"{symbol.kind} {name}"

@@ -68,7 +68,7 @@ def link_roots(walk: Walk, node: Node, bindings: Bindings) -> None:
     """Count the files that code names with no captured value: in constants, in queries, or from the working folder."""
     for text, symbol in bindings.analysis.literals.items():
         _link_sights(walk, node, _sights(text, symbol, bindings, set(), 0), text)
-    for name in queries.files(bindings.queries):
+    for name in queries.files(bindings.queries) if bindings.queries else ():
         link_file(walk, node, name, "glob" if _is_glob(name) else "file")
     for call in bindings.analysis.calls:
         if call.called() in ("cwd", "getcwd", "home") and (folder := bindings.value(call)) is not MISSING:

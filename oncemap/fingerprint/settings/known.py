@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from importlib import import_module
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from oncemap.inputs import clock
@@ -29,8 +31,18 @@ _DECIMAL = {"prec": 28, "rounding": "ROUND_HALF_EVEN", "Emin": -999999, "Emax": 
 _DECIMAL_TRAPS = ["DivisionByZero", "InvalidOperation", "Overflow"]
 
 
+_decimal_fields, _DECIMAL_DEFAULTS = attrgetter(*_DECIMAL), tuple(_DECIMAL.values())
+
+
+@cache
+def _default_traps(decimal: Any) -> Any:
+    return decimal.Context(traps=[getattr(decimal, name) for name in _DECIMAL_TRAPS]).traps.copy()
+
+
 def _read_decimal(decimal: Any) -> Any:
     context = decimal.getcontext()
+    if _decimal_fields(context) == _DECIMAL_DEFAULTS and context.traps == _default_traps(decimal):
+        return None
     traps = sorted(signal.__name__ for signal, is_on in context.traps.items() if is_on)
     values = {name: getattr(context, name) for name in _DECIMAL}
     return _differing(_DECIMAL | {"traps": _DECIMAL_TRAPS}, values | {"traps": traps})
@@ -195,8 +207,11 @@ OWNERS = {option.owner for option in OPTIONS.values()}
 
 def in_force(owners: Container[str] = OWNERS) -> dict[str, Any]:
     """The options that are not at their default, by name."""
-    values = {name: _read(option) for name, option in OPTIONS.items() if option.owner in owners}
-    return {name: value for name, value in values.items() if value is not None}
+    return {
+        name: value
+        for name, option in OPTIONS.items()
+        if option.owner in owners and option.module in sys.modules and (value := _read(option)) is not None
+    }
 
 
 def _read(option: Option) -> Any:
