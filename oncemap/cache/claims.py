@@ -2,8 +2,8 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from oncemap.cache.store import liveness
 from oncemap.cache.store.store import Store, checked
@@ -17,37 +17,34 @@ class Claim:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._lock: Any = None
+        self._unlock: Callable[[], object] | None = None
         self._renewed = 0.0
 
     def take(self) -> bool:
         """Whether the work may go ahead, as it may where locks do not work. This never waits."""
-        import filelock
-
-        lock = filelock.FileLock(self._path, thread_local=False, fallback_to_soft=False)
         try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
+            self._unlock = liveness.lock(self._path)
+        except BlockingIOError:
             return False
         except (OSError, NotImplementedError):
-            pass
-        self._lock, _held_here[self._path] = lock, os.getpid()
+            self._unlock = lambda: None
+        _held_here[self._path] = os.getpid()
         return True
 
     def release(self) -> None:
-        if self._lock and self.is_held_here():
+        if self._unlock and self.is_held_here():
             del _held_here[self._path]
             with suppress(OSError):  # first, so that the file of the next holder is never the one removed
                 os.unlink(self._path)
-            self._lock.release()
-        self._lock = None
+            self._unlock()
+        self._unlock = None
 
     def is_held_here(self) -> bool:
         return _held_here.get(self._path) == os.getpid()
 
     def renew(self) -> None:
         """Show that the work is going on. Work that may be left half done, as an iterator may, calls this often."""
-        if self._lock and time.time() - self._renewed > _STALLED_SECONDS / 4:
+        if self._unlock and time.time() - self._renewed > _STALLED_SECONDS / 4:
             self._renewed = time.time()
             with suppress(OSError):
                 os.utime(self._path)
@@ -59,9 +56,12 @@ class Claim:
 
 
 def claim_on(store: Store, digest: str) -> Claim:
-    with suppress(OSError):
-        store.files.make_folder()
-    return Claim(os.path.join(store.files.folder, "locks", checked(digest)))
+    folder = f"{store.files.folder}{os.sep}locks"
+    if not os.access(folder, os.F_OK):
+        with suppress(OSError):
+            store.files.make_folder()
+            os.mkdir(folder)
+    return Claim(f"{folder}{os.sep}{checked(digest)}")
 
 
 def clear_free(folder: str) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from oncemap._digests import digest_of
@@ -10,6 +11,7 @@ from oncemap.cache.manifest import Manifest
 from oncemap.cache.store.store import Record, Ref, Store
 
 KEY_DIGITS = 8
+PACKING_VERSION = 1  # raise it when the stored bytes of a value would be read differently
 
 
 def publish(store: Store, manifest: Manifest) -> None:
@@ -66,11 +68,17 @@ def remember(
     store.entries.write(entry, record | detail)
 
 
+def of_key(kind: str, key: str) -> str:
+    """The name of the entry of a step that runs as a whole."""
+    return digest_of(kind, PACKING_VERSION, key)
+
+
 def variant(entry: str, state: object) -> str:
     """The name of an entry for one state of its inputs. It ends as the entry's does, which may say whose it is."""
     return digest_of(entry, state)[:-KEY_DIGITS] + entry[-KEY_DIGITS:]
 
 
+@lru_cache(16)  # a miss asks for one name several times
 def watched(entry: str) -> str:
     """The name of an entry that has inputs. Release 0.1.0 could not check them all, and does not look there."""
     return variant(entry, "watched")
@@ -80,7 +88,8 @@ def newest(store: Store, entry: str) -> tuple[str, Record | None]:
     """An entry under either of its names, with that name."""
     if record := store.entries.read(entry):
         return entry, record
-    return watched(entry), store.entries.read(watched(entry))
+    name = watched(entry)
+    return name, store.entries.read(name)
 
 
 def recall(store: Store, entry: str) -> Record | None:

@@ -1,6 +1,7 @@
 """What each function did lately, so that a miss can say why. Nothing here can change a result, or fail a run."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -8,12 +9,15 @@ from typing import Any, NamedTuple
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError
 from oncemap._lazy import lazy
+from oncemap.cache import entries, runs
 from oncemap.cache.store.store import Record, Store
 from oncemap.fingerprint import RULES, Key
 
-_RECENT = 8
 _SHOWN = 3
 _MOVED_LINES = 100
+_QUICK_SECONDS = 0.1
+_SMALL_TREE = 24  # rows. A hit reads its entry whole, and listing a cache reads every entry
+_quick_keys: deque[Key] = deque(maxlen=4)  # the latest, each of which is likely to explain the next miss
 
 
 class Reason(NamedTuple):
@@ -26,18 +30,27 @@ class Reason(NamedTuple):
 
 
 def stored_key(store: Store, digest: str | None) -> Key | None:
-    record = store.keys.read(digest) if digest else None
-    return None if record is None else Key.from_json(record["tree"])
+    """A key's tree is in a record of its own, or in the entry of a quick memoized call."""
+    if not digest:
+        return None
+    record = store.keys.read(digest) or entries.newest(store, entries.of_key("memo", digest))[1]
+    return Key.from_json(record["tree"]) if record and "tree" in record else None
 
 
 class History:
-    """One record for each name: its recent keys, its last run, and running totals."""
+    """What a name's record of runs says of one key, and adding to it.
 
-    def __init__(self, store: Store, name: str, key: Key) -> None:
-        self._store, self._key, self._name = store, key, digest_of(name)
-        self._record: Record = {"name": name, "recent": {}, "totals": {}, "last": None, "last_miss": None}
-        with suppress(CacheError):
-            self._record = store.runs.read(self._name) or self._record
+    With ``is_frequent``, for a step that may run thousands of times a second, changes go to the record's journal.
+    """
+
+    def __init__(self, store: Store, name: str, key: Key, is_frequent: bool = False) -> None:
+        self._store, self._key, self._name = store, key, name
+        self._runs, self._is_frequent = runs.Runs(store, name, is_frequent), is_frequent
+        self._noted: Record = {}  # for the next change
+
+    @property
+    def _record(self) -> Record:
+        return self._runs.record
 
     @property
     def known(self) -> Record | None:
@@ -50,7 +63,7 @@ class History:
             return Reason("its stored result was removed or damaged")
         if self.known is not None:
             return Reason("an earlier run was left unfinished or failed, or was not kept")
-        recent = filter(None, (stored_key(self._store, digest) for digest in reversed(self._others)))
+        recent = filter(None, map(self._earlier_key, reversed(self._others)))
         differences = {}
         for key in recent:
             differences[key] = key.diff(self._key)
@@ -64,6 +77,9 @@ class History:
             more += " (oncemap's rules for keys have changed since that run, which may be the cause)"
         return Reason("; ".join(map(str, changes[:_SHOWN])) + more, earlier_key=str(nearest))
 
+    def _earlier_key(self, digest: str) -> Key | None:
+        return next((key for key in list(_quick_keys) if str(key) == digest), None) or stored_key(self._store, digest)
+
     @lazy
     def _others(self) -> dict[str, Record]:
         """What was noted of the other recent keys, the latest last."""
@@ -72,7 +88,7 @@ class History:
 
     def _before_moving(self) -> dict[str, Record]:
         """A lambda is named by its line, which any edit above it changes."""
-        file, _, line = self._record["name"].rpartition(":")
+        file, _, line = self._name.rpartition(":")
         if not file.startswith("lambda@") or not line.isdigit():
             return {}
         found: dict[str, Record] = {}
@@ -80,7 +96,7 @@ class History:
             names = set(self._store.runs.digests())
             lines = range(max(1, int(line) - _MOVED_LINES), int(line) + _MOVED_LINES) if names else ()
             for name in (name for number in lines if (name := digest_of(f"{file}:{number}")) in names):
-                recent = (self._store.runs.read(name) or {}).get("recent", {})
+                recent = (runs.read(self._store, name) or {}).get("recent", {})
                 latest = stored_key(self._store, next(reversed(recent), None))
                 if latest and latest._outline() == self._key._outline():
                     found |= recent
@@ -88,41 +104,52 @@ class History:
 
     def earlier(self, wanted: Callable[[Record], bool]) -> Iterator[tuple[Key, Record]]:
         """Some of the other recent keys, the nearest first. There are none once this key has finished a run."""
-        runs = {} if self.known and self.known.get("finished") else self._others
-        keys = filter(None, (stored_key(self._store, digest) for digest in reversed(runs) if wanted(runs[digest])))
-        return ((key, runs[str(key)]) for key in sorted(keys, key=lambda key: len(key.diff(self._key))))
+        others = {} if self.known and self.known.get("finished") else self._others
+        keys = filter(None, (stored_key(self._store, digest) for digest in reversed(others) if wanted(others[digest])))
+        return ((key, others[str(key)]) for key in sorted(keys, key=lambda key: len(key.diff(self._key))))
 
     def store_key(self) -> None:
         with suppress(CacheError):
             if self._store.keys.read(str(self._key)) is None:
-                self._store.keys.write(str(self._key), {"name": self._record["name"], "tree": self._key.to_json()})
+                self._store.keys.write(str(self._key), {"name": self._name, "tree": self._key.to_json()})
 
     def note(self, about: Record) -> None:
         """Make this key the most recent, so that the next miss is explained by it."""
-        others = list(self._others.items())[1 - _RECENT :]
-        self._record["recent"] = dict(others) | {str(self._key): about | {"rules": RULES}}
+        self._note(about)
         self.store_key()
 
-    def begin(self, reason: Reason, about: Record) -> None:
-        """Note that calls are about to be made."""
-        self.note(about)
-        self._write(reason, finished=False)
+    def _note(self, about: Record) -> None:
+        self._noted = {"about": about | {"rules": RULES}}
+        if not self._record["recent"]:
+            self._noted["inherited"] = self._others
+
+    def begin(self, reason: Reason, about: Record) -> bool:
+        """Note that calls are about to be made, and say whether the key's tree is stored.
+
+        If the last call was quick, the tree is left for the entry, which spares a file. Failing that, ``store_key``.
+        """
+        last: Record = next(reversed(self._record["recent"].values()), {})
+        is_quick = self._is_frequent and last.get("finished") and last.get("work", _QUICK_SECONDS) < _QUICK_SECONDS
+        if is_left := bool(is_quick) and len(self._key._rows) <= _SMALL_TREE:
+            _quick_keys.appendleft(self._key._detached())
+        else:
+            self.store_key()
+        self._note(about)
+        self._write(reason, {"finished": False})
+        return not is_left
 
     def end(self, reason: Reason | None, kept: bool, counts: Mapping[str, float], work: float, **about: Any) -> None:
-        """Note a finished run, and add its counts to the totals. Two runs at once may lose a count.
+        """Note a finished run, and add its counts to the totals.
 
         ``work`` is the seconds that all of its calls took, now or earlier.
         """
-        totals = self._record["totals"]
-        for name, count in {"runs": 1, "hits": int(reason is None), **counts}.items():
-            totals[name] = totals.get(name, 0) + count
-        if self.known is not None:
-            self.known.update(finished=kept, work=work)
-        self._write(reason, finished=True, **counts, **about)
+        totals = {"runs": 1, "hits": int(reason is None), **counts}
+        self._write(
+            reason, {"finished": True, **counts, **about}, totals=totals, outcome={"finished": kept, "work": work}
+        )
 
-    def _write(self, reason: Reason | None, **run: Any) -> None:
-        self._record["last"] = {"time": time.time(), "key": str(self._key), "reason": reason and reason.text, **run}
-        if reason:
-            self._record["last_miss"] = self._record["last"] | {"earlier_key": reason.earlier_key}
-        with suppress(CacheError):
-            self._store.runs.write(self._name, self._record)
+    def _write(self, reason: Reason | None, run: Record, **more: Record) -> None:
+        run = {"time": time.time(), "key": str(self._key), "reason": reason and reason.text, **run}
+        miss = {"earlier_key": reason.earlier_key} if reason else {}
+        self._runs.change({"run": run, **miss, **self._noted, **more})
+        self._noted = {}

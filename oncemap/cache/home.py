@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from oncemap._errors import CacheError
@@ -10,13 +11,16 @@ from oncemap.cache.store import holds, root
 from oncemap.cache.store.files import TRIM_TO, LocalFiles
 from oncemap.cache.store.scratch import Overlay, scratch
 from oncemap.cache.store.store import Store
+from oncemap.inputs.local import stat_stamp
 from oncemap.inputs.names import is_url
 
 if TYPE_CHECKING:
     from oncemap.cache.store.remote import RemoteFiles
 
 Access = Literal["write", "read", "none"]  # without the first, what is stored goes to a temporary folder
-_marked_urls: set[str] = set()  # a remote marker costs a request, so it is asked for once in a process
+_BY_EFFECTIVE_IDS = os.access in os.supports_effective_ids
+# A marker is read again only when its stamp changes. A remote one costs a request, and is read once in a process.
+_marked: set[tuple[str, tuple[int, ...] | None]] = set()
 
 
 class Home(NamedTuple):
@@ -29,7 +33,7 @@ class Home(NamedTuple):
 
     def files(self) -> "LocalFiles | RemoteFiles":
         if not is_url(self.place):
-            return LocalFiles(os.path.join(self.place, root.FOLDER))
+            return _local_files(self.place)
         from oncemap.cache.store.remote import RemoteFiles
 
         return RemoteFiles(self.place, self.storage_options, self.local, self.local_max_size)
@@ -39,9 +43,10 @@ class Home(NamedTuple):
         if access == "none":
             return Store(scratch("off"), self.compression)
         files = self.files()
-        marked = files.url in _marked_urls or root.is_marked(files)
-        if marked and files.remote:
-            _marked_urls.add(files.url)
+        stamp = None if files.remote else _stamp_of(files.path(root.MARKER))
+        marked = (files.url, stamp) in _marked or root.is_marked(files)
+        if marked and (stamp or files.remote):
+            _marked.add((files.url, stamp))
         if access == "read" or (not files.remote and _is_read_only(files.folder)):
             return Store(Overlay(files, asked_for=access == "read"), self.compression)
         return Store(files, self.compression, unmarked=not marked)
@@ -65,6 +70,17 @@ class Home(NamedTuple):
             files.ledger.counted(size)
 
 
+@lru_cache(16)
+def _local_files(place: str) -> LocalFiles:
+    return LocalFiles(os.path.join(place, root.FOLDER))
+
+
+def _stamp_of(path: str) -> tuple[int, ...] | None:
+    try:
+        return stat_stamp(os.stat(path))
+    except OSError:
+        return None
+
+
 def _is_read_only(folder: str) -> bool:
-    effective = os.access in os.supports_effective_ids
-    return os.path.isdir(folder) and not os.access(folder, os.W_OK, effective_ids=effective)
+    return not os.access(folder, os.W_OK, effective_ids=_BY_EFFECTIVE_IDS) and os.path.isdir(folder)

@@ -4,35 +4,58 @@ import inspect
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 from oncemap.fingerprint import Recipe
+from oncemap.fingerprint.calling import default_values
 from oncemap.fingerprint.scope import parse
 from oncemap.inputs.input import ABSENT, Input, look
 from oncemap.inputs.names import is_http, is_url, public
 
 _DEPTH = 4
+_ANY_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 def bound(recipe: Recipe, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recipe:
     """The recipe of one call. Giving an argument by position, by name or by default makes no difference to it."""
-    arguments = {"*args": args} | kwargs
+    function = recipe.function
+    arguments = _of_plain_function(function, args, kwargs)
+    return recipe.of(function, arguments=_by_signature(function, args, kwargs) if arguments is None else arguments)
+
+
+def _by_signature(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     # A call that does not bind is left for the function to refuse in its own words.
     with suppress(TypeError, ValueError):
-        signature = inspect.signature(recipe.function, follow_wrapped=False)
+        signature = inspect.signature(function, follow_wrapped=False)
         call = signature.bind(*args, **kwargs)
         call.apply_defaults()
         named = dict(call.arguments)
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD and named.keys().isdisjoint(named[name]):
                 named |= named.pop(name)
-        arguments = named
-    return recipe.of(recipe.function, arguments=arguments)
+        return named
+    return {"*args": args} | kwargs
+
+
+def _of_plain_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    """The same in a tenth of the time, for a sound call of a function with a fixed set of parameters."""
+    if type(function) is not FunctionType or vars(function) or (code := function.__code__).co_flags & _ANY_ARGUMENTS:
+        return None
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    if len(args) == len(names) == code.co_argcount and not kwargs:
+        return dict(zip(names, args, strict=True))
+    by_name = names[max(len(args), code.co_posonlyargcount) :]
+    if len(args) > code.co_argcount or len(function.__defaults__ or ()) > code.co_argcount or kwargs.keys() - by_name:
+        return None
+    given = default_values(function) | dict(zip(names, args, strict=False)) | kwargs
+    return {name: given[name] for name in names} if len(given) == len(names) else None
 
 
 def takes_any_name(recipe: Recipe) -> bool:
     """Whether ``ignore`` may rightly name an argument that this call lacks."""
-    code = getattr(inspect.unwrap(recipe.function), "__code__", None)
+    function = recipe.function
+    code = getattr(inspect.unwrap(function) if hasattr(function, "__wrapped__") else function, "__code__", None)
     return bool(code and code.co_flags & inspect.CO_VARKEYWORDS)
 
 

@@ -30,6 +30,7 @@ class CheckedStep(Step):
     checker: Checker
     inputs: list[Input]  # of its result
     is_for_later_releases = False  # whether its result may be in a form that release 0.1.0 cannot read
+    _lacking: str | None = None  # the entry that was last looked for, if it was not there
 
     @abstractmethod
     def load(self, record: Record) -> None:
@@ -59,6 +60,7 @@ class CheckedStep(Step):
 
     def _candidates(self, entry: str) -> Iterator[tuple[str, Record]]:
         name, newest = entries.newest(self.store, entry)
+        self._lacking = entry if newest is None else None
         if newest is None:
             return
         yield name, newest
@@ -106,7 +108,8 @@ class CheckedStep(Step):
         ]
         # A result that drew from seeded generators is found again by their starts, however many there are.
         state = entries.variant(entry, sorted(seen[1:3] for seen in seeded) or _states(self.inputs))
-        name, newest = entries.newest(self.store, entry)
+        is_first = entry == self._lacking and not self.inputs  # then no other result has to be kept beside it
+        name, newest = (entry, None) if is_first else entries.newest(self.store, entry)
         earlier = self._set_aside(newest, state) if newest else []
         generators = sorted({seen.path for seen in seeded}) or (newest or {}).get("generators", [])
         saved: Any = inputs.save(self.store, self.inputs, _LEAST_IN_OBJECT) if self.inputs else []

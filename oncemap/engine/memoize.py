@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from typing import Any, cast
 
 from oncemap._errors import CacheError, warn
-from oncemap.cache import Home, Manifest, Record, Ref
+from oncemap.cache import Home, Manifest, Record
 from oncemap.engine import arguments
-from oncemap.engine.packing.packer import Packer, Unpacker, as_buffer
+from oncemap.engine.packing.packer import Packer, Unpacker
 from oncemap.engine.packing.plain import Unstorable
 from oncemap.engine.step import POLL_SECONDS, Busy
 from oncemap.engine.watched import WatchedStep, require_same
@@ -24,6 +24,7 @@ class MemoizedCall(WatchedStep):
     """``as_dataset`` gives the public handle on a stored table, since a result may hold some."""
 
     kind = "memo"
+    is_frequent = True
     value: Any
 
     def __init__(self, home: Home, recipe: Recipe, as_dataset: Callable[[Manifest], object]) -> None:
@@ -59,9 +60,8 @@ class MemoizedCall(WatchedStep):
         return self._recipe
 
     def load(self, record: Record) -> None:
-        packed = as_buffer(self.store.get(Ref(*record["value"])))
         try:
-            self.value = Unpacker(self.store, self._as_dataset).loads(packed)
+            self.value = Unpacker(self.store, self._as_dataset).load(record)
         except Unstorable as error:
             raise CacheError(str(error)) from error
         self.seconds = record["seconds"]
@@ -101,9 +101,9 @@ class MemoizedCall(WatchedStep):
     def keep(self) -> bool:
         packer = Packer(self.store)
         try:
-            value = packer.save(self.value)
+            saved = packer.save(self.value)
             digests = [manifest.digest for manifest in packer.manifests]
-            self.remember_result(next(iter(packer.manifests), None), packer.refs, value=value, manifests=digests)
+            self.remember_result(next(iter(packer.manifests), None), packer.refs, manifests=digests, **saved)
         except Unstorable as error:
             warn(f"{self.name} is not cached, since its result would not come back the same: result{error}.")
             return False

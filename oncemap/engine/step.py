@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 from oncemap._errors import CacheError, InputError
@@ -41,7 +42,12 @@ _MODES = {
 
 
 def current_mode() -> Mode:
-    name = os.environ.get("ONCEMAP_MODE", "").strip().lower() or "on"
+    return _mode_named(os.environ.get("ONCEMAP_MODE", ""))
+
+
+@cache
+def _mode_named(text: str) -> Mode:
+    name = text.strip().lower() or "on"
     if name not in _MODES:
         raise InputError(f"ONCEMAP_MODE is {name!r}. Set it to one of: {', '.join(_MODES)}.")
     return _MODES[name]._replace(reason=f"ONCEMAP_MODE is {name}")
@@ -75,6 +81,7 @@ class Step(ABC):
     entry: str  # the name of its result
     claim: Claim
     is_recorded = True  # in the history, as a run
+    is_frequent = False  # whether it may run thousands of times a second
 
     def __init__(self, home: Home, name: str, report: Report | None = None) -> None:
         self.name, self.report, self.mode = name, report or Report(name), current_mode()
@@ -84,6 +91,7 @@ class Step(ABC):
         self.about: Record = {}  # for the history of this key, so that its next miss can be explained
         self.has_carried = False  # whether it has taken over the work of another key
         self.stamps = stamps.Keeper(lambda: store.stamps)
+        self._awaiting_tree: History | None = None  # if it has left the key's tree for the entry
 
     @contextmanager
     def cycle(self) -> Iterator[bool]:
@@ -104,6 +112,8 @@ class Step(ABC):
                     self._end()
             finally:
                 self.claim.release()
+                if self._awaiting_tree:
+                    self._awaiting_tree.store_key()
         if hit:
             self.reason = None
             self._record(kept=True)
@@ -113,14 +123,14 @@ class Step(ABC):
         if not self.mode.reuses:
             self.reason = Reason(self.mode.reason, is_news=False)
         if self.key is not None:
-            history = History(self.store, self.name, self.key)
+            history = History(self.store, self.name, self.key, self.is_frequent)
             self.reason = self.plan(history)
             if self.reason and self.reason.is_news:
                 self.report.say(f"recomputing, since {self.reason.text}")
             if self.reason and self.reason.offer:
                 self.report.say(self.reason.offer)
-            if self.reason:
-                history.begin(self.reason, self.about)
+            if self.reason and not history.begin(self.reason, self.about):
+                self._awaiting_tree = history
 
     def _end(self) -> None:
         with stamps.kept_by(self.stamps):
@@ -135,7 +145,7 @@ class Step(ABC):
 
     def _record(self, kept: bool) -> None:
         if self.key is not None and self.is_recorded:
-            history = History(self.store, self.name, self.key)
+            history = History(self.store, self.name, self.key, self.is_frequent)
             if self.has_carried and history.known is None:
                 history.note(self.about)
             history.end(
@@ -190,7 +200,11 @@ class Step(ABC):
         """Store the result through ``remember``, and say whether that could be done."""
 
     def remember(self, entry: str, manifest: Manifest | None, refs: list[Ref], **detail: Any) -> None:
+        if self._awaiting_tree and self.key is not None and detail.get("key") == str(self.key):
+            detail["tree"] = self.key.to_json()
         entries.remember(self.store, entry, self.kind, self.name, manifest, refs, stamps=self.stamps.names, **detail)
+        if "tree" in detail:
+            self._awaiting_tree = None
 
     def counts(self) -> dict[str, float]:
         """What this run adds to the cache's statistics."""

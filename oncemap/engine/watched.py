@@ -5,15 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from oncemap._digests import digest_of
 from oncemap._errors import OncemapError, warn
+from oncemap._lazy import lazy
 from oncemap.cache import Home, Manifest, Record, Ref, acceptances, entries
 from oncemap.engine.checked import CheckedStep
 from oncemap.engine.drift import Drift, advice_to_ignore, drift_since
 from oncemap.engine.offers import Work
 from oncemap.engine.outside.checker import Checker
 from oncemap.engine.outside.draws import GLOBAL
-from oncemap.engine.packing.packer import VERSION
 from oncemap.engine.step import stale_error
 from oncemap.fingerprint import Change, Key, Recipe, key, recipe_key
 from oncemap.inputs.input import UNKNOWN, Input
@@ -43,14 +42,17 @@ class WatchedStep(CheckedStep):
         self._keys = [self.key]
 
     def _entry_of(self, key: Key | str) -> str:
-        return digest_of(self.kind, VERSION, str(key))
+        return entries.of_key(self.kind, str(key))
 
     def recall(self) -> bool:
         if super().recall():
             return True
-        earlier = acceptances.earlier_keys(self.store, str(self.key))
-        self.has_carried = any(self.recall_from(self._entry_of(each.key), each.inputs) for each in earlier)
+        self.has_carried = any(self.recall_from(self._entry_of(each.key), each.inputs) for each in self._accepted)
         return self.has_carried
+
+    @lazy
+    def _accepted(self) -> list[acceptances.Earlier]:
+        return list(acceptances.earlier_keys(self.store, str(self.key)))
 
     def work_under(self, earlier: Key, run: Record) -> Work:
         """A call with other arguments is another call."""
@@ -86,7 +88,7 @@ class WatchedStep(CheckedStep):
         trail = self.watch.trail
         with listeners.reporting_to(()):
             try:
-                drift = drift_since(self.key, self.recipe(), self.checker.draws.captured_starts, self.checker.slots)
+                drift = self._drift()
             except OncemapError as error:
                 warn(f"{self.name} is not cached, since it has no key once it has run: {error}")
                 return False
@@ -110,6 +112,12 @@ class WatchedStep(CheckedStep):
         if problem:
             self.report.say(f"the result is not kept, since {problem}")
         return not problem
+
+    def _drift(self) -> Drift | None:
+        recipe, reach = self.recipe(), self.key._reach
+        if not reach.inputs and not reach.fills and reach.constants.still_hold(recipe):
+            return None
+        return drift_since(self.key, recipe, self.checker.draws.captured_starts, self.checker.slots)
 
     def _take_inputs(self) -> None:
         news, draws = self._watcher.news(self.watch), self.checker.draws

@@ -151,7 +151,7 @@ def test_a_cache_that_cannot_be_made_says_what_to_do(tmp_path):
 
 @pytest.mark.parametrize("compression", ["lz4", "zstd"])
 def test_compression_shrinks_objects_and_changes_no_key(tmp_path, compression):
-    data = {"x": [7] * 5000}
+    data = {"x": [7] * 20_000}
     plain, small = om.Cache(tmp_path / "plain"), om.Cache(tmp_path / "small", compression=compression)
     results = [om.dataset(data, cache=cache).map(double) for cache in (plain, small)]
     assert results[0].run.key == results[1].run.key

@@ -85,12 +85,16 @@ def test_an_ambiguous_prefix_is_refused(cache):
         cache.find(max(starts, key=starts.count))
 
 
+def space(path):
+    return max(path.stat().st_size, 512 * getattr(path.stat(), "st_blocks", 0))
+
+
 def test_statistics(cache, files):
     for rows in (50, 50, 60):
         om.dataset({"x": list(range(rows))}).map(double)
     stats = cache.stats()
     assert stats[2:7] == (3, 1, 60, 100, 100)
-    assert (stats.entries, stats.size) == (4, sum(path.stat().st_size for path in files()))
+    assert (stats.entries, stats.size) == (4, sum(map(space, files())))
     assert stats.seconds_saved > 0
 
 
@@ -211,7 +215,7 @@ def test_leftovers_go_once_they_are_old(cache, cache_dir, age, files, tmp_path):
         (cache_dir / "v1" / one).write_text("left over")
     assert cache.collect() == ([], 0)
     age(8)
-    assert cache.collect() == ([], 8 * len("left over"))
+    assert cache.collect() == ([], 8 * space(cache_dir / "v1/objects/notes.txt"))
     assert set(files()) == kept | {cache_dir / "v1/objects/notes.txt"}
     assert not (cache_dir / "v1/calls" / name).exists()
 

@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, BinaryIO, Literal, NamedTuple, Protocol
 
 from oncemap._errors import CacheError
 from oncemap.inputs.place import MISSING
@@ -18,6 +18,9 @@ _TRUSTED_SECONDS = 3600.0  # not every writer can add to it: one on another mach
 _MAX_LINES = 4096
 Fault = Literal["missing", "damaged", "copy"]  # the last: only this machine's copy is in doubt
 _ATTEMPTS = 5
+_BUFFER_BYTES = 8192
+_SMALL_BYTES = 8 * 2**10
+BINARY = getattr(os, "O_BINARY", 0)
 
 
 class Ledger:
@@ -55,6 +58,8 @@ class Ledger:
             return False
 
     def _append(self, line: str) -> None:
+        if not os.access(self._path, os.F_OK):  # most caches have no bound
+            return
         with suppress(OSError):
             descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
             try:
@@ -66,7 +71,7 @@ class Ledger:
 
 class Info(NamedTuple):
     name: str
-    size: int
+    size: int  # in a local folder, the space that it takes
     modified: float
 
 
@@ -131,30 +136,34 @@ class LocalFiles:
 
     @property
     def ledger(self) -> Ledger:
-        return Ledger(self.path("usage"))
+        return Ledger(f"{self.folder}{os.sep}usage")
 
     def make_folder(self) -> None:
         os.makedirs(self.folder, exist_ok=True)
 
     def path(self, name: str) -> str:
-        return os.path.join(os.path.dirname(self.folder) if name.startswith("/") else self.folder, *name.split("/"))
+        if name.startswith("/"):
+            return self.folder[: self.folder.rfind(os.sep) + 1] + name[1:]
+        return f"{self.folder}{os.sep}{name.replace('/', os.sep)}"
 
     def read(self, name: str) -> bytes | None:
         path = self.path(name)
-        with failing("read", path), suppress(*MISSING), open(path, "rb") as file:
-            return file.read()
-        return None
+        try:
+            return _read(path)
+        except MISSING:
+            return None
+        except OSError:
+            with failing("read", path):
+                raise
 
     def write(self, name: str, parts: Iterable[Any]) -> None:
         path, temporary = self.path(name), self.path(f"tmp/{os.urandom(16).hex()}")
         with failing("write", path):
             try:
-                if not os.path.isdir(os.path.dirname(temporary)):
-                    self.make_folder()
-                    os.makedirs(os.path.dirname(temporary), exist_ok=True)
-                with open(temporary, "xb") as file:
+                with self._create(temporary) as file:
                     file.writelines(parts)
-                    size = file.tell()
+                    file.flush()
+                    size = _space_of(os.fstat(file.fileno()))
                 _rename(temporary, path)
             except BaseException:
                 with suppress(OSError):
@@ -162,11 +171,27 @@ class LocalFiles:
                 raise
         self.ledger.add(size)
 
+    def _create(self, temporary: str) -> BinaryIO:
+        try:
+            return open(temporary, "xb", _BUFFER_BYTES)
+        except MISSING:
+            self.make_folder()
+            os.makedirs(os.path.dirname(temporary), exist_ok=True)
+            return open(temporary, "xb", _BUFFER_BYTES)
+
+    def move(self, name: str, new_name: str) -> None:
+        with failing("move", path := self.path(name)):
+            _rename(path, self.path(new_name))
+
     def size(self, name: str) -> int | None:
         path = self.path(name)
-        with failing("read", path), suppress(*MISSING):
+        try:
             return os.stat(path).st_size
-        return None
+        except MISSING:
+            return None
+        except OSError:
+            with failing("read", path):
+                raise
 
     def has(self, sizes: Mapping[str, int]) -> bool:
         return all(self.size(name) == size for name, size in sizes.items())
@@ -191,7 +216,7 @@ class LocalFiles:
             for entry in entries:
                 with suppress(*MISSING):
                     if entry.is_file():
-                        files.append(Info(entry.name, entry.stat().st_size, entry.stat().st_mtime))
+                        files.append(Info(entry.name, _space_of(entry.stat()), entry.stat().st_mtime))
                     elif entry.is_dir(follow_symlinks=False):
                         folders.append(entry.name)
         return files, folders
@@ -221,6 +246,25 @@ class LocalFiles:
         if fault == "damaged":
             with suppress(CacheError):
                 self.delete(name)
+
+
+def _read(path: str) -> bytes:
+    """Most files are small records, for which a file object would double the cost."""
+    descriptor = os.open(path, os.O_RDONLY | BINARY)
+    try:
+        start = os.read(descriptor, _SMALL_BYTES)
+        if len(start) < _SMALL_BYTES and not os.read(descriptor, 1):
+            return start
+        with open(descriptor, "rb", buffering=0, closefd=False) as file:
+            file.seek(0)
+            return file.read()
+    finally:
+        os.close(descriptor)
+
+
+def _space_of(status: os.stat_result) -> int:
+    """A small file takes a whole block. A disk that compresses, or has not yet placed the file, reports too few."""
+    return max(status.st_size, 512 * getattr(status, "st_blocks", 0))
 
 
 def _rename(temporary: str, path: str) -> None:

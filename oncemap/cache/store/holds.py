@@ -175,4 +175,5 @@ def sweeping(folder: str) -> Iterator[set[str]]:
 def clear_dead(folder: str) -> None:
     """Remove the leases and announcements of processes that ended abruptly."""
     for name in ("holds", "sweeps"):
-        liveness.clear_dead(os.path.join(folder, name))
+        if os.access(path := f"{folder}{os.sep}{name}", os.F_OK):  # far quicker than a listing that fails
+            liveness.clear_dead(path)

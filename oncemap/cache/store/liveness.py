@@ -6,7 +6,9 @@ The maker keeps the file open and locked, and the system lets go when the maker 
 import os
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from oncemap.inputs.place import MISSING
 
@@ -14,6 +16,7 @@ if sys.platform != "win32":
     import fcntl
 
 _DOUBT_SECONDS = 24 * 3600.0  # where locks do not work, a maker counts as alive for this long after its last write
+_ATTEMPTS = 100
 _descriptors: set[int] = set()  # a forked child closes these, or it would keep their locks alive too
 
 
@@ -44,12 +47,51 @@ class LivenessLock:
         if self._maker == os.getpid():
             with suppress(OSError):  # first, so that it is never taken for a dead process's
                 os.unlink(self._path)
-            _descriptors.discard(self._descriptor)
-            with suppress(OSError):
-                os.close(self._descriptor)
+            _close(self._descriptor)
             if sys.platform == "win32":  # which removes no open file
                 with suppress(OSError):
                     os.unlink(self._path)
+
+
+def lock(path: str) -> Callable[[], object]:
+    """Lock a file, which its holder may remove, and give the way to let go. If it is taken, raise BlockingIOError."""
+    if sys.platform == "win32":
+        import filelock
+
+        held = filelock.FileLock(path, thread_local=False, fallback_to_soft=False)
+        try:
+            held.acquire(blocking=False)
+        except filelock.Timeout:
+            raise BlockingIOError from None
+        return held.release
+    for _ in range(_ATTEMPTS):  # filelock takes this same lock, at ten times the cost
+        _descriptors.add(descriptor := os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666))
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with suppress(FileNotFoundError):
+                if os.path.samestat(status := os.fstat(descriptor), os.stat(path)):  # or the last holder has removed it
+                    if time.time() - status.st_mtime > 1:  # a dead holder has left it
+                        os.ftruncate(descriptor, 0)  # which dates it, whoever owns it
+                    return partial(_unlock, descriptor)
+        except BaseException:
+            _close(descriptor)
+            raise
+        _close(descriptor)
+    raise OSError(f"{path} keeps being replaced")
+
+
+def _unlock(descriptor: int) -> None:
+    """Closing alone would leave the lock with a child that is just being forked."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+    _close(descriptor)
+
+
+def _close(descriptor: int) -> None:
+    _descriptors.discard(descriptor)
+    with suppress(OSError):
+        os.close(descriptor)
 
 
 def is_alive(path: str) -> bool:

@@ -26,6 +26,8 @@ def user_folder() -> str:
 def is_marked(files: Files) -> bool:
     """Whether the marker is there and sound. The marker of a newer format raises."""
     text = files.read(MARKER) or b""
+    if text == MARKER_TEXT:
+        return True
     if not text and not files.remote:
         _require_folder(os.path.dirname(files.folder))
     found = re.search(rb'"format":\s*(\d{1,9})', text)
@@ -34,7 +36,7 @@ def is_marked(files: Files) -> bool:
             f"the cache at {files.url[: -len(FOLDER) - 1]} has format {int(found[1])}, and this version of oncemap"
             f" knows only format {FORMAT}.\n  Upgrade oncemap, or choose another cache with cache= or $ONCEMAP_CACHE."
         )
-    return text == MARKER_TEXT
+    return False
 
 
 def _require_folder(path: str) -> None:

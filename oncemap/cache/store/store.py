@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
+from oncemap._digests import compact_json
 from oncemap._errors import CacheError
 from oncemap.cache.store import root
 from oncemap.cache.store.batches import Batches, batch_rows
@@ -24,6 +25,8 @@ Record = dict[str, Any]
 SHARD_BYTES = 64 * 2**20
 _FETCHES = 8
 _DIGEST = re.compile("[0-9a-f]{32}")
+_BODY_START = len('{"digest":"","record":') + 32
+_decode = json.JSONDecoder().raw_decode
 
 
 class Ref(NamedTuple):
@@ -49,10 +52,14 @@ def _sealed(name: str, body: bytes) -> bytes:
     return b'{"digest":"%s","record":%s}\n' % (xxh3_128_hexdigest(name.encode() + body).encode(), body)
 
 
+def sealed(name: str, record: Record) -> bytes:
+    return _sealed(name, compact_json(record).encode())
+
+
 def unsealed(name: str, data: bytes) -> Record | None:
     """The record in a file's bytes, unless they are damaged or belong under another name."""
-    body = data.partition(b'"record":')[2][:-2]
-    return json.loads(body) if data == _sealed(name, body) else None
+    body = data[_BODY_START:-2]
+    return _decode(body.decode())[0] if body and data == _sealed(name, body) else None
 
 
 class Records:
@@ -66,13 +73,19 @@ class Records:
 
     def read(self, digest: str) -> Record | None:
         """A record, or None if it is missing or damaged."""
-        name = self._name(digest)
-        return unsealed(name, self._store.files.read(name) or b"")
+        data = self._store.files.read(name := self._name(digest))
+        return unsealed(name, data) if data else None
+
+    def read_bytes(self, digest: str) -> bytes:
+        return self._store.files.read(self._name(digest)) or b""
+
+    def parse(self, digest: str, data: bytes) -> Record | None:
+        return unsealed(self._name(digest), data)
 
     def write(self, digest: str, record: Record) -> None:
         name = self._name(digest)
         self._store.mark()
-        self._store.files.write(name, [_sealed(name, json.dumps(record, separators=(",", ":")).encode())])
+        self._store.files.write(name, [sealed(name, record)])
 
     def touch(self, digest: str) -> None:
         self._store.files.touch(self._name(digest))
@@ -105,7 +118,7 @@ class Store:
         self.files, self.compression = files, compression
         self.unmarked = unmarked  # whether the first write must mark the root as a cache
         self._passing: dict[str, object] = {}
-        leases.release_with(files.folder, self, self._passing)
+        self._has_held = False
 
     def __reduce__(self) -> tuple[object, ...]:
         return Store, (self.files, self.compression, self.unmarked)
@@ -253,6 +266,9 @@ class Store:
             self._take(names)
 
     def _keep(self, digests: list[str]) -> None:
+        if not self._has_held:  # many a hit holds nothing
+            self._has_held = True
+            leases.release_with(self.files.folder, self, self._passing)
         mine = object()  # of two threads that add one digest, only one counts it
         if new := [digest for digest in set(digests) if self._passing.setdefault(digest, mine) is mine]:
             self._take(new)

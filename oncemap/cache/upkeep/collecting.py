@@ -48,7 +48,8 @@ class _Plan:
     def drop_unkept(self) -> None:
         """What no entry keeps, once it is too old to belong to work in progress."""
         entries = [item.entry for item in self.survey.items]
-        named = {f"runs/{digest_of(name)}.json" for name in {entry.name for entry in entries}}
+        histories = map(digest_of, {entry.name for entry in entries})
+        named = {f"runs/{digest}.{extension}" for digest in histories for extension in ("json", "jsonl")}
         pinned = {one for entry in entries if entry.pinned for one in (entry.id, entry.digest)}
         pins = self.survey.records("pins")
         named |= {f"pins/{name}.json" for name in [*pinned, *(n for n in pins if pins[n].get("dataset") in pinned)]}

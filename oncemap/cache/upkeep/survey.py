@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 from oncemap._errors import CacheError, InputError
+from oncemap.cache import runs
 from oncemap.cache.store import root
 from oncemap.cache.store.files import LocalFiles
 from oncemap.cache.store.remote import RemoteFiles
@@ -19,6 +20,7 @@ _OURS = re.compile(
     rf"(used/)?(objects/[0-9a-f]{{2}}/{_HEX}\.arrow|(entries|manifests|keys|runs|stamps|pins|accepted|recent)/{_HEX}\.json)"
     rf"|calls/{_HEX}/[0-9a-f]{{16}}-{_HEX}-(watched-)?{_HEX}\.arrow|tmp/{_HEX}"
     rf"|summaries/{_HEX}/{_HEX}\.arrow"
+    rf"|runs/{_HEX}\.jsonl"
 )
 _REQUESTS_AT_ONCE = 8
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, CacheError)
@@ -98,7 +100,8 @@ class Survey:
         return self._records[folder]
 
     def _read(self, folder: str, digests: Iterable[str]) -> dict[str, Record]:
-        records = self.each(lambda digest: (digest, Records(self.store, folder).read(digest)), digests)
+        read = partial(runs.read, self.store) if folder == "runs" else Records(self.store, folder).read
+        records = self.each(lambda digest: (digest, read(digest)), digests)
         return {digest: record for digest, record in records if isinstance(record, dict)}
 
     @cached_property

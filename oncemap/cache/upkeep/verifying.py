@@ -34,6 +34,8 @@ def _problem(survey: Survey, name: str) -> str | None:
     data = survey.files.read(name)
     if data is None:  # removed since the listing
         return None
+    if name.endswith(".jsonl"):  # a kill may tear a journal's line, which is then passed over
+        return None
     if name.endswith(".json"):
         return None if isinstance(unsealed(name, data), dict) else "is not the record that was written"
     digest = name.split("-")[1] if name.startswith("calls/") else digest_in(name)

@@ -4,6 +4,7 @@ The bytes are a JSON tree and then the buffers that it points at. In the tree, J
 all else is ``[tag, *parts]``. Given a store, large buffers and tables become objects of their own, which load mapped.
 """
 
+import binascii
 import json
 from collections.abc import Callable
 from functools import cache
@@ -14,11 +15,13 @@ import pyarrow as pa
 
 from oncemap._errors import OncemapError
 from oncemap._wording import type_name
-from oncemap.cache import Manifest, Ref, Store
+from oncemap.cache import Manifest, Record, Ref, Store, entries
 from oncemap.engine.packing.plain import SCALARS, Kind, Unstorable
 
-VERSION = 1  # part of the name of every entry: raise it when stored bytes would be read differently
+VERSION = entries.PACKING_VERSION
 _OWN_OBJECT = 256 * 2**10
+_IN_ENTRY = 2000  # as text, and with the rest of a small entry, this fills one block of a disk
+_NO_OBJECT = Ref("", 0, 0)  # for which release 0.1.0 takes the result to be lost, and computes it
 _HEADER = 8
 _FILES = {
     **dict.fromkeys(("numpy", "torch", "tensorflow", "PIL"), "arrays"),
@@ -77,9 +80,15 @@ class Packer:
             raise Unstorable(f" cannot be stored ({error})") from None
         return b"".join([len(tree).to_bytes(_HEADER, "little"), tree, *self._buffers])
 
-    def save(self, value: object) -> Ref:
-        """Store a value. Its ``refs`` are held until this Packer goes, by when an entry should have them."""
-        return self._put(as_table(pa.py_buffer(self.dumps(value))))
+    def save(self, value: object) -> Record:
+        """What an entry has of a value: a small one as text, which spares it a file, or else an object.
+
+        The ``refs`` are held until this Packer goes, by when an entry should have them.
+        """
+        data = self.dumps(value)
+        if len(data) <= _IN_ENTRY:
+            return {"value": _NO_OBJECT, "packed": binascii.b2a_base64(data, newline=False).decode()}
+        return {"value": self._put(as_table(pa.py_buffer(data)))}
 
     def pack(self, value: Any) -> Any:
         cls = type(value)
@@ -127,6 +136,13 @@ class Unpacker:
     def __init__(self, store: Store | None = None, as_dataset: Callable[[Manifest], object] | None = None) -> None:
         self.store, self.as_dataset = store, as_dataset
         self._buffers = memoryview(b"")
+
+    def load(self, saved: Record) -> Any:
+        """A value that ``Packer.save`` was given."""
+        assert self.store
+        if "packed" in saved:
+            return self.loads(binascii.a2b_base64(saved["packed"]))
+        return self.loads(as_buffer(self.store.get(Ref(*saved["value"]))))
 
     def loads(self, data: Any) -> Any:
         view = memoryview(data)

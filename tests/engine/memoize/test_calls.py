@@ -324,12 +324,12 @@ def test_a_missing_or_damaged_object_is_a_miss(cache_dir, harm, capsys):
     @om.memoize
     def step():
         calls.append(1)
-        return np.arange(100_000)
+        return np.arange(100_000), "too long for the entry" * 200
 
     step()
     for number, path in enumerate(list(cache_dir.rglob("*.arrow")), 2):
         harm(path)
-        assert step().sum() == step().sum() == 4_999_950_000
+        assert step()[0].sum() == step()[0].sum() == 4_999_950_000
         assert len(calls) == number
     assert len(calls) == 3
     assert "removed or damaged" in capsys.readouterr().err
@@ -353,7 +353,7 @@ def test_a_cache_that_cannot_be_written_does_not_lose_the_result(cache_dir):
     (cache_dir / "v1").mkdir(parents=True)
     (cache_dir / "v1" / "objects").write_text("in the way")
     with pytest.warns(UserWarning, match="is not cached: cannot write"):
-        assert square(4) == 16
+        assert square(10**1500) == 10**3000
 
 
 def test_modes(monkeypatch, cache_dir):
