@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from oncemap._api.cache import Cache
 from oncemap._api.dataset import Dataset
 from oncemap._errors import CacheError, InputError
-from oncemap.cache import Record, Store, acceptances, entries, history, lists
+from oncemap.cache import Record, Store, acceptances, entries, history, lists, runs
 from oncemap.cache.upkeep.reports import Entry
 from oncemap.engine.map.step import Forecast, Map
 from oncemap.engine.options import updated
@@ -55,7 +55,8 @@ def find_key(cache: Cache, ref: str) -> Key:
     """The key of a name's last run, of an entry, or that starts with some digits."""
     found = {record["last"]["key"] for record in _histories(cache) if record["name"] == ref}
     if not found:
-        found = {digest for digest in _store(cache).keys.digests() if ref and digest.startswith(ref.lower())}
+        keys = {*_store(cache).keys.digests(), *(entry.key for entry in cache.entries() if entry.key)}
+        found = {digest for digest in keys if ref and digest.startswith(ref.lower())}
         try:
             entry = cache.find(ref)
         except InputError:
@@ -75,7 +76,7 @@ def find_key(cache: Cache, ref: str) -> Key:
 def _histories(cache: Cache) -> list[Record]:
     """Latest first."""
     store = _store(cache)
-    records = (store.runs.read(digest) for digest in store.runs.digests())
+    records = (runs.read(store, digest) for digest in store.runs.digests())
     return sorted((one for one in records if one and one["last"]), key=lambda one: -one["last"]["time"])
 
 
