@@ -39,12 +39,22 @@ _ASPECTS: dict[str, Aspect] = {
     "getsize": "size",
 }
 _WRITER = re.compile(r"(^|\.)(write|sink)_|Writer\.")
+_copy_of_os: tuple[dict[str, Any], ModuleType] | None = None  # with the names that `os` had
+
+
+def _watched_os() -> ModuleType:
+    """A copy of ``os`` with spies in it. It is made again only if ``os`` has changed."""
+    global _copy_of_os
+    if _copy_of_os is None or _copy_of_os[0] != vars(os):
+        names, watched = dict(vars(os)), ModuleType("os")
+        stats = {name: functools.partial(_stat, name) for name in ("stat", "lstat")}
+        vars(watched).update(names, **stats, getcwd=_getcwd, readlink=_readlink, fspath=_fspath)
+        _copy_of_os = names, watched
+    return _copy_of_os[1]
 
 
 def install() -> None:
-    watched = ModuleType("os")
-    stats = {name: functools.partial(_stat, name) for name in ("stat", "lstat")}
-    vars(watched).update(vars(os), **stats, getcwd=_getcwd, readlink=_readlink, fspath=_fspath)
+    watched = _watched_os()
     for name in _USERS_OF_OS:
         if getattr(module := sys.modules.get(name), "os", None) is os:
             replacing.replace(module, "os", watched)
