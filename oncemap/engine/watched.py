@@ -133,9 +133,8 @@ class WatchedStep(CheckedStep):
 
     def remember_result(self, manifest: Manifest | None, refs: list[Ref], **detail: Any) -> None:
         for each in self._keys:
-            self.remember_with_inputs(
-                self._entry_of(each), manifest, refs, key=str(each), seconds=self.seconds, **detail
-            )
+            entry = self.entry if each is self.key else self._entry_of(each)
+            self.remember_with_inputs(entry, manifest, refs, key=str(each), seconds=self.seconds, **detail)
 
     def counts(self) -> dict[str, float]:
         return {"calls": 1} if self.reason else {"calls_saved": 1, "seconds_saved": self.seconds}

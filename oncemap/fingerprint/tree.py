@@ -1,7 +1,7 @@
 """A key, with the bounded and secret-free tree that explains it."""
 
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
@@ -290,9 +290,9 @@ def _flatten(top: Node) -> tuple[str, bytes, dict[str, Any]]:
     children: dict[str, Any] = {}
     for node in nodes:
         text = text or node.text
-        seen: Counter[str] = Counter()
+        seen: dict[str, int] = {}
         for label, child in (*node.notes[:_MAX_CHILDREN], *node.edges[:_MAX_CHILDREN]):
-            seen[label] += 1
+            seen[label] = seen.get(label, 0) + 1
             if not label and child not in nodes and len(nodes) < _MAX_CHILDREN:
                 nodes.append(child)
             elif label and len(children) < _MAX_CHILDREN:
