@@ -1,5 +1,6 @@
 """Row numbers, and NumPy's memory as Arrow's."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,16 @@ def as_arrow(numbers: Any) -> pa.Array:
 
 def no_columns(rows: int) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(rows)], [""]).select([])
+
+
+def has_column(schema: pa.Schema, name: str) -> bool:
+    """``name in schema.names`` would make a list of all the names, which is quadratic in a loop over the columns."""
+    return bool(schema.get_all_field_indices(name))
+
+
+def only_columns(table: pa.Table, names: Iterable[str]) -> pa.Table:
+    """Those of some columns that a table has. Choose them before any rows, which costs time for each column."""
+    return table.select([name for name in names if has_column(table.schema, name)])
 
 
 def is_run(positions: Positions) -> bool:

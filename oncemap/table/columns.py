@@ -8,13 +8,23 @@ import pyarrow as pa
 
 from oncemap._errors import InputError, warn
 from oncemap.table import freeform
-from oncemap.table.arrays import no_columns
+from oncemap.table.arrays import has_column, no_columns
 from oncemap.table.formats import to_lists
 from oncemap.table.media import encode_declared, encode_media
 from oncemap.table.types import Mismatch, conform
 from oncemap.table.values import Notes, converted, has_maps, python_cells, split_rows, to_array, to_column, to_maps
 
+Part = tuple[pa.Field, Any]  # a column's field, and its array or chunked array
 _NO_TYPES = pa.schema([])
+
+
+def parts_of(table: pa.Table) -> dict[str, Part]:
+    """A table's columns by name. Change many of them here: each change to a table takes time for all its columns."""
+    return {field.name: (field, column) for field, column in zip(table.schema, table.columns, strict=True)}
+
+
+def table_of(parts: Collection[Part]) -> pa.Table:
+    return pa.Table.from_arrays([array for _, array in parts], schema=pa.schema(field for field, _ in parts))
 
 
 def inferred(name: str, cells: Sequence[Any], notes: Notes) -> tuple[pa.Field, pa.Array]:
@@ -78,11 +88,11 @@ def from_columns(
         raise InputError(f"the columns differ in length: {lengths}.")
     if padded:
         warn(padding_warning(padded, "data in memory", "schema"))
-    return pa.Table.from_arrays([array for _, array in parts], schema=pa.schema(field for field, _ in parts))
+    return table_of(parts)
 
 
 def _column(name: str, cells: Any, types: pa.Schema, notes: Notes) -> tuple[pa.Field, pa.Array | pa.ChunkedArray]:
-    if name in types.names:
+    if has_column(types, name):
         return types.field(name), conform(as_declared(cells, types.field(name)), types.field(name).type)
     if (objects := python_cells(cells)) is None:
         array = to_column(cells)

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from oncemap._errors import InputError
 from oncemap._extras import library_of, require
+from oncemap.table.arrays import has_column
 from oncemap.table.types import describe, family
 
 Description = Any
@@ -84,7 +85,7 @@ def declared_schema(given: Any) -> pa.Schema:
         others = declared_schema(
             {name: kind for name, kind in given.items() if type(kind) is not str or kind != "json"}
         )
-        return pa.schema(others.field(name) if name in others.names else freeform.field(name) for name in given)
+        return pa.schema(others.field(name) if has_column(others, name) else freeform.field(name) for name in given)
     try:
         if isinstance(given, Mapping) and any("datasets" in library_of(one) for one in (given, *given.values())):
             import datasets

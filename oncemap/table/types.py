@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from oncemap.table.arrays import has_column
+
 _UNITS = ("s", "ms", "us", "ns")
 _FAMILIES = {
     getattr(pa.lib, f"Type_{name}"): group
@@ -184,10 +186,11 @@ def conform_table(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The table's columns in the schema's order and types. A column that it lacks is null."""
     if table.schema.equals(schema):
         return table
-    columns, present = [], set(table.column_names)
+    columns = []
     for field in schema:
+        column = table[field.name] if has_column(table.schema, field.name) else pa.nulls(len(table))
         try:
-            columns.append(conform(table[field.name] if field.name in present else pa.nulls(len(table)), field.type))
+            columns.append(conform(column, field.type))
         except Mismatch as error:
             raise error.at(field.name) from None
     return pa.Table.from_arrays(columns, schema=schema)

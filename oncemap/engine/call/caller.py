@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from oncemap._errors import InputError
 from oncemap.cache import SHARD_BYTES
@@ -18,6 +19,7 @@ from oncemap.engine.call.convert import Given, RowResults, of_batch, of_packed
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored
 from oncemap.engine.call.pace import Pace
+from oncemap.engine.call.tracebacks import drop_variables
 from oncemap.engine.drift import Drift
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.outside.watcher import News
@@ -158,18 +160,27 @@ class Caller:
             time.sleep(jitter * min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(attempt - 1, 16)))
         return not self._halted
 
+    def _given(self, table: pa.Table) -> Given | Exception:
+        try:
+            return Given(self._job, table)
+        except _UNREADABLE as error:
+            return error
+
     def _batch(self, calls: Positions) -> int:
         """One invocation: a batch, rows packed into one, or a single row as a table."""
+        if (error := self._try_batch(calls)) is not None:
+            self._batch_failed(calls, error)
+        return len(calls)
+
+    def _try_batch(self, calls: Positions) -> Exception | None:
         job, index = self._job, None
         rows = job.rows_of(calls)
         table = job.input.gather(rows)
         if job.options["with_indices"]:
             index = rows.tolist() if job.options["batched"] else int(rows[0])
         for attempt in count(1):
-            try:
-                given = Given(job, table)
-            except _UNREADABLE as error:
-                return self._batch_failed(calls, error)
+            if isinstance(given := self._given(table), Exception):
+                return given
             self._outcome.invocations += 1
             try:
                 with self._running, self._interrupts.allowed():
@@ -178,7 +189,7 @@ class Caller:
             except Exception as error:
                 if not self._may_retry(attempt):
                     self._take_inputs(calls[:0], are_together=True)
-                    return self._batch_failed(calls, error)
+                    return error
         self._take_inputs(calls, are_together=True)
         try:
             output = of_batch(given, result)
@@ -187,28 +198,34 @@ class Caller:
                 self._outcome.failures += parts[1]
                 for part in parts[0]:
                     self._keep(part)
-                return len(calls)
+                return None
             row = None if error.row is None else int(rows[error.row])
-            return self._batch_failed(calls, error.without_row().at(row=row))
+            return error.without_row().at(row=row)
         self._keep(Output(calls, np.full(len(calls), len(output) // len(calls)), output))
-        return len(calls)
+        return None
 
-    def _batch_failed(self, calls: Positions, error: Exception) -> int:
+    def _batch_failed(self, calls: Positions, error: Exception) -> None:
+        self._lighten(error)
         if len(calls) == 1 or self._stops_at_a_failure:
             self._outcome.failures.append(Failed(calls, error))
         else:  # which rows are left out must not depend on the rows that they were packed with
             for half in np.array_split(calls, 2):
                 if not self._halted:
                     self._batch(half)
-        return len(calls)
+
+    def _lighten(self, error: Exception) -> None:
+        """An error that may be raised keeps its variables for a debugger, until the collector knows that it is not."""
+        if not self._reports_each_failure:
+            drop_variables(error)
 
     def _rows(self, calls: Positions) -> int:
         """Call a per-row function on as many rows as time allows, and say how many that was."""
-        table = self._job.input.gather(calls)
-        try:
-            given = Given(self._job, table)
-        except _UNREADABLE as error:
-            return self._rows(calls[: len(calls) // 2]) if len(calls) > 1 else self._batch_failed(calls, error)
+        given = self._given(self._job.input.gather(calls))
+        if isinstance(given, Exception):
+            if len(calls) > 1:
+                return self._rows(calls[: len(calls) // 2])
+            self._batch_failed(calls, given)
+            return 1
         self._under_way = work = RowResults(given, calls, to_rows(given.batch, len(calls)), [], {})
         self._trails.finished = work.results
         try:
@@ -238,8 +255,9 @@ class Caller:
                     continue
                 work.errors[at] = error
                 work.results.append(None)
-                if self._reports_each_failure or self._expired:
-                    break
+            self._lighten(work.errors[at])
+            if self._reports_each_failure or self._expired:
+                break
 
     def _loop(self, rows: list[Any], calls: Positions, results: list[Any]) -> None:
         """The hot loop. It reads no clock: when time is up, another thread empties the list that it goes through."""

@@ -4,27 +4,28 @@ from collections.abc import Sequence
 from contextlib import suppress
 from types import NoneType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
 
-from oncemap.cache import storable
+from oncemap.cache import Manifest, storable
 from oncemap.engine.call import own
 from oncemap.engine.call.job import Job
-from oncemap.table import Mismatch, conform, freeform
-from oncemap.table.columns import as_declared, inferred
+from oncemap.table import Mismatch, conform, freeform, has_column
+from oncemap.table.columns import Part, as_declared, inferred
 from oncemap.table.media import encode_tokens, narrows
 from oncemap.table.shapes import is_uneven, shape_of
 from oncemap.table.values import Notes, python_cells, to_column
 
-Part = tuple[pa.Field, Any]
 _OWN_TYPES: dict[object, bytes] = {}  # by a column and the shape of a cell
 _MOST_OWN_TYPES = 20_000
+_FREE_FORM_FIELDS: WeakKeyDictionary[Manifest, list[pa.Field]] = WeakKeyDictionary()
 
 
 def stored_parts(job: Job, name: str, cells: Any) -> list[Part]:
     """The column, and then any side columns that its cells need."""
-    if name in job.schema.names:
+    if has_column(job.schema, name):
         return [declared_part(job.schema.field(name), cells)]
     objects = python_cells(cells)
     if objects is None:
@@ -50,8 +51,14 @@ def _typed(job: Job, name: str, cells: Any) -> Part:
     keeps_nan = given and pa.types.is_floating(given.type) and isinstance(getattr(cells, "dtype", None), np.dtype)
     array = to_column(np.asanyarray(cells) if keeps_nan else cells)
     array = conform(array, storable(array.type))
-    alike = (field for field in job.input.schema if freeform.is_in(field) and field.type == array.type)
+    alike = (field for field in _free_form_fields(job.input) if field.type == array.type)
     return next(alike, pa.field(name, array.type)).with_name(name), array
+
+
+def _free_form_fields(given: Manifest) -> list[pa.Field]:
+    if given not in _FREE_FORM_FIELDS:
+        _FREE_FORM_FIELDS[given] = list(filter(freeform.is_in, given.schema))
+    return _FREE_FORM_FIELDS[given]
 
 
 def _of_objects(job: Job, name: str, cells: Sequence[Any], notes: Notes) -> Part:

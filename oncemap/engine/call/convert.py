@@ -19,6 +19,7 @@ from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import IN_PLACE, LENGTH, LENGTH_FIELD, Failed, Output, flag, lists_own_types
 from oncemap.table import freeform
 from oncemap.table.arrays import Positions, as_arrow
+from oncemap.table.columns import Part, parts_of, table_of
 from oncemap.table.digests import column_digest
 from oncemap.table.features import described
 from oncemap.table.formats import to_batch
@@ -252,7 +253,7 @@ def _truth(result: Any, row: int) -> bool:
 
 
 def _table(given: Given, columns: Mapping[Any, Any], in_place: bool, present: Mapping[str, Any]) -> pa.Table:
-    parts: list[tuple[pa.Field, Any]] = []
+    parts: list[Part] = []
     lengths: dict[str, int] = {}
     for name, cells in columns.items():
         if not isinstance(name, str) or name.startswith(LENGTH):
@@ -276,20 +277,22 @@ def _table(given: Given, columns: Mapping[Any, Any], in_place: bool, present: Ma
     rows = next(iter(lengths.values()), len(given.table))
     marks = [LENGTH_FIELD, pa.field(IN_PLACE, pa.null())] if in_place else [LENGTH_FIELD]
     parts += [(mark, pa.nulls(rows)) for mark in marks]
-    return pa.Table.from_arrays([array for _, array in parts], schema=pa.schema(field for field, _ in parts))
+    return table_of(parts)
 
 
 def cast(job: Job, outputs: pa.Table) -> pa.Table:
     """Outputs that were stored with no ``schema``, as they would have been with this one."""
+    parts = parts_of(outputs)
     for declared in job.schema:
-        name, names = declared.name, outputs.schema.names
-        sides = [side for side in (own.types_of(name), own.exact_of(name)) if side in names]
-        if name not in names or (declared.equals(outputs.schema.field(name), check_metadata=True) and not sides):
+        name = declared.name
+        sides = [side for side in (own.types_of(name), own.exact_of(name)) if side in parts]
+        if name not in parts or (declared.equals(outputs.schema.field(name), check_metadata=True) and not sides):
             continue
         needs_values = has_maps(declared.type) or freeform.is_in(declared)
         if needs_values and not lists_own_types(outputs.schema):
             raise Mismatch("which keys a dict had is not known")
         is_plain = not (needs_values or sides or described(declared) or freeform.is_in(outputs.schema.field(name)))
-        cells = outputs[name] if is_plain else exact_values(outputs, name)
-        outputs = outputs.set_column(names.index(name), *declared_part(declared, cells)).drop_columns(sides)
-    return outputs
+        parts[name] = declared_part(declared, outputs[name] if is_plain else exact_values(outputs, name))
+        for side in sides:
+            del parts[side]
+    return table_of(parts.values())

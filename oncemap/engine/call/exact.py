@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap.engine.call import own
-from oncemap.table import as_arrow, conform, freeform, groups, to_lists
+from oncemap.table import as_arrow, conform, freeform, groups, has_column, to_lists
 
 
 def exact_values(table: pa.Table, name: str) -> list[Any]:
     """Media are left in their stored form."""
-    column, names = table[name], table.schema.names
-    if freeform.is_in(table.schema.field(name)):
+    column, schema = table[name], table.schema
+    if freeform.is_in(schema.field(name)):
         return to_lists(table.select([name]))[name]
-    if own.types_of(name) not in names:
+    if not has_column(schema, own.types_of(name)):
         values: list[Any] = column.to_pylist()
     else:
         values = [None] * len(table)
@@ -25,7 +25,7 @@ def exact_values(table: pa.Table, name: str) -> list[Any]:
             cells = cells if freeform.is_in(field) else conform(cells, field.type)
             for row, value in zip(rows.tolist(), cells.to_pylist(), strict=True):
                 values[row] = value
-    texts = table[own.exact_of(name)].to_pylist() if own.exact_of(name) in names else ()
+    texts = table[own.exact_of(name)].to_pylist() if has_column(schema, own.exact_of(name)) else ()
     for row, text in enumerate(texts):
         values[row] = values[row] if text is None else json.loads(text)
     return values

@@ -17,8 +17,9 @@ from oncemap._errors import TransformError
 from oncemap.cache import Ref, Store, combine
 from oncemap.engine.call import own
 from oncemap.engine.call.job import Job
-from oncemap.table import Mismatch, Positions, as_arrow, common_schema
+from oncemap.table import Mismatch, Positions, as_arrow, common_schema, has_column
 from oncemap.table.categories import has_categories
+from oncemap.table.columns import Part, parts_of, table_of
 
 ABSENT, STORED, SAME, MIXED = range(4)
 LENGTH = "__oncemap__"  # always there, so that outputs without columns still have a length
@@ -63,11 +64,11 @@ def returned(schema: pa.Schema) -> list[str]:
 
 
 def layout_of(schema: pa.Schema) -> own.Layout:
-    return own.Layout(returned(schema), IN_PLACE in schema.names)
+    return own.Layout(returned(schema), has_column(schema, IN_PLACE))
 
 
 def lists_own_types(schema: pa.Schema) -> bool:
-    return LENGTH in schema.names and bool(schema.field(LENGTH).metadata)
+    return has_column(schema, LENGTH) and bool(schema.field(LENGTH).metadata)
 
 
 def state(schema: pa.Schema, name: str) -> int:
@@ -90,14 +91,18 @@ def join(tables: list[pa.Table]) -> pa.Table:
     if len({(lists_own_types(table.schema), bool(len(table))) for table in tables}) > 1 or not len(tables[0]):
         raise Mismatch("only a table's rows can list what it was")
     common = reduce(common_schema, schemas)
-    layouts = [own.layout_bytes(*layout_of(schema)) for schema in schemas]
-    if len(set(layouts)) > 1 or own.LAYOUT in common.names:
-        tables = [_with_side(table, own.LAYOUT, own.layout_bytes(*layout_of(table.schema))) for table in tables]
+    layouts = [own.layout_bytes(*layout_of(table.schema)) for table in tables]
+    every = list(map(parts_of, tables))
+    if len(set(layouts)) > 1 or has_column(common, own.LAYOUT):
+        for parts, layout in zip(every, layouts, strict=True):
+            _add_side(parts, own.LAYOUT, layout)
     for name in returned(common):
         if len({state(schema, name) for schema in schemas}) > 1:
-            tables = [_with_flags(table, name) for table in tables]
-        if name in common.names:
-            tables = _with_own_types(tables, name)
+            for parts, table in zip(every, tables, strict=True):
+                parts[flag(name)] = pa.field(flag(name), pa.int8()), as_arrow(flags(table, name))
+        if has_column(common, name):
+            _add_own_types(every, name)
+    tables = [table_of(parts.values()) for parts in every]
     return combine(tables, reduce(common_schema, _distinct(table.schema for table in tables)))
 
 
@@ -105,27 +110,23 @@ def _distinct(schemas: Iterable[pa.Schema]) -> list[pa.Schema]:
     return list({schema.serialize().to_pybytes(): schema for schema in schemas}.values())
 
 
-def _with_flags(table: pa.Table, name: str) -> pa.Table:
-    column, place = as_arrow(flags(table, name)), table.schema.get_field_index(flag(name))
-    return table.append_column(flag(name), column) if place < 0 else table.set_column(place, flag(name), column)
-
-
-def _with_own_types(tables: list[pa.Table], name: str) -> list[pa.Table]:
-    having = {place: table.schema.field(name) for place, table in enumerate(tables) if name in table.schema.names}
-    typed = [field for field in having.values() if not pa.types.is_null(field.type)]
+def _add_own_types(every: list[dict[str, Part]], name: str) -> None:
+    having = {place: parts[name] for place, parts in enumerate(every) if name in parts}
+    typed = [field for field, _ in having.values() if not pa.types.is_null(field.type)]
     if any(field.metadata != typed[0].metadata for field in typed):
         raise Mismatch("its values have different meanings", name)
-    types = {place: own.type_bytes(field, tables[place][name]) for place, field in having.items()}
-    if len(set(types.values())) == 1 and not any(own.types_of(name) in table.schema.names for table in tables):
-        return tables
+    types = {place: own.type_bytes(*part) for place, part in having.items()}
+    if len(set(types.values())) == 1 and not any(own.types_of(name) in parts for parts in every):
+        return
     nothing = own.type_bytes(pa.field(name, pa.null()))
-    return [_with_side(table, own.types_of(name), types.get(place, nothing)) for place, table in enumerate(tables)]
+    for place, parts in enumerate(every):
+        _add_side(parts, own.types_of(name), types.get(place, nothing))
 
 
-def _with_side(table: pa.Table, name: str, value: bytes) -> pa.Table:
-    if name in table.schema.names:
-        return table
-    return table.append_column(name, own.side_column([value], np.zeros(len(table))))
+def _add_side(parts: dict[str, Part], name: str, value: bytes) -> None:
+    if name not in parts:
+        column = own.side_column([value], np.zeros(len(parts[LENGTH][1])))
+        parts[name] = pa.field(name, column.type), column
 
 
 def store_outputs(store: Store, outputs: list[Output]) -> list[Stored]:

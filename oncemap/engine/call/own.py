@@ -39,6 +39,11 @@ def exact_of(name: str) -> str:
     return _EXACT + name
 
 
+def with_sides(name: str) -> tuple[str, str, str]:
+    """The names of all that may be stored of a column's values."""
+    return name, types_of(name), exact_of(name)
+
+
 def is_side(name: str) -> bool:
     return name == LAYOUT or name.startswith((_TYPE, _EXACT))
 

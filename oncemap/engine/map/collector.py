@@ -13,6 +13,7 @@ from oncemap.cache import SHARD_BYTES, Manifest, segments
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored, rows_in_words, store_outputs
+from oncemap.engine.call.tracebacks import drop_variables
 from oncemap.engine.drift import Drift, advice_to_ignore
 from oncemap.engine.map import index
 from oncemap.engine.map.calls import Calls
@@ -28,6 +29,7 @@ from oncemap.table import Positions
 
 _FLUSH_SECONDS = 3.0
 _FLUSH_BYTES = SHARD_BYTES * 5 // 8  # up to three times this is in memory: being filled, being joined, and joined
+_COLUMN_SECONDS = 20e-6
 KEY_SHARE = 10  # keying again may take a tenth of the time: a huge model is checked, and so flushed, less often
 
 
@@ -97,6 +99,7 @@ class Collector:
         self.failures: list[Failed] = []
         self.state = StateCheck(job)
         self.invocations = self._tried = 0
+        self._width = 0  # how many columns the latest outputs had
         self.computed = np.zeros(job.calls, bool)
         self._pending: list[Output] = []
         self._pending_bytes = 0
@@ -105,6 +108,11 @@ class Collector:
         self._writer = ThreadPoolExecutor(1, "oncemap-writer")  # its thread starts on use, and ends with this object
         self._flushed_at = time.monotonic()
         self.first_failure = FirstFailure(job, original, found)
+
+    @property
+    def seconds_to_convert(self) -> float:
+        """About what the columns of a unit cost, however few its rows. Wide rows must not be taken one at a time."""
+        return _COLUMN_SECONDS * (len(self.job.input.columns) + self._width)
 
     def missing(self) -> Positions:
         missing = self.found.missing()
@@ -135,7 +143,9 @@ class Collector:
         parts: list[Output | Stored] = [*outcome.outputs, *outcome.stored]
         suspects = []
         for part in parts:
-            if self.first_failure.may_conflict(part.table.schema if isinstance(part, Output) else part.shard.schema):
+            schema = part.table.schema if isinstance(part, Output) else part.shard.schema
+            self._width = len(schema)
+            if self.first_failure.may_conflict(schema):
                 suspects.append(part)
             elif isinstance(part, Stored):
                 self._place(part)
@@ -147,10 +157,13 @@ class Collector:
         self.failures += outcome.failures
         self._tried += sum(len(done.calls) for done in (*parts, *outcome.failures))
         self._report.advance(sum(self.job.count_rows(done.calls) for done in (*parts, *outcome.failures)))
+        too_many = self._too_many_failures()
         for failed in outcome.failures:
             if failed.fatal or self.job.options["on_error"] == "raise":
                 self.first_failure.note(failed)
-        return outcome.stop or self._too_many_failures()
+            elif not too_many:
+                drop_variables(failed.error)
+        return outcome.stop or too_many
 
     def _place_suspects(self, parts: list[Output | Stored]) -> None:
         """Like any failure, the call that is blamed for a conflict is not kept."""

@@ -14,7 +14,7 @@ from oncemap.engine.call.exact import exact_values
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Shard
 from oncemap.engine.call.own import OwnType
-from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform, groups
+from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform, groups, has_column, only_columns
 from oncemap.table.fields import common_field, lacks_keys
 
 _CODES = (pa.int8(), pa.int16(), pa.int32(), pa.int64())
@@ -40,7 +40,8 @@ class OutputColumn:
 
     def __init__(self, job: Job, name: str, runs: list[Run], rows: Rows) -> None:
         self._job, self._name, self._rows = job, name, rows
-        self._runs = [run for run in runs if name in run.shard.schema.names]
+        self._is_declared = has_column(job.schema, name)
+        self._runs = [run for run in runs if has_column(run.shard.schema, name)]
 
     def _stored(self, run: Run) -> pa.Field:
         return run.shard.schema.field(self._name)
@@ -50,7 +51,7 @@ class OutputColumn:
 
     def _votes(self, run: Run) -> Iterator[Vote]:
         field, side = self._stored(run), own.types_of(self._name)
-        if side not in run.shard.schema.names:
+        if not has_column(run.shard.schema, side):
             column = self._in_shard(run) if categories.has_categories(field.type) else None
             yield Vote(run.start, own.type_bytes(field, column), run)
             return
@@ -58,9 +59,19 @@ class OutputColumn:
         for data, chosen in zip(types, groups(codes), strict=True):
             yield Vote(float(run.places[chosen[0]]), data, run._replace(rows=run.rows[chosen]))
 
+    def _only_type(self) -> pa.Field | None:
+        """The usual case, which needs no vote: all rows have one type, without categories."""
+        fields = list(map(self._stored, self._runs))
+        has_sides = any(has_column(run.shard.schema, own.types_of(self._name)) for run in self._runs)
+        if not fields or has_sides or categories.has_categories(fields[0].type):
+            return None
+        return fields[0] if all(field.equals(fields[0], check_metadata=True) for field in fields) else None
+
     @cached_property
     def _own_types(self) -> list[OwnType]:
         """Among several types, one whose rows are all null has no say."""
+        if (only := self._only_type()) is not None:
+            return [OwnType(only, {})]
         votes = sorted((vote for run in self._runs for vote in self._votes(run)), key=lambda vote: vote.start)
         types = {data: own.read_type(data) for data in dict.fromkeys(vote.type for vote in votes)}
         if len({each.field.type for each in types.values()} - {pa.null()}) <= 1:
@@ -71,7 +82,7 @@ class OutputColumn:
 
     @cached_property
     def field(self) -> pa.Field:
-        if self._name in self._job.schema.names and self._runs:
+        if self._is_declared and self._runs:
             return self._stored(self._runs[0])
         fields = [each.field for each in self._own_types]
         field = common_field(self._name, fields)
@@ -97,7 +108,7 @@ class OutputColumn:
 
     @property
     def is_padded(self) -> bool:
-        if self._name in self._job.schema.names or not self.field.type.num_fields or freeform.is_in(self.field):
+        if self._is_declared or not self.field.type.num_fields or freeform.is_in(self.field):
             return False
         return any(each.is_padded or lacks_keys(each.field.type, self.field.type) for each in self._own_types)
 
@@ -127,14 +138,12 @@ class OutputColumn:
         """The values as JSON where they were stored with types, or the other way round."""
         length = len(self._rows)
         step = Manifest(self._job.store, [Column(field, self._name, self._rows)], length).block
-        names = {self._name, own.types_of(self._name), own.exact_of(self._name)}
         for start in range(0, length, step):
             values: list[Any] = [None] * min(step, length - start)
             for run in self._runs:
                 first, last = run.places.searchsorted([start, start + step])
                 if first < last:
-                    table = self._job.store.get(run.shard.ref)
-                    table = table.select([name for name in table.schema.names if name in names])
+                    table = only_columns(self._job.store.get(run.shard.ref), own.with_sides(self._name))
                     found = exact_values(table.take(as_arrow(run.rows[first:last])), self._name)
                     for place, value in zip(run.places[first:last].tolist(), found, strict=True):
                         values[place - start] = value

@@ -106,18 +106,20 @@ def _until_drift(scheduler: Scheduler, collector: Collector, todo: Positions) ->
     also as short as the cost of looking allows, to catch a state that comes back to where it was, such as a toggle.
     """
     job, state, began = collector.job, collector.state, time.monotonic()
+    cutting_seconds = 0.0
     gaps = np.flatnonzero(np.diff(todo) > 1) + 1 if job.calls_per_invocation == 1 else todo[:0]
     free_seconds = 0 if job.options["batched"] else _FREE_SECONDS
     start, size = 0, job.calls_per_invocation
     while start < len(todo):
         end = start + size
         next_gap = gaps.searchsorted(start, "right")
-        if next_gap < len(gaps) and state.total_seconds < _GAP_SECONDS:
+        if next_gap < len(gaps) and state.total_seconds + cutting_seconds < _GAP_SECONDS:
             end = min(end, int(gaps[next_gap]))
         scheduler.run(todo[start:end])
         if collector.look():
             return todo[start:end]
-        if state.total_seconds > free_seconds + _LOOKING_SHARE * (time.monotonic() - began):
+        cutting_seconds += collector.seconds_to_convert
+        if state.total_seconds + cutting_seconds > free_seconds + _LOOKING_SHARE * (time.monotonic() - began):
             size *= _GROWTH
         start = end
     return None

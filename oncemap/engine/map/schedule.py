@@ -142,14 +142,15 @@ class Scheduler:
         self._idle.append(lane)
         if outcome.taken < len(unit.calls):
             self._queue.appendleft(unit._replace(calls=unit.calls[outcome.taken :]))
+        stop = self._collector.add(outcome)
         if outcome.taken:
             rate = outcome.taken / max(outcome.seconds, 1e-6)
-            self._unit_seconds = max(lane.unit_seconds, KEY_SHARE * outcome.overhead)
+            overhead = outcome.overhead + self._collector.seconds_to_convert
+            self._unit_seconds = max(lane.unit_seconds, KEY_SHARE * overhead)
             fitting = lane.unit_bytes * outcome.taken / max(1, outcome.output_bytes)
             grown = _GROWTH * max(outcome.taken, self._most_calls)
             self._most_calls = int(min(rate * self._unit_seconds, fitting, grown))
             self._least_calls = int(rate * self._unit_seconds / KEY_SHARE)
-        stop = self._collector.add(outcome)
         self._stop = self._stop or stop
         return None
 

@@ -13,8 +13,19 @@ from oncemap.engine.call.exact import exact_values
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Shard
 from oncemap.engine.map.column import Run
-from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform, to_batch
-from oncemap.table.columns import recoded
+from oncemap.table import (
+    Mismatch,
+    Positions,
+    as_arrow,
+    categories,
+    conform,
+    family,
+    freeform,
+    has_column,
+    only_columns,
+    to_batch,
+)
+from oncemap.table.columns import recoded, table_of
 from oncemap.table.digests import column_digest
 
 _FIRST_LOOK = 8
@@ -24,14 +35,13 @@ def as_returned(job: Job, table: pa.Table) -> pa.Table:
     """A column of the input as it is stored if the function hands it back beside changed cells."""
     name, form = table.schema.names[0], job.options["batch_format"]
     cells = to_batch(table, form)[name]
-    parts = stored_parts(job, name, cells if job.options["batched"] else list(cells))
-    return pa.Table.from_arrays([array for _, array in parts], schema=pa.schema(field for field, _ in parts))
+    return table_of(stored_parts(job, name, cells if job.options["batched"] else list(cells)))
 
 
 def _as_given(job: Job, table: pa.Table) -> pa.Table:
     """A column that is partly replaced loses its old meaning, unless that is JSON."""
     field, column = table.schema.field(0), table.column(0)
-    if field.name in job.schema.names:
+    if has_column(job.schema, field.name):
         declared = job.schema.field(field.name)
         field, column = declared_part(declared, recoded(table, declared).column(0))
     elif not freeform.is_in(field):
@@ -54,10 +64,13 @@ def from_input(job: Job, column: Manifest, places: Positions, rows: Positions, w
 
 def equals_input(job: Job, column: Manifest, run: Run, input_rows: Positions) -> bool:
     """Whether some stored cells are just what handing back the input's gives. Most differ at once."""
-    name, stored = column.schema.names[0], job.store.get(run.shard.ref)
+    name = column.schema.names[0]
+    stored = only_columns(job.store.get(run.shard.ref), own.with_sides(name))
     start, step = 0, _FIRST_LOOK
     while start < len(run.rows):
         given = column.gather(input_rows[run.places[start : start + step]])
+        if not has_column(job.schema, name) and _start_apart(given, stored.slice(run.rows[start], 1)):
+            return False
         try:
             if _facts(as_returned(job, given), name) != _facts(stored, name, run.rows[start : start + step]):
                 return False
@@ -67,12 +80,22 @@ def equals_input(job: Job, column: Manifest, run: Run, input_rows: Positions) ->
     return True
 
 
+def _start_apart(*tables: pa.Table) -> bool:
+    """Whether two tables start with plain values that differ, which is far quicker to see than their facts."""
+    fields = [table.schema.field(0) for table in tables]
+    if any(field.metadata or family(field.type) not in ("number", "text", "bool") for field in fields):
+        return False
+    one, other = (table.column(0)[0].as_py() for table in tables)
+    is_missing = any(value is None or value != value for value in (one, other))  # NumPy has NaN for both
+    return not is_missing and one != other
+
+
 def _facts(table: pa.Table, name: str, rows: Positions | None = None) -> list[object]:
     """For each own type: the type, which rows have it, and their values in it."""
     rows = np.arange(len(table)) if rows is None else rows
     field, side = table.schema.field(name), own.types_of(name)
     types, codes = [own.type_bytes(field)], np.zeros(len(rows), np.int64)
-    if side in table.schema.names:
+    if has_column(table.schema, side):
         types, codes = own.read_side(table, side, rows)
     table = table.take(as_arrow(rows))
     facts: list[object] = []
