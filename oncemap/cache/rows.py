@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap.cache.store.store import Ref, Store
-from oncemap.table import Positions, as_arrow, conform_table, is_run
+from oncemap.table import Positions, as_arrow, conform_table, has_column, is_run
 
 _INLINE_PIECES = 128  # more runs than this, beyond one an object, are stored as positions
 
@@ -31,6 +31,13 @@ def get_positions(store: Store, ref: Ref) -> Positions:
         return np.empty(0, np.int64)
     array = store.get(ref).column(0).chunk(0)
     return np.frombuffer(array.buffers()[1], "<u4" if array.type == pa.uint32() else "<i8", len(array))
+
+
+def _wanted(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Taking rows costs time for each column, so the others go first."""
+    if table.num_columns <= len(schema):
+        return table
+    return table.select([name for name in schema.names if has_column(table.schema, name)] or [0])
 
 
 class Rows:
@@ -117,7 +124,8 @@ class Rows:
         """Some columns, by their stored names, of a non-empty range of rows."""
         if self.positions:
             return self.gather(store, schema, np.arange(start, stop))
-        parts = [conform_table(store.get(ref).slice(a, b - a), schema) for ref, a, b in self._between(start, stop)]
+        pieces = self._between(start, stop)
+        parts = [conform_table(_wanted(store.get(ref), schema).slice(a, b - a), schema) for ref, a, b in pieces]
         return parts[0] if len(parts) == 1 else pa.concat_tables(parts)
 
     def gather(self, store: Store, schema: pa.Schema, positions: Positions) -> pa.Table:
@@ -129,8 +137,7 @@ class Rows:
         parts = []
         try:
             for a, b in pairwise([0, *(np.flatnonzero(objects[1:] != objects[:-1]) + 1).tolist(), len(rows)]):
-                table = store.get(self.refs[objects[a]])
-                table = table.select([name for name in schema.names if table.schema.get_field_index(name) >= 0] or [0])
+                table = _wanted(store.get(self.refs[objects[a]]), schema)
                 part = table.slice(rows[a], b - a) if is_run(rows[a:b]) else table.take(as_arrow(rows[a:b]))
                 parts.append(conform_table(part, schema))
             table = pa.concat_tables(parts)

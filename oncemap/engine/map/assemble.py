@@ -27,6 +27,7 @@ class Assembly:
 
     def __init__(self, job: Job, original: Manifest, found: Found) -> None:
         self._job, self._original, self._found = job, original, found.with_repeats()
+        self._removed = job.removed
         self._calls = np.flatnonzero(self._found.shard >= 0)
         self._rows_out = self._found.count[self._calls]
         self._length = int(self._rows_out.sum())
@@ -179,10 +180,10 @@ class Assembly:
 
     def _column(self, name: str, flags: _Flags | int, states: set[int]) -> OutputColumn | None:
         job = self._job
-        if self._layout.in_place and name in job.removed:
+        if self._layout.in_place and name in self._removed:
             return None
         runs = self._runs if isinstance(flags, int) and flags == STORED else self._stored_runs(flags)
-        stays = name in self._original.columns and name not in job.removed
+        stays = name in self._original.columns and name not in self._removed
         is_all_inputs = not self._resized and (stays or ABSENT not in states)
         if is_all_inputs and (STORED not in states or self._equal_input(name, runs)):
             return None

@@ -16,7 +16,7 @@ from oncemap.engine.map.calls import Calls
 from oncemap.engine.map.index import Found
 from oncemap.engine.wrapper import recipe
 from oncemap.fingerprint import recipe_key
-from oncemap.table import Mismatch, Positions, as_arrow, expand, groups
+from oncemap.table import Mismatch, Positions, as_arrow, expand, groups, has_column
 
 _MOST_MISFITS = 4000  # finding each takes several casts, so those in a shard beyond this are made again
 
@@ -84,9 +84,9 @@ class Carrier:
     def _as_declared(self, theirs: Found, shard: Shard, calls: Positions) -> list[tuple[Stored, Positions | None]]:
         """Some calls in the types of ``schema``, each with its first row. Those that do not fit are left out."""
         job, counts, first_rows = self._job, theirs.count[calls].astype(np.int64), theirs.row[calls].astype(np.int64)
-        declared = [field for field in job.schema if field.name in shard.schema.names]
+        declared = [field for field in job.schema if has_column(shard.schema, field.name)]
         are_alike = all(field.equals(shard.schema.field(field.name), check_metadata=True) for field in declared)
-        if are_alike and not any(own.types_of(field.name) in shard.schema.names for field in declared):
+        if are_alike and not any(has_column(shard.schema, own.types_of(field.name)) for field in declared):
             return [(Stored(calls, counts, shard), first_rows)]
         table, self._misfits = job.store.get(shard.ref).take(as_arrow(expand(first_rows, counts))), 0
         outputs = [it._replace(seconds=shard.seconds * len(it.calls)) for it in self._cast(calls, counts, table)]

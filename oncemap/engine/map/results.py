@@ -13,7 +13,7 @@ from oncemap.cache.entries import KEY_DIGITS
 from oncemap.engine.call.job import Job
 from oncemap.engine.map.files import Digests
 from oncemap.engine.report import Failure
-from oncemap.table import Mismatch, Positions, freeform
+from oncemap.table import Mismatch, Positions, freeform, has_column
 
 _FIELDS = ("frame", "returned", "partial", "in_place", "kept", "resized")  # as an entry spells them
 
@@ -67,7 +67,7 @@ def merge(job: Job, original: Manifest, new: NewColumns) -> Manifest:
 
 def _as_declared(job: Job, rest: Manifest, name: str) -> Column:
     """An untouched column, in the type that ``schema`` gives it, if it gives one."""
-    if name not in job.schema.names:
+    if not has_column(job.schema, name):
         return rest.columns[name]
     column, field = rest.columns.get(name), job.schema.field(name)
     if column and column.field.type == field.type and freeform.is_in(column.field) <= freeform.is_in(field):
