@@ -2,6 +2,9 @@
 
 Only the map is timed, on input that each has already loaded into an empty cache. The bare loop runs the same function
 over batches of 1,000 from a memory-mapped Arrow file, and writes its output to one Arrow file.
+
+The word count also runs on Polars, Daft and Ray Data where they are installed. Ray starts only if no network but
+loopback is up: unshare -n sh -c 'ip link set lo up && python benchmarks/maps.py words'
 """
 
 import asyncio
@@ -10,10 +13,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 
 import datasets
 import numpy as np
+import peers
 import pyarrow as pa
 import pyarrow.parquet as pq
 from timing import main, race, show
@@ -27,6 +32,7 @@ WORDS = np.array(
     city world between national university unbelievable tokenization reproducibility photosynthesis counterintuitive
     film music""".split()  # noqa: SIM905 - prose is shorter
 )
+TOKENS = {"input_ids": np.int32, "token_type_ids": np.int8, "attention_mask": np.int8}
 
 
 def texts(rows):
@@ -60,11 +66,15 @@ def rivals(table, ours, theirs, bare):
         data = datasets.Dataset.from_file(save(table.to_batches(10_000), folder / "in.arrow"))
         return lambda: theirs(data)
 
+    return {"oncemap": oncemap, "datasets": hugging_face, "bare loop": bare_loop(table, bare)}
+
+
+def bare_loop(table, function):
     def loop(folder):
         data = pa.ipc.open_stream(pa.memory_map(save([table], folder / "in.arrow"))).read_all()
-        return lambda: save(map(bare, data.to_batches(1000)), folder / "out.arrow")
+        return lambda: save(map(function, data.to_batches(1000)), folder / "out.arrow")
 
-    return {"oncemap": oncemap, "datasets": hugging_face, "bare loop": loop}
+    return loop
 
 
 def normalise(batch):
@@ -97,17 +107,34 @@ def tokens():
     def tokenize(batch):
         return tokenizer(batch["text"], truncation=True)
 
+    def inferred(batch):
+        return pa.table(dict(tokenize({"text": batch["text"].to_pylist()})))
+
+    def typed(batch):
+        columns = tokenize({"text": batch["text"].to_pylist()}).items()
+        return pa.table({name: pa.array(lists, pa.list_(pa.from_numpy_dtype(TOKENS[name]))) for name, lists in columns})
+
+    def flattened(batch):
+        columns = tokenize({"text": batch["text"].to_numpy(zero_copy_only=False).tolist()})
+        offsets = np.cumsum([0, *map(len, columns["input_ids"])], dtype=np.int32)
+        flat = {name: np.fromiter(chain.from_iterable(columns[name]), TOKENS[name], offsets[-1]) for name in columns}
+        return pa.table({name: pa.ListArray.from_arrays(offsets, values) for name, values in flat.items()})
+
+    table = texts(50_000)
     contest = rivals(
-        texts(50_000),
+        table,
         lambda data: data.map(tokenize, batched=True, progress=False),
         lambda data: data.map(tokenize, batched=True),
-        lambda batch: pa.table(dict(tokenize({"text": batch["text"].to_pylist()}))),
+        inferred,
     )
-    show("bert-base-uncased over 50,000 texts", race(contest, 7))
+    contest |= {"bare loop, typed": bare_loop(table, typed), "bare loop, flattened": bare_loop(table, flattened)}
+    times = race(contest, 7)
+    best = min(seconds for name, seconds in times.items() if name.startswith("bare loop"))
+    show("bert-base-uncased over 50,000 texts", times | {"the best bare loop": best})
 
 
 def count_words(row):
-    return {"words": len(row["text"].split())}
+    return {"words": row["text"].count(" ") + 1}
 
 
 def per_row(function):
@@ -115,13 +142,14 @@ def per_row(function):
 
 
 def words():
+    table = texts(500_000)
     contest = rivals(
-        texts(500_000),
+        table,
         lambda data: data.map(count_words, progress=False),
         lambda data: data.map(count_words),
         per_row(count_words),
     )
-    show("per-row word count over 500,000 texts", race(contest, 3))
+    show("per-row word count over 500,000 texts", race(contest | peers.in_this_process(table), 3))
     added = {}
     for name in ("oncemap", "datasets"):
         with tempfile.TemporaryDirectory() as folder:
@@ -131,6 +159,9 @@ def words():
             added[name] = size(folder) - before
     ours, theirs = added.values()
     print(f"  disk added: oncemap {ours / 1e6:.1f} MB, datasets {theirs / 1e6:.1f} MB: {ours / theirs:.2f}x")
+    with peers.on_ray(table) as ray_data:  # last and apart, since its processes use the cores even when idle
+        if ray_data:
+            show("the same, while Ray is up", race({"oncemap": contest["oncemap"], "Ray Data": ray_data}, 3))
 
 
 def is_positive(row):
