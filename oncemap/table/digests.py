@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_128, xxh3_128_digest
 
+_HASHED_ROWS, _HASHED_BYTES = 2048, 2**18
+_SAMPLE_ROWS = 1024
 _Bounds = NDArray[np.int64]
 _Stream = tuple[Any, _Bounds]  # bytes, and where in them each group of rows starts
 
@@ -32,10 +34,16 @@ def column_digest(chunks: Iterable[pa.Array]) -> bytes:
 
 def row_digests(columns: Sequence[pa.Array], rows: int) -> NDArray[np.uint64]:
     """The digest of each row of some columns, as an array of shape (rows, 2)."""
-    if len(columns) == 1 and pa.types.is_integer(columns[0].type):  # labels: each value need be encoded only once
-        coded = columns[0].dictionary_encode("encode")
+    if len(columns) == 1 and pa.types.is_integer(columns[0].type) and _has_repeats(columns[0]):
+        coded = columns[0].dictionary_encode("encode")  # labels: each value need be encoded only once
         return _spread(_row_digests([coded.dictionary], len(coded.dictionary)), coded)
     return _row_digests(columns, rows)
+
+
+def _has_repeats(array: pa.Array) -> bool:
+    """Whether so many values seem to repeat that it pays to find them. Identifiers do not."""
+    sample = array[:_SAMPLE_ROWS]
+    return len(sample.unique()) < 0.95 * len(sample)
 
 
 def _spread(digests: NDArray[np.uint64], coded: pa.Array) -> NDArray[np.uint64]:
@@ -46,10 +54,10 @@ def _row_digests(columns: Sequence[pa.Array], rows: int) -> NDArray[np.uint64]:
     bounds = np.arange(rows + 1)
     streams = [_binary(*stream) for column in columns for stream in _streams(column, bounds)]
     nothing = _binary(b"", np.zeros(rows + 1, np.int64))
-    cells = pc.binary_join_element_wise(nothing, *streams, nothing)
-    if cells.nbytes > 32 * rows:
+    cells = pc.binary_join_element_wise(*streams, nothing) if streams else nothing
+    if cells.nbytes > 32 * rows or not _has_repeats(cells):
         return _digests(cells)
-    coded = cells.dictionary_encode()  # narrow rows tend to repeat
+    coded = cells.dictionary_encode()
     return _spread(_digests(coded.dictionary), coded)
 
 
@@ -63,7 +71,10 @@ def list_parts(array: pa.Array) -> tuple[pa.Array, _Bounds]:
 
 
 def _digests(cells: pa.Array) -> NDArray[np.uint64]:
-    digests = b"".join(map(xxh3_128_digest, cells.to_numpy(zero_copy_only=False)))
+    """A few at a time, so that Python reuses the memory of their objects rather than ask the system for more."""
+    step = max(1, min(_HASHED_ROWS, _HASHED_BYTES * len(cells) // (1 + cells.nbytes)))
+    parts = (cells[start : start + step].to_numpy(zero_copy_only=False) for start in range(0, len(cells), step))
+    digests = b"".join([b"".join(map(xxh3_128_digest, part.tolist())) for part in parts])
     return np.frombuffer(digests, "<u8").reshape(-1, 2)
 
 

@@ -5,8 +5,8 @@ bytes, and cuts a datetime to a date. Here values are grouped by type, and the g
 """
 
 import datetime
+import struct
 import sys
-from array import array as packed
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oncemap.table.arrays import NumpyArray, as_arrow, copied
+from oncemap.table.arrays import NumpyArray, copied
 from oncemap.table.types import Mismatch, common_type, conform, depth, family, first_misfit, lists, structs
 
 _REFUSALS = (pa.ArrowException, OverflowError, TypeError, ValueError, RecursionError)
@@ -100,13 +100,26 @@ def _with_entries(value: Any, kind: pa.DataType) -> Any:
     return value
 
 
+def types_in(values: Sequence[Any]) -> set[type]:
+    """Counting one type is quicker than making a set."""
+    types = list(map(type, values))
+    return set(types[:1] if types and types[0] is types[-1] and types.count(types[0]) == len(types) else types)
+
+
 def split_rows(rows: Sequence[Mapping[str, Any]]) -> tuple[dict[str, list[Any]], set[str]]:
     """Rows as columns, in the order in which keys first appear, and the names that some row lacks."""
-    if rows and len(set(map(len, rows))) == 1 and set(map(type, rows)) == {dict}:
-        try:
+    return split_dicts(rows) if types_in(rows) == {dict} else _split_ragged(rows)
+
+
+def split_dicts(rows: Sequence[Mapping[str, Any]]) -> tuple[dict[str, list[Any]], set[str]]:
+    """The same, for some rows that are known to be plain dicts."""
+    if sum(map(len, rows)) == len(rows) * len(rows[0]):
+        with suppress(KeyError):
             return {name: list(map(itemgetter(name), rows)) for name in rows[0]}, set()
-        except KeyError:
-            pass
+    return _split_ragged(rows)
+
+
+def _split_ragged(rows: Sequence[Mapping[str, Any]]) -> tuple[dict[str, list[Any]], set[str]]:
     names = dict.fromkeys(chain.from_iterable(rows))
     ragged = {name for name, count in Counter(chain.from_iterable(rows)).items() if count < len(rows)}
     return {name: [row.get(name) for row in rows] for name in names}, ragged
@@ -126,7 +139,7 @@ def converted(values: Sequence[Any], notes: Notes) -> pa.Array:
 
 
 def _convert(values: Sequence[Any], notes: Notes) -> pa.Array:
-    kinds = set(map(type, values))
+    kinds = types_in(values)
     notes.are_varied |= len(kinds) > 1
     kinds.discard(NoneType)
     if kinds == {int, float}:
@@ -192,8 +205,9 @@ def _spans(values: Sequence[Any], notes: Notes) -> pa.Array:
 
 
 def _integers(values: Sequence[Any], notes: Notes) -> pa.Array:
-    with suppress(TypeError, OverflowError):  # quicker, and it spares a new worker the import of pandas
-        return as_arrow(np.frombuffer(packed("q", values), np.int64))
+    with suppress(struct.error):  # quicker, and it spares a new worker the import of pandas
+        packed = struct.Struct(f"{len(values)}q").pack(*values)
+        return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(packed)])
     try:
         return pa.array(values, pa.int64())
     except OverflowError:

@@ -1,6 +1,7 @@
 """Calling the user's function. This is the only place that does, whichever process or thread it is in."""
 
 import random
+import sys
 import threading
 import time
 from collections import Counter
@@ -11,7 +12,6 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from oncemap._errors import InputError
 from oncemap.cache import SHARD_BYTES
@@ -28,6 +28,7 @@ from oncemap.inputs.watch import listeners
 from oncemap.inputs.watch.session import Running
 from oncemap.inputs.watch.watch import CallTrails, Watch
 from oncemap.table import Mismatch, Positions, to_rows
+from oncemap.table.arrays import UNSHARED
 
 _STEP_ROWS, _STEP_BYTES = 4096, 4 * 2**20  # only this much is held as Python objects at a time
 _UNREADABLE = (InputError, OverflowError, ValueError)  # a damaged image, or a date that Python cannot hold
@@ -65,6 +66,7 @@ class Caller:
         self._rank = (rank,) if options["with_rank"] else ()
         self._takes_only_the_row = not (self._rank or options["with_indices"] or options["input_columns"] is not None)
         self._by_row = not options["batched"] and options["batch_format"] in ("python", "numpy")
+        self._only_column = next(iter(job.input.columns)) if len(job.input.columns) == 1 else None
         self._stops_at_a_failure = options["on_error"] == "raise"
         self._reports_each_failure = self._stops_at_a_failure or options["max_errors"] is not None
         self._expired = self._halted = False
@@ -160,12 +162,6 @@ class Caller:
             time.sleep(jitter * min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(attempt - 1, 16)))
         return not self._halted
 
-    def _given(self, table: pa.Table) -> Given | Exception:
-        try:
-            return Given(self._job, table)
-        except _UNREADABLE as error:
-            return error
-
     def _batch(self, calls: Positions) -> int:
         """One invocation: a batch, rows packed into one, or a single row as a table."""
         if (error := self._try_batch(calls)) is not None:
@@ -179,8 +175,10 @@ class Caller:
         if job.options["with_indices"]:
             index = rows.tolist() if job.options["batched"] else int(rows[0])
         for attempt in count(1):
-            if isinstance(given := self._given(table), Exception):
-                return given
+            try:
+                given = Given(job, table)
+            except _UNREADABLE as error:
+                return error
             self._outcome.invocations += 1
             try:
                 with self._running, self._interrupts.allowed():
@@ -220,13 +218,18 @@ class Caller:
 
     def _rows(self, calls: Positions) -> int:
         """Call a per-row function on as many rows as time allows, and say how many that was."""
-        given = self._given(self._job.input.gather(calls))
+        given: Given | Exception
+        table = self._job.input.gather(calls)
+        try:
+            given = Given(self._job, table)
+        except _UNREADABLE as error:
+            given = error  # out of this block, it is not the context of the errors to come
         if isinstance(given, Exception):
             if len(calls) > 1:
                 return self._rows(calls[: len(calls) // 2])
             self._batch_failed(calls, given)
             return 1
-        self._under_way = work = RowResults(given, calls, to_rows(given.batch, len(calls)), [], {})
+        self._under_way = work = RowResults(given, calls, [], set(), {})
         self._trails.finished = work.results
         try:
             self._call_with_retries(work)
@@ -243,15 +246,16 @@ class Caller:
 
     def _call_with_retries(self, work: RowResults) -> None:
         attempts: Counter[int] = Counter()
-        while len(work.results) < len(work.rows) and not self._halted:
+        rows = self._to_rows(work.given)
+        while len(work.results) < len(rows) and not self._halted:
             try:
-                return self._loop(work.rows, work.calls, work.results)
+                return self._loop(rows, work)
             except Exception as error:
                 at = len(work.results)
                 attempts[at] += 1
                 self._outcome.invocations += 1
                 if self._may_retry(attempts[at]):  # with a new row, as the failed call may have changed the old one
-                    work.rows[at] = to_rows(Given(self._job, work.given.table.slice(at, 1)).batch, 1)[0]
+                    rows[at] = self._to_rows(Given(self._job, work.given.table.slice(at, 1)))[0]
                     continue
                 work.errors[at] = error
                 work.results.append(None)
@@ -259,17 +263,30 @@ class Caller:
             if self._reports_each_failure or self._expired:
                 break
 
-    def _loop(self, rows: list[Any], calls: Positions, results: list[Any]) -> None:
+    def _to_rows(self, given: Given) -> list[Any]:
+        """Most functions read one column. Its cells stand for the rows, which are quickest made as they are needed."""
+        if self._only_column is None:
+            return to_rows(given.batch, len(given.table))
+        return list(given.batch[self._only_column])
+
+    def _loop(self, rows: list[Any], work: RowResults) -> None:
         """The hot loop. It reads no clock: when time is up, another thread empties the list that it goes through."""
         function: Callable[[Any], Any] = self._function
+        results, only_column, references, unshared = work.results, self._only_column, sys.getrefcount, UNSHARED
         if not self._takes_only_the_row:
-            indices = iter(calls[len(results) :].tolist())
+            indices = iter(work.calls[len(results) :].tolist())
             function = lambda row: self._invoke(row, next(indices))  # noqa: E731  (it takes the other's place)
         self._rows_ahead = rows[len(results) :]
         if self._expired:
             del self._rows_ahead[1:]
         with self._running, self._interrupts.allowed():
             for row in self._rows_ahead:
+                if only_column is not None:
+                    row = {only_column: row}
                 result = function(row)
-                # A function may fill the same dict at each call.
-                results.append(result.copy() if type(result) is dict and result is not row else result)
+                if references(result) > unshared and type(result) is dict:
+                    if result is row:
+                        work.in_place.add(len(results))
+                    else:  # a function may fill the same dict at each call
+                        result = result.copy()
+                results.append(result)

@@ -25,7 +25,7 @@ from oncemap.table.features import described
 from oncemap.table.formats import to_batch
 from oncemap.table.shapes import shape_of
 from oncemap.table.types import Mismatch
-from oncemap.table.values import has_maps, split_rows
+from oncemap.table.values import has_maps, split_dicts, split_rows, types_in
 
 KEEP = "keep"  # the one column of a filter's outputs
 _IMMUTABLE = {str, bytes, int, float, bool, NoneType}
@@ -84,8 +84,8 @@ class RowResults(NamedTuple):
 
     given: Given
     calls: Positions
-    rows: list[Any]
     results: list[Any]
+    in_place: set[int]  # the places of the results that are the very row that was given
     errors: dict[int, Exception]
 
     def converted(self) -> tuple[list[Output], list[Failed]]:
@@ -111,11 +111,12 @@ class RowResults(NamedTuple):
 
     def _output(self, places: Sequence[int]) -> Output:
         ones = np.ones(len(places), np.int64)
-        if len(places) == len(self.rows):
-            return Output(self.calls, ones, _of_rows(self.given, self.results, self.rows))
+        if len(places) == len(self.calls):
+            return Output(self.calls, ones, _of_rows(self.given, self.results, self.in_place))
         chosen = list(places)
-        results, rows = [self.results[at] for at in chosen], [self.rows[at] for at in chosen]
-        return Output(self.calls[chosen], ones, _of_rows(self.given.only(chosen), results, rows))
+        results = [self.results[at] for at in chosen]
+        in_place = {place for place, at in enumerate(chosen) if at in self.in_place}
+        return Output(self.calls[chosen], ones, _of_rows(self.given.only(chosen), results, in_place))
 
 
 def _fitting(
@@ -132,21 +133,22 @@ def _fitting(
     return _fitting(output_of, places[:half], errors) + _fitting(output_of, places[half:], errors)
 
 
-def _of_rows(given: Given, results: list[Any], rows: list[Any]) -> pa.Table:
-    """The outputs of a per-row function that was handed ``rows``."""
+def _of_rows(given: Given, results: list[Any], in_place: set[int]) -> pa.Table:
+    """The outputs of a per-row function."""
     if given.job.kind == "filter":
         return _verdicts(results, len(results))
-    if set(map(type, results)) != {dict}:
+    if types_in(results) == {dict}:
+        columns, ragged = split_dicts(results)
+    else:
         results = [_as_mapping(result, "a dict", row) for row, result in enumerate(results)]
-    columns, ragged = split_rows(results)
+        columns, ragged = split_rows(results)
     present = {name: np.array([name in result for result in results], np.int8) for name in ragged}
-    in_place = list(map(is_, results, rows))
-    table = _table(given, columns, any(in_place), present)
+    table = _table(given, columns, bool(in_place), present)
     are_in_order = not ragged and (len(columns) < 2 or len(set(map(tuple, results))) == 1)
-    if are_in_order and all(in_place) == any(in_place):
+    if are_in_order and len(in_place) in (0, len(results)):
         return table
     numbers: dict[tuple[tuple[str, ...], bool], int] = {}
-    codes = [numbers.setdefault(pair, len(numbers)) for pair in zip(map(tuple, results), in_place, strict=True)]
+    codes = [numbers.setdefault((tuple(result), at in in_place), len(numbers)) for at, result in enumerate(results)]
     return table.append_column(own.LAYOUT, own.side_column([own.layout_bytes(*pair) for pair in numbers], codes))
 
 
