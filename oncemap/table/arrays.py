@@ -19,6 +19,12 @@ def as_arrow(numbers: Any) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
 
 
+def as_flags(truths: Any) -> pa.Array:
+    """The same for bytes that are zero or not."""
+    bits = np.packbits(np.frombuffer(truths, np.uint8), bitorder="little")
+    return pa.Array.from_buffers(pa.bool_(), len(truths), [None, pa.py_buffer(bits)])
+
+
 def no_columns(rows: int) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(rows)], [""]).select([])
 

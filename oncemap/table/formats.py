@@ -13,6 +13,9 @@ from oncemap.table.arrays import NumpyArray, copied
 from oncemap.table.media import decoder
 from oncemap.table.types import family
 
+_NUMBERS = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+_DTYPES = {pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, _NUMBERS)}
+
 
 def to_batch(table: pa.Table, form: str) -> Any:
     if form == "python":
@@ -93,6 +96,8 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NumpyArray:
         except pa.ArrowInvalid:  # over 2 GB
             return _stacked([cell for chunk in array.chunks for cell in to_numpy(chunk)])
     kind = array.type
+    if (numbers := _plain_numbers(array, kind)) is not None:
+        return copied(numbers)
     if isinstance(kind, pa.FixedShapeTensorType):
         if len(array) and not array.null_count:
             return np.array(array.to_numpy_ndarray())
@@ -110,6 +115,17 @@ def to_numpy(array: pa.Array | pa.ChunkedArray) -> NumpyArray:
         values = array.to_numpy(zero_copy_only=False)
         return values if values.flags.writeable else copied(values)
     return _objects(_cells(array))
+
+
+def _plain_numbers(array: pa.Array, kind: pa.DataType) -> NumpyArray | None:
+    """A view of numbers, or of vectors of them, with none missing. Most columns are such, many batches a second."""
+    shape, start, count = [len(array)], array.offset, len(array)
+    while isinstance(kind, pa.FixedSizeListType) and not array.null_count:
+        size, array, kind = kind.list_size, array.values, kind.value_type
+        shape, start, count = [*shape, size], start * size + array.offset, count * size
+    if not count or array.null_count or (dtype := _DTYPES.get(kind.id)) is None:
+        return None
+    return np.frombuffer(array.buffers()[1], dtype, count, start * dtype.itemsize).reshape(shape)
 
 
 def _from_lists(array: pa.Array) -> NumpyArray:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from oncemap.table.arrays import has_column
+from oncemap.table.arrays import as_arrow, has_column
 
 _UNITS = ("s", "ms", "us", "ns")
 _FAMILIES = {
@@ -318,7 +318,7 @@ def lists(values: pa.Array, lengths: Any, missing: pa.Array | None = None) -> pa
     offsets = np.zeros(len(lengths) + 1, np.int32 if len(values) < 2**31 else np.int64)
     np.cumsum(lengths, out=offsets[1:])
     maker = pa.ListArray if offsets.dtype == np.int32 else pa.LargeListArray
-    return maker.from_arrays(offsets, values, mask=missing if missing is not None and missing.true_count else None)
+    return maker.from_arrays(as_arrow(offsets), values, mask=missing if missing and missing.true_count else None)
 
 
 def structs(children: list[pa.Array], fields: list[pa.Field], missing: pa.Array) -> pa.Array:

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oncemap.table.arrays import NumpyArray, copied
+from oncemap.table.arrays import NumpyArray, as_arrow, as_flags, copied
 from oncemap.table.types import Mismatch, common_type, conform, depth, family, first_misfit, lists, structs
 
 _REFUSALS = (pa.ArrowException, OverflowError, TypeError, ValueError, RecursionError)
@@ -143,7 +143,7 @@ def _convert(values: Sequence[Any], notes: Notes) -> pa.Array:
     notes.are_varied |= len(kinds) > 1
     kinds.discard(NoneType)
     if kinds == {int, float}:
-        return _floats(values, notes)
+        return pa.array(values, pa.float64())  # which refuses an integer that it would round
     if len(kinds) > 1:
         return _in_groups(values, notes, _converter_of, _convert_alike)
     return _converter(kinds.pop())(values, notes) if kinds else pa.nulls(len(values))
@@ -204,10 +204,21 @@ def _spans(values: Sequence[Any], notes: Notes) -> pa.Array:
     return pa.array(sys.modules["pandas"].array(values))
 
 
+def _packed(values: Sequence[Any], code: str, kind: pa.DataType) -> pa.Array:
+    """Numbers with no None among them. It is quicker than ``pa.array``, and spares a process the import of pandas."""
+    data = struct.Struct(f"{len(values)}{code}").pack(*values)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
+
+
+def _booleans(values: Sequence[Any], notes: Notes) -> pa.Array:
+    with suppress(TypeError):
+        return as_flags(bytes(values))
+    return pa.array(values, pa.bool_())
+
+
 def _integers(values: Sequence[Any], notes: Notes) -> pa.Array:
-    with suppress(struct.error):  # quicker, and it spares a new worker the import of pandas
-        packed = struct.Struct(f"{len(values)}q").pack(*values)
-        return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(packed)])
+    with suppress(struct.error):
+        return _packed(values, "q", pa.int64())
     try:
         return pa.array(values, pa.int64())
     except OverflowError:
@@ -216,6 +227,8 @@ def _integers(values: Sequence[Any], notes: Notes) -> pa.Array:
 
 
 def _floats(values: Sequence[Any], notes: Notes) -> pa.Array:
+    with suppress(struct.error):
+        return _packed(values, "d", pa.float64())
     return pa.array(values, pa.float64())
 
 
@@ -228,7 +241,7 @@ def _sized(kind: pa.DataType, large: pa.DataType) -> _Converter:
 
 
 def _missing(values: Sequence[Any]) -> pa.Array:
-    return pa.array([value is None for value in values], pa.bool_())
+    return as_flags(bytes([value is None for value in values]))
 
 
 def _lists(values: Sequence[Any], notes: Notes) -> pa.Array:
@@ -281,7 +294,7 @@ def _as_numpy(value: Any) -> Any:
     if torch and isinstance(value, torch.Tensor):
         value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
     array = np.asanyarray(value)
-    if array.dtype.name == "bfloat16":  # Arrow has no such type, and float32 holds every value of it
+    if array.dtype.type.__name__ == "bfloat16":  # Arrow has no such type, and float32 holds every value of it
         return array.astype(np.float32)
     return array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
 
@@ -311,7 +324,8 @@ def _from_numpy(array: NumpyArray, notes: Notes) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(values, size) if size else lists(values, np.zeros(rows, np.int32))
     if array.dtype.kind in "OSUT":  # Arrow would end fixed-width text at its first NUL
         return _convert(array.tolist(), notes)
-    return pa.array(array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("=")))
+    array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return as_arrow(array) if array.dtype.kind in "iuf" and type(array) is np.ndarray else pa.array(array)
 
 
 def _from_series(series: Any) -> pa.Array | pa.ChunkedArray:
@@ -335,7 +349,7 @@ def _arrow_lists(values: Sequence[Any], notes: Notes) -> pa.Array:
 
 
 _CONVERTERS: list[tuple[type | tuple[type, ...], _Converter]] = [
-    (bool, lambda values, notes: pa.array(values, pa.bool_())),
+    (bool, _booleans),
     (int, _integers),
     (float, _floats),
     (str, _sized(pa.string(), pa.large_string())),

@@ -50,7 +50,8 @@ def _typed(job: Job, name: str, cells: Any) -> Part:
     # pandas was handed both null and NaN as NaN, so what it gives back for such a column is taken at its word.
     keeps_nan = given and pa.types.is_floating(given.type) and isinstance(getattr(cells, "dtype", None), np.dtype)
     array = to_column(np.asanyarray(cells) if keeps_nan else cells)
-    array = conform(array, storable(array.type))
+    if not isinstance(cells, np.ndarray):
+        array = conform(array, storable(array.type))
     alike = (field for field in _free_form_fields(job.input) if field.type == array.type)
     return next(alike, pa.field(name, array.type)).with_name(name), array
 

@@ -18,7 +18,7 @@ from oncemap.engine.call.exact import exact_values
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import IN_PLACE, LENGTH, LENGTH_FIELD, Failed, Output, flag, lists_own_types
 from oncemap.table import freeform
-from oncemap.table.arrays import Positions, as_arrow
+from oncemap.table.arrays import Positions, as_arrow, as_flags
 from oncemap.table.columns import Part, parts_of, table_of
 from oncemap.table.digests import column_digest
 from oncemap.table.features import described
@@ -238,9 +238,7 @@ def _verdicts(results: Any, rows: int) -> pa.Table:
         answers = bytes(results)  # by far the quickest way through a list of bools
     except (TypeError, ValueError):
         answers = bytes(_truth(result, row) for row, result in enumerate(results))
-    bits = np.packbits(np.frombuffer(answers, np.uint8), bitorder="little")
-    keep = pa.Array.from_buffers(pa.bool_(), rows, [None, pa.py_buffer(bits)])
-    return pa.Table.from_arrays([keep, pa.nulls(rows)], schema=pa.schema([(KEEP, pa.bool_()), LENGTH_FIELD]))
+    return table_of([(pa.field(KEEP, pa.bool_()), as_flags(answers)), (LENGTH_FIELD, pa.nulls(rows))])
 
 
 def _truth(result: Any, row: int) -> bool:

@@ -1,6 +1,10 @@
 """Making the missing calls, so that the result is that of one loop even if the function keeps state."""
 
+import gc
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -17,16 +21,36 @@ from oncemap.table import Positions
 _FREE_SECONDS, _LOOKING_SHARE = 0.01, 0.01  # looking at the state after every call may cost this much
 _GAP_SECONDS = 0.25  # and looking before stored calls, this much
 _GROWTH = 8
+_USUAL_AGEING, _SLOW_AGEING = 10, 100  # the garbage collector's second threshold
 
 
 def compute(collector: Collector, report: Report) -> None:
     interrupts = Interrupts()
-    with interrupts.deferred(), collector.watching() as watch:
+    with interrupts.deferred(), _fewer_full_collections(), collector.watching() as watch:
         try:
             _spread(collector, watch, report, interrupts, alone=collector.job.unit == "dataset")
         finally:
             report.close()
             collector.withdraw()
+
+
+@contextmanager
+def _fewer_full_collections() -> Iterator[None]:
+    """A batch's objects die with it, but live long enough to be taken for old, which sets off scans of the whole heap.
+
+    Young garbage is collected as often as ever. A threshold that the program has chosen is left alone.
+    """
+    young, ageing, *_ = gc.get_threshold()
+    if ageing != _USUAL_AGEING or sys.version_info >= (3, 14):  # where it may mean something else
+        yield
+        return
+    gc.set_threshold(young, _SLOW_AGEING)
+    try:
+        yield
+    finally:
+        young, ageing, *_ = gc.get_threshold()
+        if ageing == _SLOW_AGEING:
+            gc.set_threshold(young, _USUAL_AGEING)
 
 
 def _spread(collector: Collector, watch: Watch, report: Report, interrupts: Interrupts, alone: bool) -> None:
