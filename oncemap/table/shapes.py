@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from types import NoneType
 from typing import Any
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 from oncemap.table.media import ORIGIN
 
 _SIMPLE = frozenset({str, float, bool, bytes, NoneType})
+_PLAIN_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), NoneType: pa.null()}
 _WIDTHS = (7, 31, 63, 64)  # the bits of the integer types that Python's are stored in
 
 
@@ -53,12 +55,26 @@ def _details(value: Any) -> object:
     return *map(repr, facts), type(getattr(value, "left", None))
 
 
+def type_of_record(shape: Any) -> pa.DataType | None:
+    """The type of a dict of plain values, which follows from its shape without a conversion. None for any other."""
+    if type(shape) is not tuple or shape[0] is not dict or set(map(type, shape[1])) != {str}:
+        return None
+    if not all(part in _PLAIN_TYPES for part in shape[2]):
+        return None
+    return pa.struct(list(map(_plain_field, shape[1], shape[2])))
+
+
+@lru_cache(maxsize=4096)
+def _plain_field(key: str, kind: type) -> pa.Field:
+    return pa.field(key, _PLAIN_TYPES[kind])
+
+
 def is_uneven(shape: Any) -> bool:
     """Whether some list in a value has items of several shapes, so that the value's type does not say what each was."""
     if type(shape) is not tuple:
         return False
     if shape[0] is dict:
-        return any(map(is_uneven, shape[2]))
+        return tuple in map(type, shape[2]) and any(map(is_uneven, shape[2]))
     if shape[0] is list and len(shape) == 2:
         return len(set(shape[1]) - {NoneType}) > 1 or any(map(is_uneven, shape[1]))
     return shape[0] is np.ndarray and is_uneven(shape[1][2])

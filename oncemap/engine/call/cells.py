@@ -15,10 +15,10 @@ from oncemap.engine.call.job import Job
 from oncemap.table import Mismatch, conform, freeform, has_column
 from oncemap.table.columns import Part, as_declared, inferred
 from oncemap.table.media import encode_tokens, narrows
-from oncemap.table.shapes import is_uneven, shape_of
+from oncemap.table.shapes import is_uneven, shape_of, type_of_record
 from oncemap.table.values import Notes, python_cells, to_column
 
-_OWN_TYPES: dict[object, bytes] = {}  # by a column and the shape of a cell
+_OWN_TYPES: dict[object, tuple[bytes, bool]] = {}  # by a column and the shape of a cell
 _MOST_OWN_TYPES = 20_000
 _FREE_FORM_FIELDS: WeakKeyDictionary[Manifest, list[pa.Field]] = WeakKeyDictionary()
 
@@ -85,17 +85,15 @@ def _side_parts(job: Job, field: pa.Field, cells: Sequence[Any]) -> list[Part]:
     samples = np.unique(codes, return_index=True)[1].tolist()
     given = _given(job, name)
     place = name, given and own.type_bytes(given)
-    types = [_own_type(job, name, cells[at], (place, shape)) for at, shape in zip(samples, numbers, strict=True)]
+    found = [_own_type(job, field, cells[at], place, shape) for at, shape in zip(samples, numbers, strict=True)]
+    types = [data for data, _ in found]
     parts: list[Part] = []
     if set(types) != {own.type_bytes(field)}:
         places = {data: place for place, data in enumerate(dict.fromkeys(types))}
         column = own.side_column(list(places), np.array([places[data] for data in types])[codes])
         parts.append((pa.field(own.types_of(name), column.type), column))
     if not freeform.is_in(field) and freeform.suits_fields([field]):
-        is_inexact = [
-            is_uneven(shape) or freeform.is_in(own.read_type(it).field)
-            for shape, it in zip(numbers, types, strict=True)
-        ]
+        is_inexact = [is_json or is_uneven(shape) for shape, (_, is_json) in zip(numbers, found, strict=True)]
         if any(is_inexact):
             texts = [
                 _exact_text(cell) if is_inexact[code] else None
@@ -105,12 +103,18 @@ def _side_parts(job: Job, field: pa.Field, cells: Sequence[Any]) -> list[Part]:
     return parts
 
 
-def _own_type(job: Job, name: str, cell: Any, question: object) -> bytes:
-    if (known := _OWN_TYPES.get(question)) is None:
-        field, _ = _of_objects(job, name, [cell], notes := Notes())
+def _own_type(job: Job, column: pa.Field, cell: Any, place: object, shape: object) -> tuple[bytes, bool]:
+    """A cell's own type, and whether that is JSON."""
+    if (known := _OWN_TYPES.get((place, shape))) is None:
+        notes, given = Notes(), _given(job, column.name)
+        may_stay_json = given is not None and freeform.is_in(given)
+        if pa.types.is_struct(column.type) and not may_stay_json and (kind := type_of_record(shape)) is not None:
+            field = pa.field(column.name, kind)  # with values that may be None, there can be thousands of these
+        else:
+            field, _ = _of_objects(job, column.name, [cell], notes)
         if len(_OWN_TYPES) >= _MOST_OWN_TYPES:
             _OWN_TYPES.clear()
-        known = _OWN_TYPES[question] = own.type_bytes(field, is_padded=notes.are_padded)
+        known = _OWN_TYPES[place, shape] = own.type_bytes(field, is_padded=notes.are_padded), freeform.is_in(field)
     return known
 
 

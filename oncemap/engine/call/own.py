@@ -53,7 +53,7 @@ def type_bytes(field: pa.Field, column: pa.Array | pa.ChunkedArray | None = None
     schema, sink = pa.schema([field], _PADDED if is_padded else None), pa.BufferOutputStream()
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column] if column is not None else []
     with pa.ipc.new_stream(sink, schema) as writer:
-        for chunk in chunks if categories.has_categories(field.type) else ():
+        for chunk in chunks if chunks and categories.has_categories(field.type) else ():
             writer.write_batch(pa.RecordBatch.from_arrays([chunk.take(as_arrow(np.empty(0, np.int64)))], schema=schema))
     return sink.getvalue().to_pybytes()  # type: ignore[no-any-return]
 

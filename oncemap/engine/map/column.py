@@ -14,7 +14,18 @@ from oncemap.engine.call.exact import exact_values
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Shard
 from oncemap.engine.call.own import OwnType
-from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform, groups, has_column, only_columns
+from oncemap.table import (
+    Mismatch,
+    Positions,
+    as_arrow,
+    categories,
+    conform,
+    depth,
+    freeform,
+    groups,
+    has_column,
+    only_columns,
+)
 from oncemap.table.fields import common_field, lacks_keys
 
 _CODES = (pa.int8(), pa.int16(), pa.int32(), pa.int64())
@@ -110,7 +121,10 @@ class OutputColumn:
     def is_padded(self) -> bool:
         if self._is_declared or not self.field.type.num_fields or freeform.is_in(self.field):
             return False
-        return any(each.is_padded or lacks_keys(each.field.type, self.field.type) for each in self._own_types)
+        kind, kinds = self.field.type, (each.field.type for each in self._own_types)
+        if depth(kind) == 1:  # there may be thousands, and those with all the keys need no closer look
+            kinds = (each for each in kinds if each.num_fields < kind.num_fields)
+        return any(each.is_padded for each in self._own_types) or any(lacks_keys(each, kind) for each in kinds)
 
     def column(self) -> Column:
         """It points at the shards, unless their values cannot be cast to what it must hold."""

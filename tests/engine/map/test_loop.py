@@ -1,0 +1,37 @@
+"""What the per-row loop saves must not show in a result, or outlast the map."""
+
+import gc
+
+import pytest
+
+import oncemap as om
+
+
+@pytest.mark.parametrize("names", [["x"], [""], ["x", "y"]])
+def test_a_function_may_refill_a_dict_or_return_its_row(names):
+    data, kept = om.dataset({name: list(range(300)) for name in names}), {}
+
+    def refill(row):
+        kept["sum"] = sum(row.values())
+        return kept
+
+    def in_place_at_times(row):
+        row["sum"] = sum(row.values())
+        return row if row["sum"] % 4 else {"sum": row["sum"]}
+
+    expected = [len(names) * number for number in range(300)]
+    assert data.map(refill, ignore="kept")["sum"] == expected
+    assert data.map(in_place_at_times, remove_columns=names).to_arrow().to_pydict() == {"sum": expected}
+
+
+@pytest.mark.parametrize("threshold", [(700, 10, 10), (500, 7, 10), (0, 10, 10)])
+def test_the_garbage_collector_is_left_as_it_was(threshold):
+    before = gc.get_threshold()
+    gc.set_threshold(*threshold)
+    try:
+        expected = gc.get_threshold()
+        with pytest.raises(om.TransformError):
+            om.dataset({"x": [1, 0]}).map(lambda row: {"y": 1 / row["x"]})
+        assert gc.get_threshold() == expected
+    finally:
+        gc.set_threshold(*before)
