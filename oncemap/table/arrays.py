@@ -1,6 +1,5 @@
 """Row numbers, and NumPy's memory as Arrow's."""
 
-import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,8 +8,6 @@ import pyarrow as pa
 
 NumpyArray = np.ndarray[Any, np.dtype[Any]]  # `numpy.typing` would slow a hit
 Positions = np.ndarray[Any, np.dtype[np.signedinteger[Any]]]
-# What `sys.getrefcount(variable)` gives if nothing else refers to the object. Until 3.14 it counts its argument.
-UNSHARED = 2 if sys.version_info < (3, 14) else 1
 
 
 def as_arrow(numbers: Any) -> pa.Array:

@@ -28,10 +28,11 @@ from oncemap.inputs.watch import listeners
 from oncemap.inputs.watch.session import Running
 from oncemap.inputs.watch.watch import CallTrails, Watch
 from oncemap.table import Mismatch, Positions, to_rows
-from oncemap.table.arrays import UNSHARED
 
 _STEP_ROWS, _STEP_BYTES = 4096, 4 * 2**20  # only this much is held as Python objects at a time
 _UNREADABLE = (InputError, OverflowError, ValueError)  # a damaged image, or a date that Python cannot hold
+# What `sys.getrefcount(variable)` gives if nothing else refers to the object. Until 3.14 it counts its argument.
+_UNSHARED = 2 if sys.version_info < (3, 14) else 1
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 
 
@@ -272,7 +273,7 @@ class Caller:
     def _loop(self, rows: list[Any], work: RowResults) -> None:
         """The hot loop. It reads no clock: when time is up, another thread empties the list that it goes through."""
         function: Callable[[Any], Any] = self._function
-        results, only_column, references, unshared = work.results, self._only_column, sys.getrefcount, UNSHARED
+        results, only_column, references, unshared = work.results, self._only_column, sys.getrefcount, _UNSHARED
         if not self._takes_only_the_row:
             indices = iter(work.calls[len(results) :].tolist())
             function = lambda row: self._invoke(row, next(indices))  # noqa: E731  (it takes the other's place)

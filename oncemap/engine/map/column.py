@@ -21,6 +21,7 @@ from oncemap.table import (
     categories,
     conform,
     depth,
+    family,
     freeform,
     groups,
     has_column,
@@ -71,10 +72,10 @@ class OutputColumn:
             yield Vote(float(run.places[chosen[0]]), data, run._replace(rows=run.rows[chosen]))
 
     def _only_type(self) -> pa.Field | None:
-        """The usual case, which needs no vote: all rows have one type, without categories."""
+        """The usual case, which needs no vote: all rows have one plain type."""
         fields = list(map(self._stored, self._runs))
         has_sides = any(has_column(run.shard.schema, own.types_of(self._name)) for run in self._runs)
-        if not fields or has_sides or categories.has_categories(fields[0].type):
+        if not fields or has_sides or family(fields[0].type) not in ("number", "text", "bool"):
             return None
         return fields[0] if all(field.equals(fields[0], check_metadata=True) for field in fields) else None
 
