@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from xxhash import xxh3_128_digest
 
+from oncemap.engine.call.own import type_bytes
 from oncemap.table.digests import row_digests
 from oncemap.table.formats import to_numpy
 from oncemap.table.shapes import shape_of, type_of_record
@@ -53,3 +54,10 @@ def test_the_type_of_a_record_is_the_one_that_converting_it_gives():
         assert type_of_record(shape_of(record)) == to_array([record]).type
     for other in ({}, {"a": 2**63}, {"a": [1]}, {1: 1}, [1], 1):
         assert type_of_record(shape_of(other)) is None
+
+
+@pytest.mark.parametrize("kind", [pa.int8(), pa.json_(), pa.struct({"a": pa.dictionary(pa.int8(), pa.string())})])
+def test_an_own_type_is_the_stream_that_arrow_would_write(kind):
+    field, sink = pa.field("x", kind, metadata={"a": "b"}), pa.BufferOutputStream()
+    pa.ipc.new_stream(sink, pa.schema([field])).close()
+    assert type_bytes(field) == sink.getvalue().to_pybytes()

@@ -17,6 +17,7 @@ from oncemap.table import Positions, as_arrow, categories
 LAYOUT = "__oncemap__layout"
 _TYPE, _EXACT = "__oncemap__type ", "__oncemap__exact "
 _PADDED = {b"padded": b""}
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 class OwnType(NamedTuple):
@@ -50,10 +51,12 @@ def is_side(name: str) -> bool:
 
 def type_bytes(field: pa.Field, column: pa.Array | pa.ChunkedArray | None = None, is_padded: bool = False) -> bytes:
     """An Arrow stream with no rows: the field, and a batch for each set of categories that the column has."""
-    schema, sink = pa.schema([field], _PADDED if is_padded else None), pa.BufferOutputStream()
-    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column] if column is not None else []
+    schema = pa.schema([field], _PADDED if is_padded else None)
+    if column is None or not categories.has_categories(field.type):
+        return schema.serialize().to_pybytes() + _END_OF_STREAM  # type: ignore[no-any-return]
+    sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, schema) as writer:
-        for chunk in chunks if chunks and categories.has_categories(field.type) else ():
+        for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
             writer.write_batch(pa.RecordBatch.from_arrays([chunk.take(as_arrow(np.empty(0, np.int64)))], schema=schema))
     return sink.getvalue().to_pybytes()  # type: ignore[no-any-return]
 

@@ -10,6 +10,7 @@ import numpy as np
 from oncemap._errors import TransformError
 from oncemap._wording import counted
 from oncemap.cache import SHARD_BYTES, Manifest, segments
+from oncemap.engine.call import own
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored, rows_in_words, store_outputs
@@ -30,6 +31,7 @@ from oncemap.table import Positions
 _FLUSH_SECONDS = 3.0
 _FLUSH_BYTES = SHARD_BYTES * 5 // 8  # up to three times this is in memory: being filled, being joined, and joined
 _COLUMN_SECONDS = 20e-6
+_SIDE_COST = 10  # a side column takes about as long to make as this many others
 KEY_SHARE = 10  # keying again may take a tenth of the time: a huge model is checked, and so flushed, less often
 
 
@@ -99,7 +101,7 @@ class Collector:
         self.failures: list[Failed] = []
         self.state = StateCheck(job)
         self.invocations = self._tried = 0
-        self._width = 0  # how many columns the latest outputs had
+        self._width = 0  # of the latest outputs, in plain columns
         self.computed = np.zeros(job.calls, bool)
         self._pending: list[Output] = []
         self._pending_bytes = 0
@@ -144,7 +146,7 @@ class Collector:
         suspects = []
         for part in parts:
             schema = part.table.schema if isinstance(part, Output) else part.shard.schema
-            self._width = len(schema)
+            self._width = sum(_SIDE_COST if own.is_side(name) else 1 for name in schema.names)
             if self.first_failure.may_conflict(schema):
                 suspects.append(part)
             elif isinstance(part, Stored):

@@ -21,7 +21,6 @@ from oncemap.table import (
     categories,
     conform,
     depth,
-    family,
     freeform,
     groups,
     has_column,
@@ -71,19 +70,9 @@ class OutputColumn:
         for data, chosen in zip(types, groups(codes), strict=True):
             yield Vote(float(run.places[chosen[0]]), data, run._replace(rows=run.rows[chosen]))
 
-    def _only_type(self) -> pa.Field | None:
-        """The usual case, which needs no vote: all rows have one plain type."""
-        fields = list(map(self._stored, self._runs))
-        has_sides = any(has_column(run.shard.schema, own.types_of(self._name)) for run in self._runs)
-        if not fields or has_sides or family(fields[0].type) not in ("number", "text", "bool"):
-            return None
-        return fields[0] if all(field.equals(fields[0], check_metadata=True) for field in fields) else None
-
     @cached_property
     def _own_types(self) -> list[OwnType]:
         """Among several types, one whose rows are all null has no say."""
-        if (only := self._only_type()) is not None:
-            return [OwnType(only, {})]
         votes = sorted((vote for run in self._runs for vote in self._votes(run)), key=lambda vote: vote.start)
         types = {data: own.read_type(data) for data in dict.fromkeys(vote.type for vote in votes)}
         if len({each.field.type for each in types.values()} - {pa.null()}) <= 1:
