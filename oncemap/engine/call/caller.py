@@ -68,6 +68,7 @@ class Caller:
         self._takes_only_the_row = not (self._rank or options["with_indices"] or options["input_columns"] is not None)
         self._by_row = not options["batched"] and options["batch_format"] in ("python", "numpy")
         self._only_column = next(iter(job.input.columns)) if len(job.input.columns) == 1 else None
+        self._only_key: str | None = None
         self._stops_at_a_failure = options["on_error"] == "raise"
         self._reports_each_failure = self._stops_at_a_failure or options["max_errors"] is not None
         self._expired = self._halted = False
@@ -230,7 +231,7 @@ class Caller:
                 return self._rows(calls[: len(calls) // 2])
             self._batch_failed(calls, given)
             return 1
-        self._under_way = work = RowResults(given, calls, [], set(), {})
+        self._under_way = work = RowResults(given, calls, [], set(), {}, self._only_key, set())
         self._trails.finished = work.results
         try:
             self._call_with_retries(work)
@@ -239,6 +240,7 @@ class Caller:
         self._take_inputs(calls)
         self._under_way = None
         self._outcome.invocations += len(work.results) - len(work.errors)
+        self._only_key = work.likely_only_key()
         outputs, failures = work.converted()
         self._outcome.failures += failures
         for output in outputs:
@@ -273,7 +275,8 @@ class Caller:
     def _loop(self, rows: list[Any], work: RowResults) -> None:
         """The hot loop. It reads no clock: when time is up, another thread empties the list that it goes through."""
         function: Callable[[Any], Any] = self._function
-        results, only_column, references, unshared = work.results, self._only_column, sys.getrefcount, _UNSHARED
+        results, only_column, only_key = work.results, self._only_column, work.only_key
+        references, unshared = sys.getrefcount, _UNSHARED
         if not self._takes_only_the_row:
             indices = iter(work.calls[len(results) :].tolist())
             function = lambda row: self._invoke(row, next(indices))  # noqa: E731  (it takes the other's place)
@@ -285,6 +288,14 @@ class Caller:
                 if only_column is not None:
                     row = {only_column: row}
                 result = function(row)
+                if only_key is not None:
+                    if type(result) is dict and len(result) == 1 and result is not row:
+                        try:
+                            results.append(result[only_key])
+                            continue
+                        except KeyError:
+                            pass
+                    work.whole.add(len(results))
                 if references(result) > unshared and type(result) is dict:
                     if result is row:
                         work.in_place.add(len(results))

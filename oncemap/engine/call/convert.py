@@ -80,16 +80,42 @@ def _alike(a: object, b: object) -> bool:
 
 
 class RowResults(NamedTuple):
-    """What a per-row function has given so far for some rows. A row that is in ``errors`` has None as its result."""
+    """What a per-row function has given so far for some rows. A row that is in ``errors`` has None as its result.
+
+    Most functions return one column, and it is quicker to keep its cells than their dicts. So with ``only_key``, each
+    result stands for a dict of that key alone, except at the places in ``whole``.
+    """
 
     given: Given
     calls: Positions
     results: list[Any]
     in_place: set[int]  # the places of the results that are the very row that was given
     errors: dict[int, Exception]
+    only_key: str | None
+    whole: set[int]
+
+    def likely_only_key(self) -> str | None:
+        """For the rows that come next."""
+        if self.whole or self.in_place or not self.results:
+            return None
+        if self.only_key is not None:
+            return self.only_key
+        last = self.results[-1]
+        is_alone = self.given.job.kind == "map" and type(last) is dict and len(last) == 1
+        return key if is_alone and type(key := next(iter(last))) is str else None
 
     def converted(self) -> tuple[list[Output], list[Failed]]:
         """The results that can be kept, and the others as failures."""
+        if (key := self.only_key) is None:
+            return self._converted()
+        if len(self.results) == len(self.calls) and not self.whole and not self.errors:
+            with suppress(Mismatch):
+                table = _table(self.given, {key: self.results}, False, {})
+                return [Output(self.calls, np.ones(len(table), np.int64), table)], []
+        results = [result if at in self.whole else {key: result} for at, result in enumerate(self.results[:])]
+        return self._replace(results=results)._converted()
+
+    def _converted(self) -> tuple[list[Output], list[Failed]]:
         done, errors = len(self.results), dict(self.errors)  # another thread may be adding to them
         places = [at for at in range(done) if at not in errors] if errors else range(done)
         outputs: list[Output] = []

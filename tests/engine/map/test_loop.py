@@ -1,6 +1,7 @@
 """What the per-row loop saves must not show in a result, or outlast the map."""
 
 import gc
+from collections import UserDict
 
 import pytest
 
@@ -35,3 +36,19 @@ def test_the_garbage_collector_is_left_as_it_was(threshold):
         assert gc.get_threshold() == expected
     finally:
         gc.set_threshold(*before)
+
+
+@pytest.mark.parametrize("odd", [{"z": 1}, {"y": 1, "z": 2}, {}, UserDict(y=5), "the row", None, {"y": {1}}, "raise"])
+def test_a_result_unlike_the_many_before_it(odd, monkeypatch):
+    monkeypatch.setattr("oncemap.engine.map.compute._FREE_SECONDS", 0)
+
+    def answer(row):
+        if row["x"] % 100 != 50:
+            return {"y": row["x"]}
+        return row if odd == "the row" else 1 / 0 if odd == "raise" else odd
+
+    result = om.dataset({"x": list(range(400))}).map(answer, on_error="skip")
+    fails = odd in (None, {"y": {1}}, "raise")
+    assert [failure.row for failure in result.run.errors] == ([50, 150, 250, 350] if fails else [])
+    rows = [{name: cell for name, cell in row.items() if cell is not None} for row in result]
+    assert rows == [{"x": x, **answer({"x": x})} for x in range(400) if not fails or x % 100 != 50]
