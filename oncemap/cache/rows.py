@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from oncemap.cache.positions import LEAST_AS_BITS, get_positions, is_rising, put_positions
 from oncemap.cache.store.store import Ref, Store
-from oncemap.table import Positions, as_arrow, conform_table, has_column, is_run
+from oncemap.table import Positions, as_arrow, conform_table, expand, is_run
 
 _INLINE_PIECES = 128  # more runs than this, beyond one an object, are stored as positions
 
@@ -21,31 +22,13 @@ class Piece(NamedTuple):
     stop: int
 
 
-def put_positions(store: Store, positions: Positions) -> Ref:
-    narrow = positions.astype(np.uint32) if positions.max(initial=0) < 2**32 else positions
-    return store.put(pa.Table.from_arrays([as_arrow(narrow)], ["row"]))
-
-
-def get_positions(store: Store, ref: Ref) -> Positions:
-    if not ref.rows:
-        return np.empty(0, np.int64)
-    array = store.get(ref).column(0).chunk(0)
-    return np.frombuffer(array.buffers()[1], "<u4" if array.type == pa.uint32() else "<i8", len(array))
-
-
-def _wanted(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Taking rows costs time for each column, so the others go first."""
-    if table.num_columns <= len(schema):
-        return table
-    return table.select([name for name in schema.names if has_column(table.schema, name)] or [0])
-
-
 class Rows:
     """Immutable. Columns that were stored together share one."""
 
     def __init__(self, pieces: Sequence[Piece], positions: Ref | None = None) -> None:
         self.pieces, self.positions = tuple(pieces), positions
         self._starts = [0, *accumulate(piece.stop - piece.start for piece in self.pieces)]
+        self._chosen: Positions | None = None
 
     @classmethod
     def whole(cls, refs: Sequence[Ref]) -> Self:
@@ -57,12 +40,20 @@ class Rows:
         if not len(rows):
             return cls([])
         cuts = np.flatnonzero((objects[1:] != objects[:-1]) | (rows[1:] != rows[:-1] + 1)) + 1
+        firsts = np.append(0, cuts)
+        return cls.of_runs(store, refs, objects[firsts], rows[firsts], np.diff(firsts, append=len(rows)))
+
+    @classmethod
+    def of_runs(
+        cls, store: Store, refs: Sequence[Ref], objects: Positions, rows: Positions, lengths: Positions
+    ) -> Self:
+        """The same, with ``lengths[i]`` rows from each of those."""
         used = np.bincount(objects, minlength=len(refs)) > 0
-        if len(cuts) <= _INLINE_PIECES + used.sum():
-            runs = pairwise([0, *cuts.tolist(), len(rows)])
-            return cls([Piece(refs[objects[a]], int(rows[a]), int(rows[a]) + b - a) for a, b in runs])
+        if len(rows) - 1 <= _INLINE_PIECES + used.sum():
+            runs = zip(objects.tolist(), rows.tolist(), lengths.tolist(), strict=True)
+            return cls([Piece(refs[number], row, row + length) for number, row, length in runs])
         sizes = np.array([ref.rows for ref in refs]) * used
-        positions = put_positions(store, (np.cumsum(sizes) - sizes)[objects] + rows)
+        positions = put_positions(store, expand((np.cumsum(sizes) - sizes)[objects] + rows, lengths))
         return cls([Piece(ref, 0, ref.rows) for ref, wanted in zip(refs, used, strict=True) if wanted], positions)
 
     def __len__(self) -> int:
@@ -93,24 +84,48 @@ class Rows:
         shifts = np.array([piece.start for piece in self.pieces], np.int64) - starts
         return starts, np.array([numbers[piece.ref] for piece in self.pieces], np.int64), shifts
 
+    def chosen(self, store: Store) -> Positions | None:
+        """Which rows of its pieces it has, unless it has them all in order."""
+        if self.positions is None or self._chosen is not None:
+            return self._chosen
+        positions = get_positions(store, self.positions)
+        if positions.dtype == np.int64:  # those were worked out from bits, and the others are a view of a file
+            self._chosen = positions
+        return positions
+
     def locate(self, store: Store, positions: Positions) -> tuple[Positions, Positions]:
         """For each position, the number of its object in ``refs`` and its row there."""
-        if self.positions:
-            positions = get_positions(store, self.positions)[positions].astype(np.int64)
+        if (chosen := self.chosen(store)) is not None:
+            positions = chosen[positions].astype(np.int64)
         starts, objects, shifts = self._layout
         pieces = starts.searchsorted(positions, "right") - 1
         return objects[pieces], positions + shifts[pieces]
 
     def take(self, store: Store, positions: Positions) -> "Rows":
+        if len(positions) >= LEAST_AS_BITS and is_rising(positions):
+            chosen = self.chosen(store)
+            if self._is_sieve(among_pieces := positions if chosen is None else chosen[positions].astype(np.int64)):
+                return Rows(self.pieces, put_positions(store, among_pieces))
         return Rows.of(store, self.refs, *self.locate(store, positions))
 
-    def concat(self, store: Store, other: "Rows") -> "Rows":
-        if not self.positions and not other.positions:
-            return Rows(self.pieces + other.pieces)
-        objects, rows = self.locate(store, np.arange(len(self)))
-        more_objects, more_rows = other.locate(store, np.arange(len(other)))
-        objects = np.concatenate([objects, more_objects + len(self.refs)])
-        return Rows.of(store, self.refs + other.refs, objects, np.concatenate([rows, more_rows]))
+    def _is_sieve(self, positions: Positions) -> bool:
+        """Whether they go through every piece in order, with many gaps. No row need then be located."""
+        steps = np.diff(positions)
+        has_gaps = steps.min() > 0 and np.count_nonzero(steps > 1) > _INLINE_PIECES + len(self.pieces)
+        return bool(has_gaps) and is_rising(positions.searchsorted(self._starts))
+
+    def concat(self, store: Store, *others: "Rows") -> "Rows":
+        parts = (self, *others)
+        if not any(part.positions for part in parts):
+            return Rows([piece for part in parts for piece in part.pieces])
+        numbers: dict[Ref, int] = {}
+        objects, rows = [], []
+        for part in parts:
+            renumbered = np.array([numbers.setdefault(ref, len(numbers)) for ref in part.refs], np.int64)
+            its_objects, its_rows = part.locate(store, np.arange(len(part)))
+            objects.append(renumbered[its_objects])
+            rows.append(its_rows)
+        return Rows.of(store, list(numbers), np.concatenate(objects), np.concatenate(rows))
 
     def _between(self, start: int, stop: int) -> Iterator[Piece]:
         number = bisect_right(self._starts, start) - 1
@@ -125,7 +140,7 @@ class Rows:
         if self.positions:
             return self.gather(store, schema, np.arange(start, stop))
         pieces = self._between(start, stop)
-        parts = [conform_table(_wanted(store.get(ref), schema).slice(a, b - a), schema) for ref, a, b in pieces]
+        parts = [conform_table(store.get_slice(ref, a, b, schema), schema) for ref, a, b in pieces]
         return parts[0] if len(parts) == 1 else pa.concat_tables(parts)
 
     def gather(self, store: Store, schema: pa.Schema, positions: Positions) -> pa.Table:
@@ -137,8 +152,9 @@ class Rows:
         parts = []
         try:
             for a, b in pairwise([0, *(np.flatnonzero(objects[1:] != objects[:-1]) + 1).tolist(), len(rows)]):
-                table = _wanted(store.get(self.refs[objects[a]]), schema)
-                part = table.slice(rows[a], b - a) if is_run(rows[a:b]) else table.take(as_arrow(rows[a:b]))
+                table, places = store.get_around(self.refs[objects[a]], rows[a:b])
+                table = table.select([name for name in schema.names if table.schema.get_field_index(name) >= 0] or [0])
+                part = table.slice(places[0], b - a) if is_run(places) else table.take(as_arrow(places))
                 parts.append(conform_table(part, schema))
             table = pa.concat_tables(parts)
             return table if order is None else table.take(as_arrow(np.argsort(order)))

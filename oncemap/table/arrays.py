@@ -22,6 +22,18 @@ def as_flags(truths: Any) -> pa.Array:
     return pa.Array.from_buffers(pa.bool_(), len(truths), [None, pa.py_buffer(bits)])
 
 
+def as_numpy(column: pa.ChunkedArray) -> NumpyArray:
+    """The other way, for whole numbers or booleans without nulls."""
+    kind = np.dtype(str(column.type))
+    parts = [np.empty(0, kind)]
+    for chunk in filter(len, column.chunks):
+        data, end = chunk.buffers()[1], chunk.offset + len(chunk)
+        if kind.kind == "b":
+            data = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
+        parts.append(np.frombuffer(data, kind, end)[chunk.offset :])
+    return np.concatenate(parts)
+
+
 def no_columns(rows: int) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(rows)], [""]).select([])
 
@@ -44,14 +56,23 @@ def expand(starts: Positions, counts: Positions) -> Positions:
     """The ranges of ``counts[i]`` numbers from ``starts[i]``, one after another."""
     if (counts == 1).all():
         return starts
+    if len(starts) == 1:
+        return np.arange(starts[0], starts[0] + counts[0], dtype=np.int64)
     shifts: Positions = np.repeat(starts - (np.cumsum(counts) - counts), counts)
     return shifts + np.arange(len(shifts))
+
+
+def run_starts(labels: Positions) -> Positions:
+    """Where each run of equal labels starts."""
+    is_first = np.ones(len(labels), bool)
+    np.not_equal(labels[1:], labels[:-1], out=is_first[1:])
+    return np.flatnonzero(is_first)
 
 
 def groups(labels: Positions) -> list[Positions]:
     """The positions of each label, in the order of the labels."""
     order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
+    return np.split(order, run_starts(labels[order])[1:]) if len(order) else []
 
 
 def copied(array: NumpyArray) -> NumpyArray:

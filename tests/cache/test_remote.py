@@ -318,3 +318,43 @@ def test_other_file_systems(url, tmp_path):
 def test_an_unknown_protocol_is_a_clear_error():
     with pytest.raises(om.CacheError, match=r"nosuch://place.*not known"):
         om.dataset({"x": [1]}, cache="nosuch://place")
+
+
+def test_partitions_at_a_url_are_sent_only_when_they_change(server, url):
+    def write(**columns):
+        om.dataset(columns).write(url, partition_by="k", storage_options=server.options)
+        back = om.read(url, storage_options=server.options).to_arrow().sort_by("n")
+        assert back.to_pydict() == columns
+        return {
+            key.split("/")[-2]: info["LastModified"] for key, info in server.system().find(url, detail=True).items()
+        }
+
+    before = write(n=[1, 2, 3, 4], k=["a/b %", "..", None, "gone"])
+    after = write(n=[1, 2, 5], k=["a/b %", "..", None])
+    assert len(after) == 3
+    assert [folder for folder in after if after[folder] != before[folder]] == ["k=__HIVE_DEFAULT_PARTITION__"]
+    server.system().pipe_file(f"{url}/k=z/theirs.parquet", b"theirs")
+    with pytest.raises(om.InputError, match=r"theirs\.parquet"):
+        write(n=[1], k=["a"])
+
+
+@pytest.mark.parametrize("rows", [2, 10_000])
+def test_a_new_file_is_the_only_one_that_travels(server, machine, url, requests, monkeypatch, rows):
+    def deliver(day, *more):
+        cells = [*range(day * rows, (day + 1) * rows), *more]
+        server.system().pipe_file(f"{folder}/{day:02}.csv", "".join(f"{x}\n" for x in ["x", *cells]).encode())
+
+    folder = url.replace("[a]", "-files")
+    for day in range(30):
+        deliver(day)
+    om.read(folder, cache=machine(), storage_options=server.options)
+    deliver(30, 0.5)
+    server.system().rm_file(f"{folder}/00.csv")
+    monkeypatch.setattr("oncemap.inputs.stamps._folders", {})
+    requests.clear()
+    data = om.read(folder, cache=machine(), storage_options=server.options)
+    assert {key.rpartition("/")[2] for _, key in requests if key and key.endswith(".csv")} == {"30.csv"}
+    moved = [key for operation, key in requests if operation in ("GetObject", "PutObject") and key.endswith(".arrow")]
+    assert {Path(key).stem for key in moved}.isdisjoint(ref.digest for ref in data._manifest.refs[:-1])
+    assert len(requests) < 50
+    assert data["x"] == [*range(rows, 31 * rows), 0.5]

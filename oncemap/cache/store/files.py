@@ -96,6 +96,9 @@ class Files(Protocol):
     def list(self, folder: str) -> list[Info]:
         """The files directly in a folder, by their own names."""
 
+    def names(self, folder: str) -> builtins.list[str]:
+        """Just their names, and perhaps those of folders. In a local folder that is several times as quick."""
+
     def touch(self, name: str) -> None:
         """Mark a file as used now. Best effort."""
 
@@ -171,6 +174,11 @@ class LocalFiles:
     def list(self, folder: str) -> list[Info]:
         return self._scan(folder)[0]
 
+    def names(self, folder: str) -> builtins.list[str]:
+        with failing("list", path := self.path(folder)), suppress(*MISSING):
+            return os.listdir(path)
+        return []
+
     def walk(self, folder: str = "") -> builtins.list[Info]:
         """Every file, by its whole name."""
         files, folders = self._scan(folder)
@@ -205,7 +213,7 @@ class LocalFiles:
         path = self.path(name)
         with failing("delete", path), suppress(*MISSING):
             os.unlink(path)
-        if name.startswith("calls/"):  # each scope has a folder, which goes with its last segment
+        if name.startswith(("calls/", "summaries/")):  # each scope has a folder, which goes with its last segment
             with suppress(OSError):
                 os.rmdir(os.path.dirname(path))
 

@@ -66,7 +66,8 @@ class Tier:
         for info in self.files.list("tmp"):
             if time.time() - info.modified > _ABANDONED_SECONDS:
                 self.drop(f"tmp/{info.name}")
-        copies = sorted(self.files.walk("objects/") + self.files.walk("calls/"), key=lambda info: info.modified)
+        copies = [info for folder in ("objects/", "calls/", "summaries/") for info in self.files.walk(folder)]
+        copies.sort(key=lambda info: info.modified)
         total = sum(info.size for info in copies)
         if total > bound:
             with holds.sweeping(self.files.folder) as held:
@@ -177,6 +178,9 @@ class RemoteFiles:
         if not self._tier.has(name) and (data := self.read(name)) is not None:
             self._tier.add(name, [data])
         return self._tier.files.path(name)
+
+    def names(self, folder: str) -> list[str]:
+        return [info.name for info in self.list(folder)]
 
     def list(self, folder: str) -> builtins.list[Info]:
         with self._request("list", folder) as (system, path), _unless_missing():

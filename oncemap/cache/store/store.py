@@ -7,15 +7,18 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import CacheError
 from oncemap.cache.store import root
-from oncemap.cache.store.files import Files, failing
+from oncemap.cache.store.batches import Batches, batch_rows
+from oncemap.cache.store.files import Files, LocalFiles, failing
 from oncemap.cache.store.holds import leases
 from oncemap.cache.store.objects import encode, open_tables
 from oncemap.inputs.place import MISSING
+from oncemap.table import Positions, has_column
 
 Record = dict[str, Any]
 SHARD_BYTES = 64 * 2**20
@@ -96,7 +99,7 @@ class Store:
     """Each operation opens its own. It holds the objects that pass through it, until a handle takes them over."""
 
     entries, manifests, keys, runs, stamps, pins = _Folder(), _Folder(), _Folder(), _Folder(), _Folder(), _Folder()
-    accepted = _Folder()
+    accepted, recent = _Folder(), _Folder()
 
     def __init__(self, files: Files, compression: str | None = None, unmarked: bool = False) -> None:
         self.files, self.compression = files, compression
@@ -115,7 +118,14 @@ class Store:
 
     def put(self, table: pa.Table) -> Ref:
         """Store a table as one object. Nothing is written if it is there already."""
-        digest, size, parts = encode(table, self.compression)
+        return self._put_table(table, None)
+
+    def put_shard(self, table: pa.Table) -> Ref:
+        """The same for rows that may be read a few at a time. Release 0.1.0 takes any other object for one batch."""
+        return self._put_table(table, batch_rows(table)) if self.compression else self.put(table)
+
+    def _put_table(self, table: pa.Table, rows_in_batch: int | None) -> Ref:
+        digest, size, parts = encode(table, self.compression, rows_in_batch)
         ref = Ref(digest, size, len(table))
         self._put(ref, parts)
         return ref
@@ -149,6 +159,30 @@ class Store:
             )
         return table
 
+    def get_slice(self, ref: Ref, start: int, stop: int, wanted: pa.Schema | None = None) -> pa.Table:
+        """Some rows. A slice takes time for each column, so those that are not ``wanted`` may be left out."""
+        found, length = self._get_lazily(ref), stop - start
+        if isinstance(found, Batches):
+            found, rows = self.get_around(ref, np.arange(start, stop))
+            start = int(rows[0])
+        if wanted is not None and len(wanted) < found.num_columns:
+            found = found.select([name for name in wanted.names if has_column(found.schema, name)] or [0])
+        return found.slice(start, length)
+
+    def get_around(self, ref: Ref, rows: Positions) -> tuple[pa.Table, Positions]:
+        """A part of an object that has some rows, or all of it, and the rows' places there."""
+        found = self._get_lazily(ref)
+        if isinstance(found, Batches):
+            return found.around(rows) or (self.get(ref), rows)
+        return found, rows
+
+    def _get_lazily(self, ref: Ref) -> pa.Table | Batches:
+        leases.resume()
+        with suppress(OSError):  # `get` deals with whatever is wrong
+            if (found := open_tables.open_lazily(self.files.path(object_name(ref.digest)), ref.digest)) is not None:
+                return found
+        return self.get(ref)
+
     def path(self, ref: Ref) -> str:
         """A checked local file that holds the object as an Arrow IPC stream, for as long as this Store lives."""
         if self.files.remote:
@@ -180,6 +214,12 @@ class Store:
             self.files.reject(name, "copy")
             fetched_again = True
         raise CacheError(f"the local copy of {name} in {self.files.folder} keeps being removed. Raise local_max_size.")
+
+    def close(self, names: Iterable[str]) -> None:
+        """Unmap some files that are done with, which would otherwise count as this process's memory."""
+        files = LocalFiles(self.files.folder) if self.files.remote else self.files  # or `path` would fetch them
+        for name in names:
+            open_tables.close(files.path(name))
 
     def has(self, refs: Iterable[Ref]) -> bool:
         """Whether all these objects are there, at their full size. It reads no data. Hold them first."""

@@ -175,7 +175,7 @@ class Caller:
         rows = job.rows_of(calls)
         table = job.input.gather(rows)
         if job.options["with_indices"]:
-            index = rows.tolist() if job.options["batched"] else int(rows[0])
+            index = job.row_numbers(rows).tolist() if job.options["batched"] else int(job.row_numbers(rows)[0])
         for attempt in count(1):
             try:
                 given = Given(job, table)
@@ -278,7 +278,7 @@ class Caller:
         results, only_column, only_key = work.results, self._only_column, work.only_key
         references, unshared = sys.getrefcount, _UNSHARED
         if not self._takes_only_the_row:
-            indices = iter(work.calls[len(results) :].tolist())
+            indices = iter(self._job.row_numbers(work.calls[len(results) :]).tolist())
             function = lambda row: self._invoke(row, next(indices))  # noqa: E731  (it takes the other's place)
         self._rows_ahead = rows[len(results) :]
         if self._expired:

@@ -8,10 +8,11 @@ import numpy as np
 from oncemap._wording import counted
 from oncemap.cache import History, Home, Manifest, Reason, Record
 from oncemap.cache.acceptances import Earlier, Reading
+from oncemap.cache.positions import LEAST_AS_BITS
 from oncemap.engine.call.job import make_job
 from oncemap.engine.checked import CheckedStep
 from oncemap.engine.map import results
-from oncemap.engine.map.files import file_digests
+from oncemap.engine.map.files import Digests, file_digests
 from oncemap.engine.map.results import Result
 from oncemap.engine.offers import Work
 from oncemap.engine.options import MapOptions, updated
@@ -42,11 +43,14 @@ class Map(CheckedStep):
         given: MapOptions,
         nested: bool = False,
     ) -> None:
-        self._function, attached = configuration(function, kind)
-        self._options, self._nested, self.kind = updated(attached, given), nested, kind
-        name = name_of(self._function)
-        super().__init__(home, name, Report(self._options["desc"] or name, self._options["progress"]))
-        self.original = original.moved(self.store)
+        function, attached = configuration(function, kind)
+        options = updated(attached, given)
+        self._set_up(home, kind, function, options, Report(options["desc"] or name_of(function), options["progress"]))
+        self.original, self._nested = original.moved(self.store), nested
+
+    def _set_up(self, home: Home, kind: str, function: Callable[..., Any], options: MapOptions, report: Report) -> None:
+        super().__init__(home, name_of(function), report)
+        self.kind, self._function, self._options, self._nested = kind, function, options, False
         self._stored: Result | None = None
         self.uses_network, self.self_seeded = False, set[str]()
         if self._options["refresh"] is True and self.mode.access != "none":
@@ -56,14 +60,16 @@ class Map(CheckedStep):
         with self.cycle() as missed:
             if missed:
                 self._compute()
-        manifest, run = self._result.manifest, self._summary
+        self.tell_of(run := self._summary)
+        return self._result.manifest, run
+
+    def tell_of(self, run: Run) -> None:
         if run.errors:
             others = " and others" if len(run.errors) > 1 else ""
             self.report.say(f"left out row {run.errors[0].row}{others}: {run.errors[0].error!r}")
         self.report.say(run._outcome())
         if run.errors and not run.rows_computed and not run.rows_reused:
             self.job.warn(f"every call of {self.name} failed, so its result has no rows: {run.errors[0].error!r}")
-        return manifest, run
 
     @property
     def left_out(self) -> Positions:
@@ -79,7 +85,7 @@ class Map(CheckedStep):
             self.reuse(self.inputs)
             return
         self.pass_on(only_to_enclosing=True)
-        if not miss.collector.computed[miss.found.shard >= 0].all():
+        if (~miss.collector.computed & (miss.found.shard >= 0)).any():
             self.tell_of_skipped()
 
     def forecast(self) -> Forecast:
@@ -94,23 +100,38 @@ class Map(CheckedStep):
         return Forecast(*about, self.job.count_rows(todo), self.job.count_invocations(todo), reason and reason.text)
 
     def take_key(self) -> None:
-        self.job = make_job(self.original, self.kind, self.name, self._function, self._options, self._nested)
-        self.key, self.checker, self.files = self.job.key, self.job.checker, None
-        if self.job.options["file_columns"]:
-            self.files = file_digests(self.job, np.arange(self.original.length), first=True)
+        self._make_job()
+        self.files = self._file_digests(first=True)
         self.entry = results.entry_name(self.job, self.files)
 
+    def _make_job(self) -> None:
+        self.job = make_job(self.original, self.kind, self.name, self._function, self._options, self._nested)
+        self.key, self.checker = self.job.key, self.job.checker
+
+    def _file_digests(self, first: bool) -> Digests | None:
+        has_files = self.job.options["file_columns"]
+        return file_digests(self.job, np.arange(self.original.length), first) if has_files else None
+
+    @property
+    def _needs_each_call(self) -> bool:
+        return bool(self._options["refresh"] or self._options["verify"])
+
     def recall(self) -> bool:
-        needs_each_call = self._options["refresh"] or self._options["verify"]
-        return not needs_each_call and super().recall()
+        return not self._needs_each_call and super().recall()
 
     def load(self, record: Record) -> None:
         self._stored = results.load(self.job, self.original, record)
 
     def prepare(self) -> str:
+        from oncemap.engine.map.calls import Calls
+        from oncemap.engine.map.kept import Kept
         from oncemap.engine.map.miss import Miss
+        from oncemap.engine.map.placement import era_of, is_worthwhile
 
-        self._miss = Miss(self.job, self.original, self.files, self.mode, self.report)
+        self._era = era_of(self.job) if is_worthwhile(self.job) else None
+        may_keep = self.mode.reuses and not self._needs_each_call and is_worthwhile(self.job)
+        kept = Kept.from_recent(self.job) if may_keep else None
+        self._miss = Miss(self.job, self.original, kept or Calls(self.job, self.files), self.mode, self.report)
         return self._miss.calls.scopes.joint
 
     def take_claim(self) -> None:
@@ -120,8 +141,8 @@ class Map(CheckedStep):
     def plan(self, history: History) -> Reason | None:
         calls, reason = self._miss.calls, self._miss.plan(history)
         self.has_carried = bool(self._miss.found.carried)
-        if self.has_carried:
-            self.report.say(f"carried over {counted(self._miss.found.carried, 'call')} from an earlier key")
+        if not self.job.streamed:
+            self.tell_of_carried(self._miss.found.carried)
         if reason:
             reason = self.with_offer(reason, history)
             self.job.check_budget(self.job.count_invocations(self._miss.collector.missing()), reason.text, reason.offer)
@@ -132,6 +153,10 @@ class Map(CheckedStep):
             "scope": calls.scopes.single,
         }
         return reason
+
+    def tell_of_carried(self, calls: int) -> None:
+        if calls:
+            self.report.say(f"carried over {counted(calls, 'call')} from an earlier key")
 
     def work_under(self, earlier: Key, run: Record) -> Work:
         return self._miss.work_under(Earlier(str(earlier), [Reading.of(run)], []))
@@ -151,12 +176,21 @@ class Map(CheckedStep):
                 self.report.say("the calls are not kept, since they hold only together and some rows have no result")
             return False
         if self._miss.publish():
-            columns, segments = self._miss.new_columns, self._miss.found.segments_in_use()
-            detail = results.describe(self.job, self.original, columns, self._miss.found.seconds())
-            detail |= {"scope": self._miss.calls.scopes.single, "segments": segments, "fills": self._miss.filled()}
-            refs = [*columns.refs, *self._miss.found.objects]
-            self.remember_with_inputs(self.entry, self._result.manifest, refs, **detail)
+            self._remember_result()
         return True
+
+    def _remember_result(self) -> None:
+        from oncemap.engine.map import placement
+
+        job, found, columns, scope = self.job, self._miss.found, self._miss.new_columns, self._miss.calls.scopes.single
+        detail = results.describe(job, self.original, columns, found.seconds())
+        detail |= {"scope": scope, "segments": found.segments_in_use(), "fills": self._miss.filled()}
+        placed, its_refs = placement.describe(job, found, self._miss.new_era or self._era)
+        manifest = self._result.manifest
+        self.is_for_later_releases = manifest.length >= LEAST_AS_BITS
+        self.remember_with_inputs(self.entry, manifest, [*columns.refs, *found.objects, *its_refs], **detail, **placed)
+        if placed:
+            placement.announce(job, scope, self.entry)
 
     @property
     def _result(self) -> Result:
@@ -170,7 +204,9 @@ class Map(CheckedStep):
         return Run(self.report.label, str(self.key), *counts, list(errors), reason, self.report.seconds)
 
     def counts(self) -> dict[str, float]:
-        run = self._summary
+        return self.counts_of(self._summary, self._result.seconds_saved)
+
+    def counts_of(self, run: Run, seconds_saved: float) -> dict[str, float]:
         counts = {name: getattr(run, name) for name in ("rows", "rows_computed", "rows_reused", "rows_failed", "calls")}
         calls_saved = -(-run.rows_reused // (self.job.rows_per_call * self.job.calls_per_invocation))
-        return counts | {"calls_saved": calls_saved, "seconds_saved": self._result.seconds_saved}
+        return counts | {"calls_saved": calls_saved, "seconds_saved": seconds_saved}
