@@ -139,7 +139,8 @@ class Rows:
         """Some columns, by their stored names, of a non-empty range of rows."""
         if self.positions:
             return self.gather(store, schema, np.arange(start, stop))
-        parts = [conform_table(store.get_slice(ref, a, b), schema) for ref, a, b in self._between(start, stop)]
+        pieces = self._between(start, stop)
+        parts = [conform_table(store.get_slice(ref, a, b, schema), schema) for ref, a, b in pieces]
         return parts[0] if len(parts) == 1 else pa.concat_tables(parts)
 
     def gather(self, store: Store, schema: pa.Schema, positions: Positions) -> pa.Table:

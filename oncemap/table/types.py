@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from oncemap.table.arrays import as_arrow, has_column
+
 _UNITS = ("s", "ms", "us", "ns")
 _FAMILIES = {
     getattr(pa.lib, f"Type_{name}"): group
@@ -184,10 +186,11 @@ def conform_table(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The table's columns in the schema's order and types. A column that it lacks is null."""
     if table.schema.equals(schema):
         return table
-    columns, present = [], set(table.column_names)
+    columns = []
     for field in schema:
+        column = table[field.name] if has_column(table.schema, field.name) else pa.nulls(len(table))
         try:
-            columns.append(conform(table[field.name] if field.name in present else pa.nulls(len(table)), field.type))
+            columns.append(conform(column, field.type))
         except Mismatch as error:
             raise error.at(field.name) from None
     return pa.Table.from_arrays(columns, schema=schema)
@@ -315,7 +318,7 @@ def lists(values: pa.Array, lengths: Any, missing: pa.Array | None = None) -> pa
     offsets = np.zeros(len(lengths) + 1, np.int32 if len(values) < 2**31 else np.int64)
     np.cumsum(lengths, out=offsets[1:])
     maker = pa.ListArray if offsets.dtype == np.int32 else pa.LargeListArray
-    return maker.from_arrays(offsets, values, mask=missing if missing is not None and missing.true_count else None)
+    return maker.from_arrays(as_arrow(offsets), values, mask=missing if missing and missing.true_count else None)
 
 
 def structs(children: list[pa.Array], fields: list[pa.Field], missing: pa.Array) -> pa.Array:

@@ -5,8 +5,8 @@ bytes, and cuts a datetime to a date. Here values are grouped by type, and the g
 """
 
 import datetime
+import struct
 import sys
-from array import array as packed
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oncemap.table.arrays import NumpyArray, as_arrow, copied
+from oncemap.table.arrays import NumpyArray, as_arrow, as_flags, copied
 from oncemap.table.types import Mismatch, common_type, conform, depth, family, first_misfit, lists, structs
 
 _REFUSALS = (pa.ArrowException, OverflowError, TypeError, ValueError, RecursionError)
@@ -100,13 +100,26 @@ def _with_entries(value: Any, kind: pa.DataType) -> Any:
     return value
 
 
+def types_in(values: Sequence[Any]) -> set[type]:
+    """Counting one type is quicker than making a set."""
+    types = list(map(type, values))
+    return set(types[:1] if types and types[0] is types[-1] and types.count(types[0]) == len(types) else types)
+
+
 def split_rows(rows: Sequence[Mapping[str, Any]]) -> tuple[dict[str, list[Any]], set[str]]:
     """Rows as columns, in the order in which keys first appear, and the names that some row lacks."""
-    if rows and len(set(map(len, rows))) == 1 and set(map(type, rows)) == {dict}:
-        try:
+    return split_dicts(rows) if types_in(rows) == {dict} else _split_ragged(rows)
+
+
+def split_dicts(rows: Sequence[Mapping[str, Any]]) -> tuple[dict[str, list[Any]], set[str]]:
+    """The same, for some rows that are known to be plain dicts."""
+    if sum(map(len, rows)) == len(rows) * len(rows[0]):
+        with suppress(KeyError):
             return {name: list(map(itemgetter(name), rows)) for name in rows[0]}, set()
-        except KeyError:
-            pass
+    return _split_ragged(rows)
+
+
+def _split_ragged(rows: Sequence[Mapping[str, Any]]) -> tuple[dict[str, list[Any]], set[str]]:
     names = dict.fromkeys(chain.from_iterable(rows))
     ragged = {name for name, count in Counter(chain.from_iterable(rows)).items() if count < len(rows)}
     return {name: [row.get(name) for row in rows] for name in names}, ragged
@@ -126,11 +139,11 @@ def converted(values: Sequence[Any], notes: Notes) -> pa.Array:
 
 
 def _convert(values: Sequence[Any], notes: Notes) -> pa.Array:
-    kinds = set(map(type, values))
+    kinds = types_in(values)
     notes.are_varied |= len(kinds) > 1
     kinds.discard(NoneType)
     if kinds == {int, float}:
-        return _floats(values, notes)
+        return pa.array(values, pa.float64())  # which refuses an integer that it would round
     if len(kinds) > 1:
         return _in_groups(values, notes, _converter_of, _convert_alike)
     return _converter(kinds.pop())(values, notes) if kinds else pa.nulls(len(values))
@@ -191,9 +204,21 @@ def _spans(values: Sequence[Any], notes: Notes) -> pa.Array:
     return pa.array(sys.modules["pandas"].array(values))
 
 
+def _packed(values: Sequence[Any], code: str, kind: pa.DataType) -> pa.Array:
+    """Numbers with no None among them. It is quicker than ``pa.array``, and spares a process the import of pandas."""
+    data = struct.Struct(f"{len(values)}{code}").pack(*values)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
+
+
+def _booleans(values: Sequence[Any], notes: Notes) -> pa.Array:
+    with suppress(TypeError):
+        return as_flags(bytes(values))
+    return pa.array(values, pa.bool_())
+
+
 def _integers(values: Sequence[Any], notes: Notes) -> pa.Array:
-    with suppress(TypeError, OverflowError):  # quicker, and it spares a new worker the import of pandas
-        return as_arrow(np.frombuffer(packed("q", values), np.int64))
+    with suppress(struct.error):
+        return _packed(values, "q", pa.int64())
     try:
         return pa.array(values, pa.int64())
     except OverflowError:
@@ -202,6 +227,8 @@ def _integers(values: Sequence[Any], notes: Notes) -> pa.Array:
 
 
 def _floats(values: Sequence[Any], notes: Notes) -> pa.Array:
+    with suppress(struct.error):
+        return _packed(values, "d", pa.float64())
     return pa.array(values, pa.float64())
 
 
@@ -214,7 +241,7 @@ def _sized(kind: pa.DataType, large: pa.DataType) -> _Converter:
 
 
 def _missing(values: Sequence[Any]) -> pa.Array:
-    return pa.array([value is None for value in values], pa.bool_())
+    return as_flags(bytes([value is None for value in values]))
 
 
 def _lists(values: Sequence[Any], notes: Notes) -> pa.Array:
@@ -267,7 +294,7 @@ def _as_numpy(value: Any) -> Any:
     if torch and isinstance(value, torch.Tensor):
         value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
     array = np.asanyarray(value)
-    if array.dtype.name == "bfloat16":  # Arrow has no such type, and float32 holds every value of it
+    if array.dtype.type.__name__ == "bfloat16":  # Arrow has no such type, and float32 holds every value of it
         return array.astype(np.float32)
     return array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
 
@@ -297,7 +324,8 @@ def _from_numpy(array: NumpyArray, notes: Notes) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(values, size) if size else lists(values, np.zeros(rows, np.int32))
     if array.dtype.kind in "OSUT":  # Arrow would end fixed-width text at its first NUL
         return _convert(array.tolist(), notes)
-    return pa.array(array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("=")))
+    array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return as_arrow(array) if array.dtype.kind in "iuf" and type(array) is np.ndarray else pa.array(array)
 
 
 def _from_series(series: Any) -> pa.Array | pa.ChunkedArray:
@@ -321,7 +349,7 @@ def _arrow_lists(values: Sequence[Any], notes: Notes) -> pa.Array:
 
 
 _CONVERTERS: list[tuple[type | tuple[type, ...], _Converter]] = [
-    (bool, lambda values, notes: pa.array(values, pa.bool_())),
+    (bool, _booleans),
     (int, _integers),
     (float, _floats),
     (str, _sized(pa.string(), pa.large_string())),

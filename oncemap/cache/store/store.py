@@ -19,7 +19,7 @@ from oncemap.cache.store.files import Files, LocalFiles, failing
 from oncemap.cache.store.holds import leases
 from oncemap.cache.store.objects import encode, open_tables
 from oncemap.inputs.place import MISSING
-from oncemap.table import Positions
+from oncemap.table import Positions, has_column
 
 Record = dict[str, Any]
 SHARD_BYTES = 64 * 2**20
@@ -172,12 +172,15 @@ class Store:
             )
         return table
 
-    def get_slice(self, ref: Ref, start: int, stop: int) -> pa.Table:
-        found = self._get_lazily(ref)
+    def get_slice(self, ref: Ref, start: int, stop: int, wanted: pa.Schema | None = None) -> pa.Table:
+        """Some rows. A slice takes time for each column, so those that are not ``wanted`` may be left out."""
+        found, length = self._get_lazily(ref), stop - start
         if isinstance(found, Batches):
             found, rows = self.get_around(ref, np.arange(start, stop))
-            return found.slice(rows[0], len(rows))
-        return found.slice(start, stop - start)
+            start = int(rows[0])
+        if wanted is not None and len(wanted) < found.num_columns:
+            found = found.select([name for name in wanted.names if has_column(found.schema, name)] or [0])
+        return found.slice(start, length)
 
     def get_around(self, ref: Ref, rows: Positions) -> tuple[pa.Table, Positions]:
         """A part of an object that has some rows, or all of it, and the rows' places there."""

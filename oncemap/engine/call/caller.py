@@ -1,6 +1,7 @@
 """Calling the user's function. This is the only place that does, whichever process or thread it is in."""
 
 import random
+import sys
 import threading
 import time
 from collections import Counter
@@ -18,6 +19,7 @@ from oncemap.engine.call.convert import Given, RowResults, of_batch, of_packed
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored
 from oncemap.engine.call.pace import Pace
+from oncemap.engine.call.tracebacks import drop_variables
 from oncemap.engine.drift import Drift
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.outside.watcher import News
@@ -29,6 +31,8 @@ from oncemap.table import Mismatch, Positions, to_rows
 
 _STEP_ROWS, _STEP_BYTES = 4096, 4 * 2**20  # only this much is held as Python objects at a time
 _UNREADABLE = (InputError, OverflowError, ValueError)  # a damaged image, or a date that Python cannot hold
+# What `sys.getrefcount(variable)` gives if nothing else refers to the object. Until 3.14 it counts its argument.
+_UNSHARED = 2 if sys.version_info < (3, 14) else 1
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 30.0
 
 
@@ -63,6 +67,8 @@ class Caller:
         self._rank = (rank,) if options["with_rank"] else ()
         self._takes_only_the_row = not (self._rank or options["with_indices"] or options["input_columns"] is not None)
         self._by_row = not options["batched"] and options["batch_format"] in ("python", "numpy")
+        self._only_column = next(iter(job.input.columns)) if len(job.input.columns) == 1 else None
+        self._only_key: str | None = None
         self._stops_at_a_failure = options["on_error"] == "raise"
         self._reports_each_failure = self._stops_at_a_failure or options["max_errors"] is not None
         self._expired = self._halted = False
@@ -160,6 +166,11 @@ class Caller:
 
     def _batch(self, calls: Positions) -> int:
         """One invocation: a batch, rows packed into one, or a single row as a table."""
+        if (error := self._try_batch(calls)) is not None:
+            self._batch_failed(calls, error)
+        return len(calls)
+
+    def _try_batch(self, calls: Positions) -> Exception | None:
         job, index = self._job, None
         rows = job.rows_of(calls)
         table = job.input.gather(rows)
@@ -169,7 +180,7 @@ class Caller:
             try:
                 given = Given(job, table)
             except _UNREADABLE as error:
-                return self._batch_failed(calls, error)
+                return error
             self._outcome.invocations += 1
             try:
                 with self._running, self._interrupts.allowed():
@@ -178,7 +189,7 @@ class Caller:
             except Exception as error:
                 if not self._may_retry(attempt):
                     self._take_inputs(calls[:0], are_together=True)
-                    return self._batch_failed(calls, error)
+                    return error
         self._take_inputs(calls, are_together=True)
         try:
             output = of_batch(given, result)
@@ -187,29 +198,40 @@ class Caller:
                 self._outcome.failures += parts[1]
                 for part in parts[0]:
                     self._keep(part)
-                return len(calls)
+                return None
             row = None if error.row is None else int(rows[error.row])
-            return self._batch_failed(calls, error.without_row().at(row=row))
+            return error.without_row().at(row=row)
         self._keep(Output(calls, np.full(len(calls), len(output) // len(calls)), output))
-        return len(calls)
+        return None
 
-    def _batch_failed(self, calls: Positions, error: Exception) -> int:
+    def _batch_failed(self, calls: Positions, error: Exception) -> None:
+        self._lighten(error)
         if len(calls) == 1 or self._stops_at_a_failure:
             self._outcome.failures.append(Failed(calls, error))
         else:  # which rows are left out must not depend on the rows that they were packed with
             for half in np.array_split(calls, 2):
                 if not self._halted:
                     self._batch(half)
-        return len(calls)
+
+    def _lighten(self, error: Exception) -> None:
+        """An error that may be raised keeps its variables for a debugger, until the collector knows that it is not."""
+        if not self._reports_each_failure:
+            drop_variables(error)
 
     def _rows(self, calls: Positions) -> int:
         """Call a per-row function on as many rows as time allows, and say how many that was."""
+        given: Given | Exception
         table = self._job.input.gather(calls)
         try:
             given = Given(self._job, table)
         except _UNREADABLE as error:
-            return self._rows(calls[: len(calls) // 2]) if len(calls) > 1 else self._batch_failed(calls, error)
-        self._under_way = work = RowResults(given, calls, to_rows(given.batch, len(calls)), [], {})
+            given = error  # out of this block, it is not the context of the errors to come
+        if isinstance(given, Exception):
+            if len(calls) > 1:
+                return self._rows(calls[: len(calls) // 2])
+            self._batch_failed(calls, given)
+            return 1
+        self._under_way = work = RowResults(given, calls, [], set(), {}, self._only_key, set())
         self._trails.finished = work.results
         try:
             self._call_with_retries(work)
@@ -218,6 +240,7 @@ class Caller:
         self._take_inputs(calls)
         self._under_way = None
         self._outcome.invocations += len(work.results) - len(work.errors)
+        self._only_key = work.likely_only_key()
         outputs, failures = work.converted()
         self._outcome.failures += failures
         for output in outputs:
@@ -226,32 +249,56 @@ class Caller:
 
     def _call_with_retries(self, work: RowResults) -> None:
         attempts: Counter[int] = Counter()
-        while len(work.results) < len(work.rows) and not self._halted:
+        rows = self._to_rows(work.given)
+        while len(work.results) < len(rows) and not self._halted:
             try:
-                return self._loop(work.rows, work.calls, work.results)
+                return self._loop(rows, work)
             except Exception as error:
                 at = len(work.results)
                 attempts[at] += 1
                 self._outcome.invocations += 1
                 if self._may_retry(attempts[at]):  # with a new row, as the failed call may have changed the old one
-                    work.rows[at] = to_rows(Given(self._job, work.given.table.slice(at, 1)).batch, 1)[0]
+                    rows[at] = self._to_rows(Given(self._job, work.given.table.slice(at, 1)))[0]
                     continue
                 work.errors[at] = error
                 work.results.append(None)
-                if self._reports_each_failure or self._expired:
-                    break
+            self._lighten(work.errors[at])
+            if self._reports_each_failure or self._expired:
+                break
 
-    def _loop(self, rows: list[Any], calls: Positions, results: list[Any]) -> None:
+    def _to_rows(self, given: Given) -> list[Any]:
+        """Most functions read one column. Its cells stand for the rows, which are quickest made as they are needed."""
+        if self._only_column is None:
+            return to_rows(given.batch, len(given.table))
+        return list(given.batch[self._only_column])
+
+    def _loop(self, rows: list[Any], work: RowResults) -> None:
         """The hot loop. It reads no clock: when time is up, another thread empties the list that it goes through."""
         function: Callable[[Any], Any] = self._function
+        results, only_column, only_key = work.results, self._only_column, work.only_key
+        references, unshared = sys.getrefcount, _UNSHARED
         if not self._takes_only_the_row:
-            indices = iter(self._job.row_numbers(calls[len(results) :]).tolist())
+            indices = iter(self._job.row_numbers(work.calls[len(results) :]).tolist())
             function = lambda row: self._invoke(row, next(indices))  # noqa: E731  (it takes the other's place)
         self._rows_ahead = rows[len(results) :]
         if self._expired:
             del self._rows_ahead[1:]
         with self._running, self._interrupts.allowed():
             for row in self._rows_ahead:
+                if only_column is not None:
+                    row = {only_column: row}
                 result = function(row)
-                # A function may fill the same dict at each call.
-                results.append(result.copy() if type(result) is dict and result is not row else result)
+                if only_key is not None:
+                    if type(result) is dict and len(result) == 1 and result is not row:
+                        try:
+                            results.append(result[only_key])
+                            continue
+                        except KeyError:
+                            pass
+                    work.whole.add(len(results))
+                if references(result) > unshared and type(result) is dict:
+                    if result is row:
+                        work.in_place.add(len(results))
+                    else:  # a function may fill the same dict at each call
+                        result = result.copy()
+                results.append(result)

@@ -18,13 +18,14 @@ from oncemap.engine.call.exact import exact_values
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import IN_PLACE, LENGTH, LENGTH_FIELD, Failed, Output, flag, lists_own_types
 from oncemap.table import freeform
-from oncemap.table.arrays import Positions, as_arrow
+from oncemap.table.arrays import Positions, as_arrow, as_flags
+from oncemap.table.columns import Part, parts_of, table_of
 from oncemap.table.digests import column_digest
 from oncemap.table.features import described
 from oncemap.table.formats import to_batch
 from oncemap.table.shapes import shape_of
 from oncemap.table.types import Mismatch
-from oncemap.table.values import has_maps, split_rows
+from oncemap.table.values import has_maps, split_dicts, split_rows, types_in
 
 KEEP = "keep"  # the one column of a filter's outputs
 _IMMUTABLE = {str, bytes, int, float, bool, NoneType}
@@ -79,16 +80,42 @@ def _alike(a: object, b: object) -> bool:
 
 
 class RowResults(NamedTuple):
-    """What a per-row function has given so far for some rows. A row that is in ``errors`` has None as its result."""
+    """What a per-row function has given so far for some rows. A row that is in ``errors`` has None as its result.
+
+    Most functions return one column, and it is quicker to keep its cells than their dicts. So with ``only_key``, each
+    result stands for a dict of that key alone, except at the places in ``whole``.
+    """
 
     given: Given
     calls: Positions
-    rows: list[Any]
     results: list[Any]
+    in_place: set[int]  # the places of the results that are the very row that was given
     errors: dict[int, Exception]
+    only_key: str | None
+    whole: set[int]
+
+    def likely_only_key(self) -> str | None:
+        """For the rows that come next."""
+        if self.whole or self.in_place or not self.results:
+            return None
+        if self.only_key is not None:
+            return self.only_key
+        last = self.results[-1]
+        is_alone = self.given.job.kind == "map" and type(last) is dict and len(last) == 1
+        return key if is_alone and type(key := next(iter(last))) is str else None
 
     def converted(self) -> tuple[list[Output], list[Failed]]:
         """The results that can be kept, and the others as failures."""
+        if (key := self.only_key) is None:
+            return self._converted()
+        if len(self.results) == len(self.calls) and not self.whole and not self.errors:
+            with suppress(Mismatch):
+                table = _table(self.given, {key: self.results}, False, {})
+                return [Output(self.calls, np.ones(len(table), np.int64), table)], []
+        results = [result if at in self.whole else {key: result} for at, result in enumerate(self.results[:])]
+        return self._replace(results=results)._converted()
+
+    def _converted(self) -> tuple[list[Output], list[Failed]]:
         done, errors = len(self.results), dict(self.errors)  # another thread may be adding to them
         places = [at for at in range(done) if at not in errors] if errors else range(done)
         outputs: list[Output] = []
@@ -110,11 +137,12 @@ class RowResults(NamedTuple):
 
     def _output(self, places: Sequence[int]) -> Output:
         ones = np.ones(len(places), np.int64)
-        if len(places) == len(self.rows):
-            return Output(self.calls, ones, _of_rows(self.given, self.results, self.rows))
+        if len(places) == len(self.calls):
+            return Output(self.calls, ones, _of_rows(self.given, self.results, self.in_place))
         chosen = list(places)
-        results, rows = [self.results[at] for at in chosen], [self.rows[at] for at in chosen]
-        return Output(self.calls[chosen], ones, _of_rows(self.given.only(chosen), results, rows))
+        results = [self.results[at] for at in chosen]
+        in_place = {place for place, at in enumerate(chosen) if at in self.in_place}
+        return Output(self.calls[chosen], ones, _of_rows(self.given.only(chosen), results, in_place))
 
 
 def _fitting(
@@ -131,21 +159,22 @@ def _fitting(
     return _fitting(output_of, places[:half], errors) + _fitting(output_of, places[half:], errors)
 
 
-def _of_rows(given: Given, results: list[Any], rows: list[Any]) -> pa.Table:
-    """The outputs of a per-row function that was handed ``rows``."""
+def _of_rows(given: Given, results: list[Any], in_place: set[int]) -> pa.Table:
+    """The outputs of a per-row function."""
     if given.job.kind == "filter":
         return _verdicts(results, len(results))
-    if set(map(type, results)) != {dict}:
+    if types_in(results) == {dict}:
+        columns, ragged = split_dicts(results)
+    else:
         results = [_as_mapping(result, "a dict", row) for row, result in enumerate(results)]
-    columns, ragged = split_rows(results)
+        columns, ragged = split_rows(results)
     present = {name: np.array([name in result for result in results], np.int8) for name in ragged}
-    in_place = list(map(is_, results, rows))
-    table = _table(given, columns, any(in_place), present)
+    table = _table(given, columns, bool(in_place), present)
     are_in_order = not ragged and (len(columns) < 2 or len(set(map(tuple, results))) == 1)
-    if are_in_order and all(in_place) == any(in_place):
+    if are_in_order and len(in_place) in (0, len(results)):
         return table
     numbers: dict[tuple[tuple[str, ...], bool], int] = {}
-    codes = [numbers.setdefault(pair, len(numbers)) for pair in zip(map(tuple, results), in_place, strict=True)]
+    codes = [numbers.setdefault((tuple(result), at in in_place), len(numbers)) for at, result in enumerate(results)]
     return table.append_column(own.LAYOUT, own.side_column([own.layout_bytes(*pair) for pair in numbers], codes))
 
 
@@ -235,9 +264,7 @@ def _verdicts(results: Any, rows: int) -> pa.Table:
         answers = bytes(results)  # by far the quickest way through a list of bools
     except (TypeError, ValueError):
         answers = bytes(_truth(result, row) for row, result in enumerate(results))
-    bits = np.packbits(np.frombuffer(answers, np.uint8), bitorder="little")
-    keep = pa.Array.from_buffers(pa.bool_(), rows, [None, pa.py_buffer(bits)])
-    return pa.Table.from_arrays([keep, pa.nulls(rows)], schema=pa.schema([(KEEP, pa.bool_()), LENGTH_FIELD]))
+    return table_of([(pa.field(KEEP, pa.bool_()), as_flags(answers)), (LENGTH_FIELD, pa.nulls(rows))])
 
 
 def _truth(result: Any, row: int) -> bool:
@@ -252,7 +279,7 @@ def _truth(result: Any, row: int) -> bool:
 
 
 def _table(given: Given, columns: Mapping[Any, Any], in_place: bool, present: Mapping[str, Any]) -> pa.Table:
-    parts: list[tuple[pa.Field, Any]] = []
+    parts: list[Part] = []
     lengths: dict[str, int] = {}
     for name, cells in columns.items():
         if not isinstance(name, str) or name.startswith(LENGTH):
@@ -276,20 +303,22 @@ def _table(given: Given, columns: Mapping[Any, Any], in_place: bool, present: Ma
     rows = next(iter(lengths.values()), len(given.table))
     marks = [LENGTH_FIELD, pa.field(IN_PLACE, pa.null())] if in_place else [LENGTH_FIELD]
     parts += [(mark, pa.nulls(rows)) for mark in marks]
-    return pa.Table.from_arrays([array for _, array in parts], schema=pa.schema(field for field, _ in parts))
+    return table_of(parts)
 
 
 def cast(job: Job, outputs: pa.Table) -> pa.Table:
     """Outputs that were stored with no ``schema``, as they would have been with this one."""
+    parts = parts_of(outputs)
     for declared in job.schema:
-        name, names = declared.name, outputs.schema.names
-        sides = [side for side in (own.types_of(name), own.exact_of(name)) if side in names]
-        if name not in names or (declared.equals(outputs.schema.field(name), check_metadata=True) and not sides):
+        name = declared.name
+        sides = [side for side in (own.types_of(name), own.exact_of(name)) if side in parts]
+        if name not in parts or (declared.equals(outputs.schema.field(name), check_metadata=True) and not sides):
             continue
         needs_values = has_maps(declared.type) or freeform.is_in(declared)
         if needs_values and not lists_own_types(outputs.schema):
             raise Mismatch("which keys a dict had is not known")
         is_plain = not (needs_values or sides or described(declared) or freeform.is_in(outputs.schema.field(name)))
-        cells = outputs[name] if is_plain else exact_values(outputs, name)
-        outputs = outputs.set_column(names.index(name), *declared_part(declared, cells)).drop_columns(sides)
-    return outputs
+        parts[name] = declared_part(declared, outputs[name] if is_plain else exact_values(outputs, name))
+        for side in sides:
+            del parts[side]
+    return table_of(parts.values())

@@ -14,7 +14,18 @@ from oncemap.engine.call.exact import exact_values
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Shard
 from oncemap.engine.call.own import OwnType
-from oncemap.table import Mismatch, Positions, as_arrow, categories, conform, freeform, groups
+from oncemap.table import (
+    Mismatch,
+    Positions,
+    as_arrow,
+    categories,
+    conform,
+    depth,
+    freeform,
+    groups,
+    has_column,
+    only_columns,
+)
 from oncemap.table.fields import common_field, lacks_keys
 
 _CODES = (pa.int8(), pa.int16(), pa.int32(), pa.int64())
@@ -40,7 +51,8 @@ class OutputColumn:
 
     def __init__(self, job: Job, name: str, runs: list[Run], rows: Rows) -> None:
         self._job, self._name, self._rows = job, name, rows
-        self._runs = [run for run in runs if name in run.shard.schema.names]
+        self._is_declared = has_column(job.schema, name)
+        self._runs = [run for run in runs if has_column(run.shard.schema, name)]
 
     def _stored(self, run: Run) -> pa.Field:
         return run.shard.schema.field(self._name)
@@ -50,7 +62,7 @@ class OutputColumn:
 
     def _votes(self, run: Run) -> Iterator[Vote]:
         field, side = self._stored(run), own.types_of(self._name)
-        if side not in run.shard.schema.names:
+        if not has_column(run.shard.schema, side):
             column = self._in_shard(run) if categories.has_categories(field.type) else None
             yield Vote(run.start, own.type_bytes(field, column), run)
             return
@@ -71,7 +83,7 @@ class OutputColumn:
 
     @cached_property
     def field(self) -> pa.Field:
-        if self._name in self._job.schema.names and self._runs:
+        if self._is_declared and self._runs:
             return self._stored(self._runs[0])
         fields = [each.field for each in self._own_types]
         field = common_field(self._name, fields)
@@ -97,9 +109,12 @@ class OutputColumn:
 
     @property
     def is_padded(self) -> bool:
-        if self._name in self._job.schema.names or not self.field.type.num_fields or freeform.is_in(self.field):
+        if self._is_declared or not self.field.type.num_fields or freeform.is_in(self.field):
             return False
-        return any(each.is_padded or lacks_keys(each.field.type, self.field.type) for each in self._own_types)
+        kind, kinds = self.field.type, (each.field.type for each in self._own_types)
+        if depth(kind) == 1:  # there may be thousands, and those with all the keys need no closer look
+            kinds = (each for each in kinds if each.num_fields < kind.num_fields)
+        return any(each.is_padded for each in self._own_types) or any(lacks_keys(each, kind) for each in kinds)
 
     def column(self) -> Column:
         """It points at the shards, unless their values cannot be cast to what it must hold."""
@@ -127,14 +142,12 @@ class OutputColumn:
         """The values as JSON where they were stored with types, or the other way round."""
         length = len(self._rows)
         step = Manifest(self._job.store, [Column(field, self._name, self._rows)], length).block
-        names = {self._name, own.types_of(self._name), own.exact_of(self._name)}
         for start in range(0, length, step):
             values: list[Any] = [None] * min(step, length - start)
             for run in self._runs:
                 first, last = run.places.searchsorted([start, start + step])
                 if first < last:
-                    table = self._job.store.get(run.shard.ref)
-                    table = table.select([name for name in table.schema.names if name in names])
+                    table = only_columns(self._job.store.get(run.shard.ref), own.with_sides(self._name))
                     found = exact_values(table.take(as_arrow(run.rows[first:last])), self._name)
                     for place, value in zip(run.places[first:last].tolist(), found, strict=True):
                         values[place - start] = value

@@ -1,6 +1,10 @@
 """Making the missing calls, so that the result is that of one loop even if the function keeps state."""
 
+import gc
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -17,16 +21,36 @@ from oncemap.table import Positions
 _FREE_SECONDS, _LOOKING_SHARE = 0.01, 0.01  # looking at the state after every call may cost this much
 _GAP_SECONDS = 0.25  # and looking before stored calls, this much
 _GROWTH = 8
+_USUAL_AGEING, _SLOW_AGEING = 10, 100  # the garbage collector's second threshold
 
 
 def compute(collector: Collector, report: Report) -> None:
     interrupts = Interrupts()
-    with interrupts.deferred(), collector.watching() as watch:
+    with interrupts.deferred(), _fewer_full_collections(), collector.watching() as watch:
         try:
             _spread(collector, watch, report, interrupts, alone=collector.job.unit == "dataset")
         finally:
             report.close()
             collector.withdraw()
+
+
+@contextmanager
+def _fewer_full_collections() -> Iterator[None]:
+    """A batch's objects die with it, but live long enough to be taken for old, which sets off scans of the whole heap.
+
+    Young garbage is collected as often as ever. A threshold that the program has chosen is left alone.
+    """
+    young, ageing, *_ = gc.get_threshold()
+    if ageing != _USUAL_AGEING or sys.version_info >= (3, 14):  # where it may mean something else
+        yield
+        return
+    gc.set_threshold(young, _SLOW_AGEING)
+    try:
+        yield
+    finally:
+        young, ageing, *_ = gc.get_threshold()
+        if ageing == _SLOW_AGEING:
+            gc.set_threshold(young, _USUAL_AGEING)
 
 
 def _spread(collector: Collector, watch: Watch, report: Report, interrupts: Interrupts, alone: bool) -> None:
@@ -106,18 +130,20 @@ def _until_drift(scheduler: Scheduler, collector: Collector, todo: Positions) ->
     also as short as the cost of looking allows, to catch a state that comes back to where it was, such as a toggle.
     """
     job, state, began = collector.job, collector.state, time.monotonic()
+    cutting_seconds = 0.0
     gaps = np.flatnonzero(np.diff(todo) > 1) + 1 if job.calls_per_invocation == 1 else todo[:0]
     free_seconds = 0 if job.options["batched"] else _FREE_SECONDS
     start, size = 0, job.calls_per_invocation
     while start < len(todo):
         end = start + size
         next_gap = gaps.searchsorted(start, "right")
-        if next_gap < len(gaps) and state.total_seconds < _GAP_SECONDS:
+        if next_gap < len(gaps) and state.total_seconds + cutting_seconds < _GAP_SECONDS:
             end = min(end, int(gaps[next_gap]))
         scheduler.run(todo[start:end])
         if collector.look():
             return todo[start:end]
-        if state.total_seconds > free_seconds + _LOOKING_SHARE * (time.monotonic() - began):
+        cutting_seconds += collector.seconds_to_convert
+        if state.total_seconds + cutting_seconds > free_seconds + _LOOKING_SHARE * (time.monotonic() - began):
             size *= _GROWTH
         start = end
     return None
