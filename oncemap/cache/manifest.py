@@ -3,7 +3,6 @@
 import binascii
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from importlib import import_module
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import InputError
+from oncemap._lazy import lazy
 from oncemap._wording import escaped
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import Record, Ref, Store
@@ -62,7 +62,7 @@ class Manifest:
         columns = (Column(field, stored, groups[group]) for field, (stored, group) in places)
         return cls(store, columns, record["rows"], schema.metadata)
 
-    @cached_property
+    @lazy
     def record(self) -> Record:
         numbers = {rows: number for number, rows in enumerate(self._groups)}
         return {
@@ -72,7 +72,7 @@ class Manifest:
             "groups": [rows.to_json() for rows in numbers],
         }
 
-    @cached_property
+    @lazy
     def digest(self) -> str:
         return digest_of(self.record)
 
@@ -106,7 +106,7 @@ class Manifest:
             self.store.hand_over(self, self.refs)
         return self
 
-    @cached_property
+    @lazy
     def _groups(self) -> dict[Rows, pa.Schema]:
         groups: dict[Rows, dict[str, pa.Field]] = {}
         for field, stored, rows in self.columns.values():
@@ -123,12 +123,12 @@ class Manifest:
         """About how many bytes a row takes."""
         return sum(rows.width for rows in self._groups)
 
-    @cached_property
+    @lazy
     def block(self) -> int:
         """How many rows to hold in memory at a time."""
         return max(1, min(_BLOCK_ROWS, int(_BLOCK_BYTES / (1 + self.width))))
 
-    @cached_property
+    @lazy
     def python_block(self) -> int:
         """How many rows to hold as Python objects. A decoded image can be a hundred times its stored size."""
         return _DECODED_ROWS if any(map(is_media, self.schema)) else self.block

@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from oncemap._lazy import lazy
 from oncemap.cache.positions import LEAST_AS_BITS, get_positions, is_rising, put_positions
 from oncemap.cache.store.store import Ref, Store
 from oncemap.table import Positions, as_arrow, conform_table, expand, is_run
@@ -67,17 +67,17 @@ class Rows:
         pieces, positions = data
         return cls([Piece(Ref(*piece[:3]), *piece[3:]) for piece in pieces], positions and Ref(*positions))
 
-    @cached_property
+    @lazy
     def refs(self) -> list[Ref]:
         """The objects that hold the values."""
         return list(dict.fromkeys(piece.ref for piece in self.pieces))
 
-    @cached_property
+    @lazy
     def width(self) -> float:
         """About how many bytes a row takes."""
         return sum(ref.size for ref in self.refs) / max(1, sum(ref.rows for ref in self.refs))
 
-    @cached_property
+    @lazy
     def _layout(self) -> tuple[Positions, Positions, Positions]:
         numbers = {ref: number for number, ref in enumerate(self.refs)}
         starts = np.array(self._starts[:-1], np.int64)

@@ -9,13 +9,13 @@ import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError
+from oncemap._lazy import lazy
 from oncemap.adapters.files.bounds import Extreme
 from oncemap.cache import Piece, Record, Ref, Store, lists, schema_from_text
 
@@ -44,15 +44,15 @@ class Shape:
     padded: list[str] = field(default_factory=list)  # JSON: columns whose dicts were given each other's keys
     groups: dict[str, int] = field(default_factory=dict)  # JSON: each column's group, if the rows are sparse
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         return _compact([getattr(self, name) for name in self.__dataclass_fields__])
 
-    @cached_property
+    @lazy
     def schema(self) -> pa.Schema:
         return schema_from_text(self.fields)
 
-    @cached_property
+    @lazy
     def extremes(self) -> set[Extreme]:
         return set(map(tuple, self.integers))
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from oncemap._errors import CacheError, InputError
+from oncemap._lazy import lazy
 from oncemap.cache import runs
 from oncemap.cache.store import root
 from oncemap.cache.store.files import LocalFiles
@@ -104,7 +105,7 @@ class Survey:
         records = self.each(lambda digest: (digest, read(digest)), digests)
         return {digest: record for digest, record in records if isinstance(record, dict)}
 
-    @cached_property
+    @lazy
     def items(self) -> list[Item]:
         """Most recently used first."""
         items = _well_formed(self._recorded, self.records("entries"))
@@ -149,7 +150,7 @@ class Survey:
         pinned = entry.pinned or f"pins/{entry.id}.json" in self.infos
         return Item(entry._replace(size=size, used=used, pinned=pinned), needs, keeps)
 
-    @cached_property
+    @lazy
     def _scopes(self) -> dict[str, tuple[str, str | None]]:
         """The name and key behind each scope that an entry or a recent run tells of."""
         entries = self.records("entries").values()

@@ -1,12 +1,12 @@
 """From where each call's outputs lie to a map's new columns."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from oncemap._errors import TransformError
+from oncemap._lazy import lazy
 from oncemap.cache import Manifest, Rows, put_positions
 from oncemap.engine.call import outputs, own
 from oncemap.engine.call.convert import KEEP
@@ -43,33 +43,33 @@ class Assembly:
             self._resized = f"gave {self._rows_out[odd[0]]} rows for {rows_in_words(job, self._calls[odd[:1]])}"
         self.padded: list[str] = []  # the columns whose dicts were given each other's keys
 
-    @cached_property
+    @lazy
     def _calls(self) -> Positions:
         return np.arange(len(self._found.shard))[self._chosen]
 
-    @cached_property
+    @lazy
     def _shard_of_row(self) -> Positions:
         shards = self._found.shard[self._chosen]
         return shards if self._are_single else np.repeat(shards, self._rows_out)
 
-    @cached_property
+    @lazy
     def _row_in_shard(self) -> Positions:
         first_rows = self._found.row[self._chosen].astype(np.int64)
         return first_rows if self._are_single else expand(first_rows, self._rows_out.astype(np.int64))
 
-    @cached_property
+    @lazy
     def _stretches(self) -> Stretches:
         """Of the output rows."""
         are_the_calls = self._are_single and self._has_every_call
         return self._found.stretches() if are_the_calls else Stretches.of(self._shard_of_row, self._row_in_shard)
 
-    @cached_property
+    @lazy
     def _rows(self) -> Rows:
         refs = [shard.ref for shard in self._found.shards]
         _, lengths, numbers, starts = self._stretches
         return Rows.of_runs(self._job.store, refs, numbers, starts, lengths)
 
-    @cached_property
+    @lazy
     def _runs(self) -> list[Run]:
         """In the order of their first calls."""
         shards, runs = self._found.shards, []
@@ -90,11 +90,11 @@ class Assembly:
             fraction = (1 + empty[first]) / (1 + len(self._calls))
             yield Run(self._found.shards[shards[first]], empty[:0], empty[:0], float(rows_before[first] - 1 + fraction))
 
-    @cached_property
+    @lazy
     def call_of_row(self) -> Positions:
         return np.repeat(self._calls, self._rows_out)
 
-    @cached_property
+    @lazy
     def _input_rows(self) -> Positions:
         """The input row behind each output row, or -1 where a call changed the number of rows."""
         if self._are_single and self._job.rows_per_call == 1:
@@ -167,7 +167,7 @@ class Assembly:
             return call, misfit(self._job, error.without_row(), rows_in_words(self._job, [call]), is_conflict=True)
         return None
 
-    @cached_property
+    @lazy
     def _layout(self) -> Layout:
         layouts = [layout for _, layout in sorted(pair for run in self._runs for pair in self._layouts(run))]
         names = dict.fromkeys(name for layout in layouts for name in layout.names)
@@ -181,7 +181,7 @@ class Assembly:
         firsts = run.places[np.unique(codes, return_index=True)[1]]
         yield from zip(map(float, firsts), map(own.read_layout, layouts), strict=True)
 
-    @cached_property
+    @lazy
     def _columns(self) -> dict[str, tuple[OutputColumn | None, set[int]]]:
         """For each name that was returned: its column, unless that is the input's, and what the calls did with it."""
         found = {}

@@ -2,11 +2,11 @@
 nothing that happened to be stored beside them."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from oncemap._lazy import lazy
 from oncemap.cache import Column, Manifest, Rows, store_tables
 from oncemap.engine.call import own
 from oncemap.engine.call.cells import declared_part
@@ -70,7 +70,7 @@ class OutputColumn:
         for data, chosen in zip(types, groups(codes), strict=True):
             yield Vote(float(run.places[chosen[0]]), data, run._replace(rows=run.rows[chosen]))
 
-    @cached_property
+    @lazy
     def _own_types(self) -> list[OwnType]:
         """Among several types, one whose rows are all null has no say."""
         votes = sorted((vote for run in self._runs for vote in self._votes(run)), key=lambda vote: vote.start)
@@ -81,7 +81,7 @@ class OutputColumn:
         filled = {vote.type for vote in votes if valid[vote.run.shard.ref][vote.run.rows].any()}
         return [each for data, each in types.items() if data in filled] or [next(iter(types.values()))]
 
-    @cached_property
+    @lazy
     def field(self) -> pa.Field:
         if self._is_declared and self._runs:
             return self._stored(self._runs[0])

@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from pkgutil import resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -19,6 +19,7 @@ from weakref import ReferenceType, WeakKeyDictionary, WeakValueDictionary
 import cloudpickle
 
 from oncemap._errors import TransformError
+from oncemap._lazy import lazy
 from oncemap._wording import type_name
 from oncemap.engine.workers.importable import is_importable, others_by_value
 from oncemap.engine.wrapper import make_findable
@@ -49,7 +50,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if hasattr(sys.modules.get(module), name)
         }
 
-    @cached_property
+    @lazy
     def sentinel_names(self) -> dict[int, str]:
         """A library tells its own `object()` by identity, and would not know a copy."""
         modules = [(name, module) for name, module in list(sys.modules.items()) if type(module) is ModuleType]

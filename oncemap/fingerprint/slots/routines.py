@@ -1,10 +1,11 @@
 """One function, as it deals with some slots. A place is that of one of its instructions."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import NamedTuple
 
+from oncemap._lazy import lazy
 from oncemap.fingerprint.calling import unwrap
 from oncemap.fingerprint.code import flow
 from oncemap.fingerprint.code.bytecode import comparison, read
@@ -54,17 +55,17 @@ class Routine:
         self.name = self.function.__name__
         self.names = names_in(self.function.__code__)
 
-    @cached_property
+    @lazy
     def _guards(self) -> dict[int, Guard]:
         places = range(len(self.actions)) if self.names & self.finder.names else ()
         return {place: guard for place in places if (guard := self._guard(place))}
 
-    @cached_property
+    @lazy
     def warm(self) -> set[int]:
         """The instructions that can run once the slots are filled."""
         return self.warm_before(set())
 
-    @cached_property
+    @lazy
     def regions(self) -> dict[Guard, set[int]]:
         """Each guard that a warm call meets, with the cold code behind it."""
         onward = partial(flow.successors, self.actions)
@@ -145,7 +146,7 @@ class Routine:
         function = unwrap(self.bindings.value(symbol))[0]
         return {symbol.name, function.__name__} if type(function) is FunctionType else {symbol.name}
 
-    @cached_property
+    @lazy
     def _by_name(self) -> dict[str, list[Symbol]]:
         analysis, found = self.bindings.analysis, dict[str, list[Symbol]]()
         for symbol in dict.fromkeys((*analysis.captured(), *analysis.attributes)):
