@@ -28,7 +28,7 @@ SLOW = """
     engine/map/test_options.py engine/map/test_tokenizer.py engine/snapshot/test_indexable.py engine/workers
     engine/map/test_costly.py engine/map/test_history.py engine/outside
     engine/map/test_against_datasets.py fingerprint/libraries fingerprint/test_properties.py
-    inputs/test_stamps.py api/test_stream_calls.py api/test_typing.py test_docs.py
+    cache/test_shared_stores.py inputs/test_stamps.py api/test_stream_calls.py api/test_typing.py test_docs.py
 """
 
 

@@ -4,11 +4,12 @@ Names have forward slashes and lie in the versioned folder. One with a leading s
 """
 
 import builtins
+import errno
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, Literal, NamedTuple, Protocol
+from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, TypeVar
 
 from oncemap._errors import CacheError
 from oncemap.inputs.place import MISSING
@@ -18,6 +19,7 @@ _TRUSTED_SECONDS = 3600.0  # not every writer can add to it: one on another mach
 _MAX_LINES = 4096
 Fault = Literal["missing", "damaged", "copy"]  # the last: only this machine's copy is in doubt
 _ATTEMPTS = 5
+_Found = TypeVar("_Found")
 _BUFFER_BYTES = 8192
 _SMALL_BYTES = 8 * 2**10
 BINARY = getattr(os, "O_BINARY", 0)
@@ -147,14 +149,7 @@ class LocalFiles:
         return f"{self.folder}{os.sep}{name.replace('/', os.sep)}"
 
     def read(self, name: str) -> bytes | None:
-        path = self.path(name)
-        try:
-            return _read(path)
-        except MISSING:
-            return None
-        except OSError:
-            with failing("read", path):
-                raise
+        return _unless_missing(_read, self.path(name))
 
     def write(self, name: str, parts: Iterable[Any]) -> None:
         path, temporary = self.path(name), self.path(f"tmp/{os.urandom(16).hex()}")
@@ -164,7 +159,8 @@ class LocalFiles:
                     file.writelines(parts)
                     file.flush()
                     size = _space_of(os.fstat(file.fileno()))
-                _rename(temporary, path)
+                if not (name.endswith(".arrow") and _link(temporary, path)):
+                    _rename(temporary, path)
             except BaseException:
                 with suppress(OSError):
                     os.unlink(temporary)
@@ -184,14 +180,7 @@ class LocalFiles:
             _rename(path, self.path(new_name))
 
     def size(self, name: str) -> int | None:
-        path = self.path(name)
-        try:
-            return os.stat(path).st_size
-        except MISSING:
-            return None
-        except OSError:
-            with failing("read", path):
-                raise
+        return _unless_missing(os.path.getsize, self.path(name))
 
     def has(self, sizes: Mapping[str, int]) -> bool:
         return all(self.size(name) == size for name, size in sizes.items())
@@ -248,6 +237,20 @@ class LocalFiles:
                 self.delete(name)
 
 
+def _unless_missing(look: Callable[[str], _Found], path: str) -> _Found | None:
+    """On NFS, a file that another host has just replaced is stale until it is opened again."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return look(path)
+        except MISSING:
+            return None
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                with failing("read", path):
+                    raise
+    return None
+
+
 def _read(path: str) -> bytes:
     """Most files are small records, for which a file object would double the cost."""
     descriptor = os.open(path, os.O_RDONLY | BINARY)
@@ -267,6 +270,35 @@ def _space_of(status: os.stat_result) -> int:
     return max(status.st_size, 512 * getattr(status, "st_blocks", 0))
 
 
+def _link(temporary: str, path: str) -> bool:
+    """Publish an immutable file without replacing its twin: on NFS that kills the hosts that have the twin mapped."""
+    try:
+        with suppress(FileNotFoundError):
+            return _link_into_folder(temporary, path)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return _link_into_folder(temporary, path)
+    except OSError:  # such as a file system without links
+        return False
+
+
+def _link_into_folder(temporary: str, path: str) -> bool:
+    try:
+        os.link(temporary, path)
+    except FileExistsError:
+        if not _have_same_bytes(temporary, path):
+            return False
+        with suppress(OSError):
+            os.utime(path)  # clean-up spares what is recent
+    os.unlink(temporary)
+    return True
+
+
+def _have_same_bytes(one: str, other: str) -> bool:
+    import filecmp
+
+    return os.path.isfile(other) and filecmp.cmp(one, other, shallow=False)
+
+
 def _rename(temporary: str, path: str) -> None:
     for attempt in range(_ATTEMPTS):
         try:
@@ -275,9 +307,7 @@ def _rename(temporary: str, path: str) -> None:
             with suppress(FileExistsError):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
         except PermissionError:  # Windows replaces no file that is mapped or open, nor a sticky folder another user's
-            import filecmp
-
-            if os.path.isfile(path) and filecmp.cmp(temporary, path, shallow=False):
+            if _have_same_bytes(temporary, path):
                 return os.unlink(temporary)
             if os.name != "nt":
                 raise

@@ -3,11 +3,13 @@
 import builtins
 import inspect
 import os
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from xxhash import xxh3_128_hexdigest
 
@@ -25,6 +27,7 @@ _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oss", "memory"}
 _TIMES = ("LastModified", "mtime", "updated", "last_modified", "created")
 _LOST = "lost"
 _MAX_LOST = 1000
+_turns = WeakKeyDictionary[Any, Any]()  # a lock for each file system whose client, like SFTP's, may not suit threads
 
 
 class Tier:
@@ -100,12 +103,10 @@ class RemoteFiles:
         name = name if name.startswith("/") else f"/{root.FOLDER}/{name}"
         try:
             if self._connection[0] != os.getpid():
-                from fsspec.core import url_to_fs
-
-                system, path = url_to_fs(url, **{**options, "use_listings_cache": False})
-                self._connection = os.getpid(), system, path
+                self._connection = os.getpid(), *_connect(url, options)
             _, system, path = self._connection
-            yield system, (path.rstrip("/") + name).rstrip("/")
+            with nullcontext() if system.async_impl else _turns.setdefault(system, threading.RLock()):
+                yield system, (path.rstrip("/") + name).rstrip("/")
         except Exception as error:
             cause = reason(error, url, options)
             remedy = "Check the URL, that the server is up, and the credentials in storage_options or the environment."
@@ -113,6 +114,8 @@ class RemoteFiles:
                 remedy = "Install the extra for S3: pip install 'oncemap[s3]'."
             elif isinstance(error, PermissionError) and action in ("write", "delete"):
                 remedy = "Get write access, or set ONCEMAP_MODE=readonly to use the cache without writing to it."
+            elif isinstance(error, PermissionError) and url.startswith("s3"):
+                remedy += " They must also allow s3:ListBucket: without it, S3 refuses to say that a file is missing."
             raise CacheError(f"cannot {action} {public(url)}{name}: {cause}.\n  {remedy}") from None
 
     def make_folder(self) -> None:
@@ -222,6 +225,15 @@ class RemoteFiles:
                 self._report([*self._lost(), name])
             if fault == "damaged":
                 self.delete(name)
+
+
+def _connect(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
+    from fsspec.core import url_to_fs
+
+    try:
+        return url_to_fs(url, **{**options, "use_listings_cache": False})  # type: ignore[no-any-return]
+    except TypeError:  # as from SFTP, which hands all its options to its client, and keeps no listings
+        return url_to_fs(url, **options)  # type: ignore[no-any-return]
 
 
 @contextmanager

@@ -120,11 +120,14 @@ def _sweep(survey: Survey, doomed: set[str]) -> int:
         return survey.infos[name].size
 
     def delete_all(chosen: Iterable[str]) -> int:
-        return sum(survey.each(delete, chosen))
+        """At a URL a hit does not look for its objects, so an entry that has come meanwhile must keep them."""
+        needed = survey.needed_since() if files.remote else set()
+        return sum(survey.each(delete, [name for name in chosen if name not in needed]))
 
     freed = 0
     for folder in _DELETED_FIRST:
-        freed += delete_all(name for name in names if name.startswith(folder))
+        if chosen := [name for name in names if name.startswith(folder)]:
+            freed += delete_all(chosen)
     objects = [name for name in names if name.startswith("objects/")]
     for start in range(0, len(objects), _BATCH):
         batch = objects[start : start + _BATCH]

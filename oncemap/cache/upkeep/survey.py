@@ -52,6 +52,14 @@ def objects_of(manifest: Record) -> set[str]:
     return {object_name(ref[0]) for pieces, positions in groups for ref in (*pieces, positions) if ref}
 
 
+def _needs_of(entry: Record) -> tuple[list[str], list[str]]:
+    """Its manifests, and its objects."""
+    datasets = [digest for digest in (entry["dataset"], *entry.get("manifests", ())) if digest]
+    return [f"manifests/{checked(digest)}.json" for digest in datasets], [
+        object_name(ref[0]) for ref in entry["objects"]
+    ]
+
+
 def _well_formed(make: Callable[[str, Record], Item], records: dict[str, Record]) -> list[Item]:
     """An item for each record that is not malformed. ``make`` must read no file, or its failure would pass for that."""
     items = []
@@ -75,6 +83,16 @@ class Survey:
     @property
     def size(self) -> int:
         return sum(info.size for info in self.infos.values())
+
+    def needed_since(self) -> set[str]:
+        """The files that entries which were written after the listing need."""
+        listed = ((f"entries/{info.name}", info.modified) for info in self.files.list("entries"))
+        new = [name for name, time in listed if name not in self.infos or time > self.infos[name].modified]
+        needed = set(new)
+        for record in self._read("entries", map(digest_in, filter(_OURS.fullmatch, new))).values():
+            with suppress(*MALFORMED):
+                needed.update(*_needs_of(record))
+        return needed
 
     def require_cache(self) -> None:
         """A cache that has lost its marker is still known by its sealed records."""
@@ -122,14 +140,13 @@ class Survey:
         return sorted(items, key=lambda item: (item.entry.used, item.entry.created, item.entry.id), reverse=True)
 
     def _recorded(self, entry: str, record: Record) -> Item:
-        datasets = [digest for digest in (record["dataset"], *record.get("manifests", ())) if digest]
-        own = [f"entries/{entry}.json", *(f"manifests/{checked(digest)}.json" for digest in datasets)]
+        manifests, objects = _needs_of(record)
+        own = [f"entries/{entry}.json", *manifests]
         segments = [name for name in record.get("segments", ()) if name.startswith("calls/") and name in self.infos]
         extra = [*segments, *(object_name(digest_in(name)) for name in segments), f"keys/{record.get('key')}.json"]
         extra += [f"stamps/{digest}.json" for digest in record.get("stamps", ())]
         extra += [f"recent/{record.get(name)}.json" for name in ("scope", "key")]
         about = str(record["kind"]), str(record["name"]), record["dataset"], record.get("key"), record["rows"]
-        objects = [object_name(ref[0]) for ref in record["objects"]]
         return self._item(Entry(entry, *about, 0, float(record["created"]), 0, False), own, objects, extra)
 
     def _view(self, pinned_datasets: set[str | None], digest: str, manifest: Record) -> Item:

@@ -235,6 +235,9 @@ class Collector:
             for name in self._published:
                 segments.discard(self.job.store, name)
 
+    def say(self, text: str) -> None:
+        self._report.say(text)
+
     def tick(self) -> None:
         if self._pending_bytes >= _FLUSH_BYTES:
             self.flush(wait=False)

@@ -23,6 +23,7 @@ from oncemap.engine.workers.lane import Fate, Lane
 from oncemap.table import Positions
 
 _POLL = 0.05
+_SILENCE = 60.0  # after this long without an answer, the run says what it waits for
 _GRACE = 1.0  # how long a stopped run waits for the calls that its workers have finished
 _GROWTH = 16
 _RETRY_PARTS = 32
@@ -45,6 +46,7 @@ class Scheduler:
         self._most_calls = lanes[0].unit_calls  # in a unit: as many as fill its time
         self._least_calls = 1  # and as few as are worth sending
         self._unit_seconds = lanes[0].unit_seconds
+        self._heard_at, self._patience = time.monotonic(), _SILENCE
         for lane in lanes:
             self._submit(lane, Unit(np.empty(0, np.int64)))
 
@@ -57,6 +59,7 @@ class Scheduler:
                     self._submit(self._idle.pop(), self._next())
                 self._receive()
                 self._collector.tick()
+                self._tell_if_stuck()
         finally:
             if self._queue or self._over() or self._has_calls_out():
                 self._wind_down()
@@ -66,6 +69,16 @@ class Scheduler:
             if not self._halted and len(earlier := self._collector.untried_before_failure()):
                 self.run(earlier)
             raise self._collector.error()
+
+    def _tell_if_stuck(self) -> None:
+        if (silence := time.monotonic() - self._heard_at) < self._patience or not self._busy:
+            return
+        self._patience *= 4  # calls may simply be slow
+        units = [unit for _, unit in self._busy.values()]
+        calls = next((unit.calls for unit in units if len(unit.calls)), None)
+        what = "to start" if calls is None else f"to finish {rows_in_words(self._job, calls)}"
+        others = f", and for {len(units) - 1:,} more" if len(units) > 1 else ""
+        self._collector.say(f"still waiting after {silence:.0f} s for a worker {what}{others}")
 
     def _has_more_to_do(self) -> bool:
         """After a failure, only the calls before it are wanted: one of those may fail too, and is then the first."""
@@ -113,6 +126,7 @@ class Scheduler:
     def _receive(self) -> None:
         with suppress(queue.Empty):
             future = self._finished.get(timeout=_POLL)
+            self._heard_at = time.monotonic()
             if future in self._busy:
                 self._settle(future, *self._busy.pop(future))
         for future, (lane, unit) in list(self._busy.items()):

@@ -10,6 +10,8 @@ import psutil
 import pytest
 
 import oncemap as om
+from oncemap.engine.map import schedule
+from oncemap.engine.report import Report
 
 STEPS = """
 import functools, oncemap as om
@@ -92,3 +94,11 @@ def test_a_worker_holds_a_model_once():
         return om.map({"x": [0]}, measure, workers=2)["held"][0]
 
     assert megabytes_with(100) - megabytes_with(1) < 150
+
+
+def test_a_silent_worker_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(schedule, "_SILENCE", 0.1)
+    release = threading.Event()
+    monkeypatch.setattr(Report, "say", lambda report, text: print(text) or ("row 0" in text and release.set()))
+    om.map({"x": [1]}, lambda row: {"y": release.wait(50)}, workers=om.Workers(2, kind="thread"), ignore="release")
+    assert "for a worker to finish row 0" in capsys.readouterr().out
