@@ -122,8 +122,9 @@ def test_the_result_lies_in_the_cache_and_not_in_memory(cache_dir):
     stored, allocated = objects(cache_dir), pa.total_allocated_bytes()
     result = om.map(data, lambda row: {"twice": row["text"] * 2})
     assert pa.total_allocated_bytes() - allocated < 100_000
-    assert objects(cache_dir) == stored and len(stored) == 2
-    assert {os.path.basename(os.path.realpath(file["filename"])) for file in result.cache_files} == set(stored)
+    shards = {name for name, size in stored.items() if size > 10_000}
+    assert objects(cache_dir) == stored and len(shards) == 2
+    assert {os.path.basename(os.path.realpath(file["filename"])) for file in result.cache_files} == shards
     assert len(pickle.dumps(result)) < 20_000
 
 

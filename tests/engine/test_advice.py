@@ -258,6 +258,6 @@ def test_a_hit_says_once_what_it_does_not_fill(script):
 
 def test_no_other_message_offers_ignore():
     """One that does needs a test here."""
-    sources = {path.name: path.read_text(encoding="utf-8") for path in Path(om.__file__).parent.rglob("*.py")}
-    offering = {name for name, text in sources.items() if re.search(r"""(:  +|f")ignore=""", text)}
+    sources = {path: path.read_text(encoding="utf-8") for path in Path(om.__file__).parent.rglob("*.py")}
+    offering = {path.name for path, text in sources.items() if re.search(r"""(:  +|f")ignore=""", text)}
     assert offering == {"compute.py", "drift.py", "passes.py", "walk.py"}

@@ -47,6 +47,7 @@ class Calls:
         self, job: Job, files: Digests | None, others: Others | None = None, which: Positions | None = None
     ) -> None:
         self.files, self._kind, self.are_all = files, job.kind, others is None
+        self.are_rows = job.unit == "row"  # then each gives one row
         self.columns = signature(job.input.schema, exact=sees_arrow(job))
         self.name_others: Callable[[Positions], tuple[Digests, Digests]] | None = None  # those not in ``which``
         digests = digests_of(job, files, which)
@@ -67,7 +68,7 @@ class Calls:
         return Scopes(single, joint, digest_of(joint, "overlapped"))
 
     def _number_repeats(self, are_shared: bool, others: Others | None) -> None:
-        order, high = self.order, self.high[self.order]
+        order, high = self.order, self.high.take(self.order)
         is_first = np.ones(len(order), bool)
         np.not_equal(high[1:], high[:-1], out=is_first[1:])
         has_repeats = not is_first.all()
@@ -122,5 +123,5 @@ def stable_order(values: Digests) -> Positions:
     packed.sort()
     packed &= low_bits
     order = packed.view(np.int64)
-    nearly = values[order]
+    nearly = values.take(order)
     return order[np.argsort(nearly, kind="stable")] if (nearly[1:] < nearly[:-1]).any() else order

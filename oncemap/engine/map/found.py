@@ -11,7 +11,7 @@ from oncemap.engine.map.inputs import CallInputs
 from oncemap.engine.map.listing import Listing
 from oncemap.engine.map.stretches import Stretches
 from oncemap.inputs.input import Input
-from oncemap.table import Positions
+from oncemap.table import Positions, is_run
 from oncemap.table.arrays import run_starts
 
 
@@ -56,9 +56,10 @@ class Found:
 
     def add(self, shard: Shard, calls: Positions, counts: Positions, rows: Positions | None = None) -> int:
         self.shards.append(shard)
-        self.row[calls] = np.cumsum(counts) - counts if rows is None else rows
-        self.count[calls] = counts
-        self.shard[calls] = number = len(self.shards) - 1  # last, since another thread may be looking
+        where = slice(calls[0], calls[-1] + 1) if len(calls) and is_run(calls) else calls
+        self.row[where] = np.cumsum(counts) - counts if rows is None else rows
+        self.count[where] = counts
+        self.shard[where] = number = len(self.shards) - 1  # last, since another thread may be looking
         self._stretches = None
         return number
 

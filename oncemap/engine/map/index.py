@@ -24,7 +24,8 @@ def publish(store: Store, scope: str, calls: Calls, found: Found, number: int, w
     shard = found.shards[number]
     which = calls.in_order(which)
     about: Record = {"shard": shard.ref, "schema": schema_to_text(shard.schema), "seconds": shard.seconds}
-    columns = {"high": calls.high[which], "low": calls.low[which], "row": found.row[which], "count": found.count[which]}
+    columns = {"high": calls.high.take(which), "low": calls.low.take(which), "row": found.row.take(which)}
+    columns["count"] = np.ones(len(which), np.uint32) if calls.are_rows else found.count.take(which)
     if watched := found.inputs.to_segment(store, number, which):
         about["inputs"], columns["group"] = watched
         found.objects += inputs.refs_of(watched[0]["shared"])

@@ -146,7 +146,7 @@ def test_another_tracer_goes_on_working(script, write):
         import sys, pyarrow as pa, oncemap as om
         lines = set()
         def trace(frame, event, arg):
-            if frame.f_code.co_name == "number":
+            if frame.f_code is number.__code__:
                 lines.add(frame.f_lineno)
                 return trace
         def number(row):
