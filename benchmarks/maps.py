@@ -149,7 +149,7 @@ def words():
         lambda data: data.map(count_words),
         per_row(count_words),
     )
-    show("per-row word count over 500,000 texts", race(contest | peers.in_this_process(table), 3))
+    show("per-row word count over 500,000 texts", race(contest | peers.in_this_process(table), 5))
     added = {}
     for name in ("oncemap", "datasets"):
         with tempfile.TemporaryDirectory() as folder:
