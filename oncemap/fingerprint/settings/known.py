@@ -36,7 +36,8 @@ _decimal_fields, _DECIMAL_DEFAULTS = attrgetter(*_DECIMAL), tuple(_DECIMAL.value
 
 @cache
 def _default_traps(decimal: Any) -> Any:
-    return decimal.Context(traps=[getattr(decimal, name) for name in _DECIMAL_TRAPS]).traps.copy()
+    context = decimal.Context(traps=[getattr(decimal, name) for name in _DECIMAL_TRAPS])  # its traps die with it
+    return context.traps.copy()
 
 
 def _read_decimal(decimal: Any) -> Any:
