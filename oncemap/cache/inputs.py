@@ -9,6 +9,7 @@ import pyarrow as pa
 from oncemap.cache.store.store import Record, Ref, Store
 from oncemap.inputs import project
 from oncemap.inputs.input import Input
+from oncemap.table.arrays import as_cell
 
 
 def save(store: Store, inputs: Sequence[Input], least_in_object: int) -> Record:
@@ -17,9 +18,7 @@ def save(store: Store, inputs: Sequence[Input], least_in_object: int) -> Record:
     while len(inputs) - start >= least_in_object:
         stop = start + 2 ** ((len(inputs) - start).bit_length() - 1)
         text = json.dumps(inputs[start:stop], separators=(",", ":")).encode()
-        offsets = pa.py_buffer((len(text) << 64).to_bytes(16, "little"))  # pa.array would import pandas
-        column = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(text)])
-        refs.append(store.put(pa.Table.from_arrays([column], ["inputs"])))
+        refs.append(store.put(pa.Table.from_arrays([as_cell(text)], ["inputs"])))
         start = stop
     return {"roots": project.roots(), "objects": refs, "rest": inputs[start:]}
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from oncemap.cache.store.store import Record, Ref, Store
+from oncemap.table.arrays import as_cell
 
 _INLINE_CHARACTERS = 4096
 _LEAST_LINES, _USUAL_LINES = 256, 512  # in an object, and beyond those
@@ -41,6 +42,4 @@ def _runs(lines: Sequence[str]) -> Iterator[Sequence[str]]:
 
 def _put(store: Store, lines: Sequence[str]) -> Ref:
     data = zlib.compress("\n".join(lines).encode(), 1)
-    offsets = pa.py_buffer((len(data) << 64).to_bytes(16, "little"))  # pa.array would import pandas
-    column = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
-    return store.put(pa.Table.from_arrays([column], ["lines"]))
+    return store.put(pa.Table.from_arrays([as_cell(data)], ["lines"]))

@@ -16,6 +16,12 @@ def as_arrow(numbers: Any) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
 
 
+def as_cell(data: bytes) -> pa.Array:
+    """The same for some bytes, as a column of one value."""
+    offsets = pa.py_buffer(np.array([0, len(data)], "<i8"))
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
+
+
 def as_flags(truths: Any) -> pa.Array:
     """The same for bytes that are zero or not."""
     bits = np.packbits(np.frombuffer(truths, np.uint8), bitorder="little")

@@ -25,7 +25,7 @@ class Scopes(NamedTuple):
 class Others(Protocol):
     """The calls of an input that are not being digested now."""
 
-    def occurrences(self, high: Digests, low: Digests, counts: Positions) -> Positions:
+    def occurrences(self, high: Digests, counts: Positions) -> Positions:
         """For each of some distinct digests in order, its first ``counts[i]`` numbers that these calls do not have."""
 
 
@@ -40,7 +40,7 @@ class Calls:
     their own. With ``distinct``, call ``first[i]`` stands for it, and ``order`` has only those that do so.
 
     Beside ``others`` these are not all the calls of the input, so the joint scopes mean nothing. With ``which``, only
-    those are named, and only they are in ``order``.
+    those are named, and only they are in ``order``. That never comes with ``distinct``.
     """
 
     def __init__(
@@ -79,7 +79,7 @@ class Calls:
         if others is None or are_shared:
             numbers = np.arange(len(order)) - np.repeat(starts, counts)
         else:
-            numbers = others.occurrences(high[starts], self.low[order[starts]], counts)
+            numbers = others.occurrences(high[starts], counts)
         if numbers.any():
             self.high[order] = high + numbers.astype(np.uint64)
         if are_shared:
@@ -93,10 +93,6 @@ class Calls:
         high, low = np.zeros(count, np.uint64), np.zeros(count, np.uint64)
         high[which], low[which] = self.high, self.low
         self.high, self.low, self.order = high, low, which[self.order]
-        if self.first is not None:
-            first = np.arange(count)
-            first[which] = which[self.first]
-            self.first = first
 
     def in_order(self, which: Positions) -> Positions:
         """Some calls, sorted by their names, which they are given now if they had none."""

@@ -13,7 +13,7 @@ from oncemap._errors import CacheError
 from oncemap.cache import Manifest
 from oncemap.engine.call.job import Job
 from oncemap.engine.map import placement
-from oncemap.engine.map.calls import Calls, single_scope, stable_order
+from oncemap.engine.map.calls import Calls, single_scope
 from oncemap.engine.map.files import Digests
 from oncemap.engine.map.found import Found
 from oncemap.engine.map.inputs import CallInputs
@@ -121,13 +121,10 @@ class Kept:
         which = calls.calls if needs_each else calls.at[:0]
         places = listing.places_of(calls.locate(which)[1]) if needs_each else which
         # Two results that were made apart may each have used one call, for rows that are equal.
-        is_free = ~self._are_in_use(listing.column("high")[places])
+        names = listing.column("high")[places]
+        is_free = ~np.isin(names, self._in_use(np.sort(names)))
         shared, holding = listing.check(self._job.checker, self._inputs, which[is_free], places[is_free])
         return shared, np.setdiff1d(which, which[is_free][holding])
-
-    def _are_in_use(self, high: Digests) -> Positions:
-        in_use = self._in_use(high[stable_order(high)])
-        return in_use[in_use.searchsorted(high).clip(max=len(in_use) - 1)] == high if len(in_use) else high != high  # type: ignore[no-any-return]
 
     def _in_use(self, high: Digests) -> Digests:
         """The names of the kept calls that are occurrences of some sorted digests, and perhaps of others, in order."""
@@ -157,7 +154,7 @@ class Kept:
             is_used &= listing.column("count")[places] > 0
         return names[is_used]  # type: ignore[no-any-return]
 
-    def occurrences(self, high: Digests, low: Digests, counts: Positions) -> Positions:
+    def occurrences(self, high: Digests, counts: Positions) -> Positions:
         in_use, turns = self._in_use(high), expand(np.zeros(len(high), np.int64), counts)
         digests = np.repeat(high, counts)
         before = in_use.searchsorted(digests)

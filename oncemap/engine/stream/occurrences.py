@@ -20,7 +20,7 @@ class Occurrences:
         """Take some names, in an array that nothing else uses."""
         self._unsorted += [names] if len(names) else []
 
-    def occurrences(self, high: Digests, low: Digests, counts: Positions) -> Positions:
+    def occurrences(self, high: Digests, counts: Positions) -> Positions:
         self._sort()
         following = high.copy()
         for level in self._levels:

@@ -4,7 +4,7 @@ import atexit
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import cache, reduce
+from functools import cache
 from itertools import groupby
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -86,4 +86,4 @@ def store(home: Home, name: str, source: Iterable[pa.Table]) -> Manifest:
     """All rows in the cache. Values are cast when they are read, but those that turn to JSON are rewritten."""
     runs = groupby(widening(source), lambda table: [field.name for field in table.schema if freeform.is_in(field)])
     manifests = [copy_in(home, name, run) for _, run in runs] or [copy_in(home, name, [no_columns(0)])]
-    return reduce(reshape.concat, manifests)
+    return reshape.concat(*manifests)

@@ -50,17 +50,21 @@ class Route:
 
     def begin(self, job: Job, may_follow: bool) -> None:
         """Call it for each round."""
-        scope = single_scope(job, str(job.key))
-        self.era = placement.era_of(job) if self._first is None else self.era
-        if self._first is None and may_follow:
-            with suppress(CacheError):
-                recent = placement.recent_entries(job, scope)
-                for name, entry in sorted(recent, key=lambda named: -named[1]["rows"]):  # the longest first
-                    if "legs" in entry:
-                        self._earlier[name] = [*map(Leg._make, entry["legs"])], Placed.load(job.store, entry["placed"])
-        self._first = self._first or (str(job.key), scope)
-        if self._first[0] != str(job.key) or not placement.is_possible(job):
+        is_first = self._first is None
+        if self._first is None:
+            self._first, self.era = (str(job.key), single_scope(job, str(job.key))), placement.era_of(job)
+        key, scope = self._first
+        if key != str(job.key) or not placement.is_possible(job):
             self._end()
+        elif is_first and may_follow:
+            with suppress(CacheError):
+                self._load_earlier(job, scope)
+
+    def _load_earlier(self, job: Job, scope: str) -> None:
+        """The longest first."""
+        for name, entry in sorted(placement.recent_entries(job, scope), key=lambda named: -named[1]["rows"]):
+            if "legs" in entry:
+                self._earlier[name] = [*map(Leg._make, entry["legs"])], Placed.load(job.store, entry["placed"])
 
     def _end(self) -> None:
         self._has_ended, self._earlier = True, {}

@@ -98,7 +98,7 @@ def test_occurrences_are_counted_over_all_levels():
         values, counts = np.unique(chunk, return_counts=True)
         expected = [seen[value] + turn for value, count in zip(values, counts, strict=True) for turn in range(count)]
         digests = (values * 300).astype(np.uint64)  # so near each other that a run must be told from the next
-        assert counted.occurrences(digests, None, counts).tolist() == expected
+        assert counted.occurrences(digests, counts).tolist() == expected
         counted.add(np.repeat(digests, counts) + np.array(expected, np.uint64))
         seen[values] += counts
 
