@@ -1,6 +1,6 @@
 """The outside world: one way to name, find, stamp and digest a file, and to see what a step uses.
 
-names        paths and URLs as text, and fit to print
+names        paths and URLs as text, and fit to print; ``windows`` has that system's spellings and native tests
 place        a file or folder: ``local`` or ``remote``; ``databases`` have a log and locks to mind
 finding      the place for a name, and the data files there
 stamps       digests that are known without reading, in this process and the next

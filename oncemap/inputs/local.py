@@ -18,6 +18,7 @@ from oncemap.inputs.place import MISSING, Kind, Place, read_digest, split_glob
 
 READING = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 SMALL = 2**16
+_INVALID_NAME = 123  # what Windows says of a name that no file can have, such as a glob
 
 
 def stat_stamp(status: os.stat_result) -> tuple[int, int, int, int]:
@@ -73,7 +74,12 @@ class Local(Place):
     def kind(self) -> Kind:
         if self._listed_kind:
             return self._listed_kind
-        mode = os.stat(self.path).st_mode
+        try:
+            mode = os.stat(self.path).st_mode
+        except OSError as error:
+            if getattr(error, "winerror", None) == _INVALID_NAME:
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.path) from None
+            raise
         return "file" if stat.S_ISREG(mode) else "folder" if stat.S_ISDIR(mode) else "special"
 
     def open(self) -> BinaryIO:
@@ -94,6 +100,15 @@ class Local(Place):
 
         The stat is taken from the open file: NFS may answer a plain one from its cache for a minute.
         """
+        try:
+            return self._stamped_digest(seed)
+        except PermissionError as error:
+            if os.name != "nt":
+                raise
+            # Windows says the same of a file that is locked, and the step may be reading it through that very lock.
+            raise OSError(errno.EBUSY, "it is locked, or access is denied", self.path) from error
+
+    def _stamped_digest(self, seed: int) -> tuple[str, str]:
         descriptor = databases.parked(self.path) or os.open(self.path, READING)
         log_suffix = ""
         try:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import PACKAGE
+from oncemap.inputs.windows import comparable
 
 
 class Package(NamedTuple):
@@ -20,6 +21,9 @@ class Package(NamedTuple):
 PYTHON = Package("python", "{}.{}".format(*sys.version_info))
 ONCEMAP = Package("oncemap", "")
 _STDLIB = os.path.dirname(os.__file__) + os.sep
+_NATIVE_STDLIB = [os.path.join(sys.base_exec_prefix, "DLLs", "")] if os.name == "nt" else []
+_PYTHONS_FOLDERS = tuple(map(comparable, (_STDLIB, *_NATIVE_STDLIB)))
+_KNOWN_FOLDERS = (comparable(PACKAGE), *_PYTHONS_FOLDERS)
 _SITES = ("site-packages", "dist-packages")
 _IMMUTABLE, _HEAP = 1 << 8, 1 << 9
 _by_name: dict[str, tuple[ModuleType, Package]] = {}
@@ -27,7 +31,8 @@ _by_name: dict[str, tuple[ModuleType, Package]] = {}
 
 def is_installed(path: str) -> bool:
     """Whether a file is Python's or a library's, judged quickly by its place alone."""
-    return path.startswith((PACKAGE, _STDLIB)) or f"site-packages{os.sep}" in path or f"dist-packages{os.sep}" in path
+    path = comparable(path)
+    return path.startswith(_KNOWN_FOLDERS) or f"site-packages{os.sep}" in path or f"dist-packages{os.sep}" in path
 
 
 def function_package(function: FunctionType) -> Package | None:
@@ -129,12 +134,12 @@ def importable_package(name: str) -> Package | None:
 def _file_package(file: str, module: str) -> Package | None:
     if file.startswith(PACKAGE):
         return ONCEMAP
-    parts = file.split(os.sep)
+    parts = file.replace("/", os.sep).split(os.sep)
     sites = [place for place, part in enumerate(parts) if part in _SITES]
     top = module.partition(".")[0]
     if sites:
         start = sites[-1] + 1
-    elif file.startswith(_STDLIB) or (top in sys.stdlib_module_names and "lib-dynload" in parts):
+    elif comparable(file).startswith(_PYTHONS_FOLDERS) or (top in sys.stdlib_module_names and "lib-dynload" in parts):
         return PYTHON
     else:  # `pip install --target` puts packages in a folder of any name
         places = [place for place, part in enumerate(parts) if part.partition(".")[0] == top]

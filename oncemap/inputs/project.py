@@ -7,6 +7,7 @@ from functools import cache
 
 from oncemap.inputs.input import FILE_ASPECTS, Input
 from oncemap.inputs.packages import is_installed
+from oncemap.inputs.windows import comparable
 
 _MARKS = (".git", "pyproject.toml", "setup.py")
 
@@ -33,15 +34,19 @@ def _project_around(start: str) -> str:
 
 def relocated(inputs: list[Input], earlier_roots: Sequence[str]) -> list[Input]:
     """Each keeps its origin, since the step may have been given that very path rather than have worked it out."""
-    moves = [move for move in zip(earlier_roots, roots(), strict=False) if os.sep not in move]
+    moves = [move for move in zip(earlier_roots, roots(), strict=False) if not any(map(_is_top, move))]
     if all(old == new for old, new in moves):
         return inputs
     return [_moved(seen, moves) if seen.aspect in FILE_ASPECTS else seen for seen in inputs]
 
 
+def _is_top(folder: str) -> bool:
+    return os.path.splitdrive(folder)[1] == os.sep
+
+
 def _moved(seen: Input, moves: list[tuple[str, str]]) -> Input:
     for old, new in moves:
-        if seen.path.startswith(old):
-            path, origin = new + seen.path.removeprefix(old), seen.origin or seen.path
-            return seen._replace(path=path, origin="" if origin == path else origin)
+        if comparable(seen.path[: len(old)]) == comparable(old):
+            path, origin = new + seen.path[len(old) :], seen.origin or seen.path
+            return seen._replace(path=path, origin="" if comparable(origin) == comparable(path) else origin)
     return seen

@@ -26,6 +26,11 @@ _CIRCUMSTANCE = re.compile(
     r"|(COLUMNS|LINES|(NO_|FORCE_|CLI)?COLOR(TERM)?|LS_COLORS|TOKENIZERS_PARALLELISM)$"
     r"|.*(_THREADS|_VISIBLE_DEVICES|_CA_BUNDLE|(?i:_proxy))$"
 )
+_WINDOWS_CIRCUMSTANCE = re.compile(
+    r"(WT|PROCESSOR|EFC|FPS_BROWSER)_|(COMMON)?PROGRAM(DATA|FILES|W6432)|USERDOMAIN"
+    r"|((LOCAL)?APPDATA|HOME(DRIVE|PATH)|SYSTEM(DRIVE|ROOT)|WINDIR|COMSPEC|PATHEXT|PROMPT|PSMODULEPATH)$"
+    r"|((CLIENT|COMPUTER|SESSION|USER)NAME|LOGONSERVER|NUMBER_OF_PROCESSORS)$"
+)
 
 
 def snapshot() -> Mapping[str, str]:
@@ -49,10 +54,15 @@ def counts(name: str, for_library: bool) -> bool:
     """Code of the user's that reads its rank, say, may well compute by it. A library only places its work."""
     if _CREDENTIAL.search(name):
         return False
-    return not (for_library and (is_schedulers(name) or _CIRCUMSTANCE.match(name)))
+    return not (for_library and (is_schedulers(name) or _is_circumstance(name)))
+
+
+def _is_circumstance(name: str) -> bool:
+    return bool(_CIRCUMSTANCE.match(name) or (os.name == "nt" and _WINDOWS_CIRCUMSTANCE.match(name.upper())))
 
 
 def state(name: str, environment: Mapping[str, str]) -> str:
     if name == ALL:
         return digest_of(sorted(item for item in environment.items() if counts(item[0], for_library=True)))
+    name = name.upper() if os.name == "nt" else name  # as a snapshot has it
     return digest_of(environment[name]) if name in environment else _UNSET

@@ -88,9 +88,12 @@ def _extend(pieces: list[Piece], piece: Piece) -> None:
 
 
 def _stamp(data: Any) -> str | None:
-    """What a table is known by without reading it: its files' stat and the steps since. None if any is in memory."""
+    """What a table is known by without reading it: its files' stat and the steps since. None if any is in memory.
+
+    None on Windows too, where a file may change and keep its stat.
+    """
     blocks = blocks_of(data.data)
-    if not all(hasattr(block, "path") for row in blocks for block in row):
+    if os.name == "nt" or not all(hasattr(block, "path") for row in blocks for block in row):
         return None
     # A table outlives the file that it maps, and another file may have taken the name. Linux says when that is so.
     maps = _memory_maps()

@@ -9,19 +9,23 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, TypeVar
 
 from oncemap._errors import CacheError
 from oncemap.inputs.place import MISSING
+from oncemap.inputs.windows import extended
 
 TRIM_TO = 0.9  # of a bound, so that a full folder is not listed after every write
 _TRUSTED_SECONDS = 3600.0  # not every writer can add to it: one on another machine, say
 _MAX_LINES = 4096
 Fault = Literal["missing", "damaged", "copy"]  # the last: only this machine's copy is in doubt
 _ATTEMPTS = 5
+_PAUSES = (0.001, 0.002, 0.005, *[0.01] * 10, *[0.05] * 40)  # in seconds, while a file is busy
 _Found = TypeVar("_Found")
 _BUFFER_BYTES = 8192
 _SMALL_BYTES = 8 * 2**10
+_SHORT_FOLDER = 90  # characters. With the longest name in it, a path is still within Windows' limit
 BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -134,7 +138,8 @@ class LocalFiles:
     remote = False
 
     def __init__(self, folder: str) -> None:
-        self.url = self.folder = folder
+        self.url = folder
+        self.folder = folder if len(folder) <= _SHORT_FOLDER else extended(folder)
 
     @property
     def ledger(self) -> Ledger:
@@ -226,7 +231,7 @@ class LocalFiles:
     def delete(self, name: str) -> None:
         path = self.path(name)
         with failing("delete", path), suppress(*MISSING):
-            os.unlink(path)
+            _patiently(os.unlink, path)
         if name.startswith(("calls/", "summaries/")):  # each scope has a folder, which goes with its last segment
             with suppress(OSError):
                 os.rmdir(os.path.dirname(path))
@@ -241,7 +246,7 @@ def _unless_missing(look: Callable[[str], _Found], path: str) -> _Found | None:
     """On NFS, a file that another host has just replaced is stale until it is opened again."""
     for _ in range(_ATTEMPTS):
         try:
-            return look(path)
+            return _patiently(look, path)
         except MISSING:
             return None
         except OSError as error:
@@ -249,6 +254,16 @@ def _unless_missing(look: Callable[[str], _Found], path: str) -> _Found | None:
                 with failing("read", path):
                     raise
     return None
+
+
+def _patiently(operation: Callable[[str], _Found], path: str) -> _Found:
+    """Windows refuses a file while another process reads or replaces it. Only a mapped one stays busy for long."""
+    if os.name == "nt" and not path.endswith(".arrow"):
+        for pause in _PAUSES:
+            with suppress(PermissionError):
+                return operation(path)
+            time.sleep(pause)
+    return operation(path)
 
 
 def _read(path: str) -> bytes:
@@ -296,11 +311,13 @@ def _link_into_folder(temporary: str, path: str) -> bool:
 def _have_same_bytes(one: str, other: str) -> bool:
     import filecmp
 
-    return os.path.isfile(other) and filecmp.cmp(one, other, shallow=False)
+    with suppress(PermissionError):  # on Windows, it is being replaced
+        return os.path.isfile(other) and filecmp.cmp(one, other, shallow=False)
+    return False
 
 
 def _rename(temporary: str, path: str) -> None:
-    for attempt in range(_ATTEMPTS):
+    for _ in range(_ATTEMPTS):
         try:
             return os.replace(temporary, path)
         except FileNotFoundError:  # the folder is new, or clean-up has just removed it
@@ -309,7 +326,5 @@ def _rename(temporary: str, path: str) -> None:
         except PermissionError:  # Windows replaces no file that is mapped or open, nor a sticky folder another user's
             if _have_same_bytes(temporary, path):
                 return os.unlink(temporary)
-            if os.name != "nt":
-                raise
-            time.sleep(0.01 * 2**attempt)
-    return os.replace(temporary, path)
+            break
+    return _patiently(partial(os.replace, temporary), path)

@@ -19,6 +19,7 @@ from contextlib import contextmanager, suppress
 
 from oncemap.cache.store import liveness
 from oncemap.cache.store.liveness import LivenessLock
+from oncemap.cache.store.objects import open_tables
 
 _PATIENCE_SECONDS = 30.0  # a sweep takes a moment, unless its process has been stopped
 _SPARE_LINES = 4096
@@ -99,6 +100,8 @@ class _Leases:
                     folder, names = self._released.popleft()
                     if lease := self._leases.get(folder):
                         lease.change(names, -1)
+                        if not lease.counts:
+                            open_tables.close_beneath(folder)
             finally:
                 self._lock.release()
 

@@ -1,6 +1,7 @@
 """Files that show whether the process that made them still lives, with no process number and no heartbeat.
 
 The maker keeps the file open and locked, and the system lets go when the maker ends, however it ends.
+On Windows it shows a sign of the file's name instead.
 """
 
 import os
@@ -12,7 +13,9 @@ from functools import partial
 
 from oncemap.inputs.place import MISSING
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    from oncemap.cache.store import signs
+else:
     import fcntl
 
 _DOUBT_SECONDS = 24 * 3600.0  # where locks do not work, a maker counts as alive for this long after its last write
@@ -20,14 +23,14 @@ _ATTEMPTS = 100
 _descriptors: set[int] = set()  # a forked child closes these, or it would keep their locks alive too
 
 
-class LivenessLock:
+class _LockedFile:
     """A new file in a folder. It is empty only until it is locked."""
 
     def __init__(self, folder: str, text: str) -> None:
         with suppress(FileExistsError):
             os.mkdir(folder)
         self._path, self._maker = os.path.join(folder, os.urandom(16).hex()), os.getpid()
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND
         self._descriptor = os.open(self._path, flags, 0o666)
         _descriptors.add(self._descriptor)
         try:
@@ -48,9 +51,43 @@ class LivenessLock:
             with suppress(OSError):  # first, so that it is never taken for a dead process's
                 os.unlink(self._path)
             _close(self._descriptor)
-            if sys.platform == "win32":  # which removes no open file
-                with suppress(OSError):
-                    os.unlink(self._path)
+
+
+class _SignedFile:
+    """The same on Windows. It is open only while it is written, so that the cache can be deleted."""
+
+    def __init__(self, folder: str, text: str) -> None:
+        with suppress(FileExistsError):
+            os.mkdir(folder)
+        name = os.urandom(16).hex()
+        self._path = os.path.join(folder, name)
+        self._take_down: Callable[[], object] | None = None
+        if sys.platform == "win32":
+            self._take_down = signs.show(name)
+        try:
+            with open(self._path, "xb") as file:
+                file.write(text.encode())
+        except BaseException:
+            self.close()
+            raise
+
+    def append(self, text: str) -> None:
+        with open(self._path, "r+b") as file:  # which fails if it was removed
+            file.seek(0, os.SEEK_END)
+            file.write(text.encode())
+
+    def close(self) -> None:
+        with suppress(OSError):  # while another process reads it, it stays, to be cleared as a dead one's
+            os.unlink(self._path)
+        take_down, self._take_down = self._take_down, None
+        if take_down:
+            take_down()
+
+
+if sys.platform == "win32":
+    LivenessLock = _SignedFile
+else:
+    LivenessLock = _LockedFile
 
 
 def lock(path: str) -> Callable[[], object]:
@@ -97,11 +134,10 @@ def _close(descriptor: int) -> None:
 def is_alive(path: str) -> bool:
     """Whether a lock's maker lives. One that is gone raises FileNotFoundError."""
     stat = os.stat(path)
+    if sys.platform == "win32":
+        return signs.is_shown(os.path.basename(path))
     try:
-        if stat.st_size and sys.platform == "win32":
-            os.rename(path, path)  # refused while the file is open
-            return False
-        if stat.st_size and sys.platform != "win32":
+        if stat.st_size:
             with open(path, "rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             return False
@@ -119,6 +155,10 @@ def paths(folder: str) -> list[str]:
         names = os.listdir(folder)
     except MISSING:
         return []
+    except OSError:
+        if os.path.isfile(folder):  # for which Windows has more than one error
+            return []
+        raise
     return [os.path.join(folder, name) for name in names if len(name) == 32 and not name.strip("0123456789abcdef")]
 
 

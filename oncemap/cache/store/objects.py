@@ -88,6 +88,15 @@ class _OpenTables:
         with self.lock:
             self.heap -= self.tables.pop(path, (None, 0))[1]
 
+    def close_beneath(self, folder: str) -> None:
+        """Windows deletes no file that is mapped. The garbage collector may call this, so it never waits."""
+        if os.name == "nt" and self.lock.acquire(blocking=False):
+            try:
+                for path in [path for path in self.tables if path.startswith(folder + os.sep)]:
+                    self.heap -= self.tables.pop(path)[1]
+            finally:
+                self.lock.release()
+
 
 open_tables = _OpenTables()
 if hasattr(os, "register_at_fork"):

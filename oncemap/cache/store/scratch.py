@@ -11,6 +11,7 @@ from typing import Any
 from oncemap._errors import CacheError
 from oncemap._escapes import escaped
 from oncemap.cache.store.files import Fault, Files, Info, LocalFiles, failing
+from oncemap.cache.store.objects import open_tables
 
 
 @cache
@@ -28,6 +29,7 @@ def _remove(folder: str, owner: int) -> None:
     import shutil
 
     if os.getpid() == owner:
+        open_tables.close_beneath(folder)
         shutil.rmtree(folder, ignore_errors=True)
 
 

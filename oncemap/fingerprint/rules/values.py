@@ -27,6 +27,7 @@ from oncemap.fingerprint.tree import scalar_text
 from oncemap.fingerprint.walk import Walk
 from oncemap.inputs.names import is_readers_name
 from oncemap.inputs.packages import ONCEMAP, class_package, named_package
+from oncemap.inputs.windows import PORTABLE_TESTS
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _TEXTS = frozenset({str, bytes})
@@ -194,7 +195,9 @@ def _sentinel(walk: Walk, node: Node, obj: object) -> None:
 
 def _builtin(walk: Walk, node: Node, function: Any) -> None:
     owner = function.__self__
-    if owner is None or isinstance(owner, ModuleType) or type(owner).__name__ in ("PyCapsule", "pybind11_detail"):
+    if function in PORTABLE_TESTS:  # the watch puts the one in place of the other
+        whole(walk, node, PORTABLE_TESTS[function])
+    elif owner is None or isinstance(owner, ModuleType) or type(owner).__name__ in ("PyCapsule", "pybind11_detail"):
         is_pythons = str(function.__module__).partition(".")[0] in sys.stdlib_module_names
         walk.reach.names_native_reader |= not is_pythons and is_readers_name(function.__name__)
         modules.installed(walk, node, function, function.__module__, function.__name__)

@@ -7,7 +7,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from oncemap.inputs.input import look
-from oncemap.inputs.watch import handing, tracing, urls, uses
+from oncemap.inputs.watch import commands, handing, tracing, urls, uses
 from oncemap.inputs.watch.listeners import Listener, context, enclosing, of_a_read, open_watches, thread
 from oncemap.inputs.watch.origins import Origin
 from oncemap.inputs.watch.shortcut import route_of
@@ -97,6 +97,12 @@ def _on_link(source: object, target: object, *folders: int | None) -> None:
         report_path(enclosing(), target, uses.written)
 
 
+def _on_copy(source: object, target: object, flags: int) -> None:
+    """On Windows, ``shutil.copy2`` opens neither file."""
+    report_path(of_a_read(), source, uses.read)
+    report_path(enclosing(), target, uses.written)
+
+
 def _on_chdir(path: object) -> None:
     for watch in open_watches:
         watch.folders.may_have_moved = True
@@ -149,11 +155,12 @@ _EVENTS: dict[str, Callable[..., object]] = {
     "os.rename": _on_rename,
     "os.link": _on_link,
     "os.symlink": _on_link,
+    "_winapi.CopyFile2": _on_copy,
     "os.chdir": _on_chdir,
     "shutil.rmtree": lambda path, *_: report_path(enclosing(), path, uses.written, True),
     "sqlite3.connect": _on_connect,
     "subprocess.Popen": _on_subprocess,
-    "os.system": lambda command: _on_subprocess(None, ["sh", "-c", command], None, None),
+    "os.system": lambda command: _on_subprocess(None, commands.in_shell(command), None, None),
     "pickle.find_class": _on_find_class,
     "import": lambda module, *_: report(of_a_read(), sys._getframe(), uses.imported, module),
     "exec": _on_exec,

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from oncemap.inputs import variables
 from oncemap.inputs.input import look
 from oncemap.inputs.names import is_http, is_url, public
-from oncemap.inputs.watch import uses
+from oncemap.inputs.watch import commands, uses
 from oncemap.inputs.watch.folders import can_be_input
 from oncemap.inputs.watch.listeners import Listener
 from oncemap.inputs.watch.origins import Origin
@@ -19,7 +18,6 @@ from oncemap.inputs.watch.origins import Origin
 _LONGEST = 4096
 _FILE_NAME = re.compile(r"[^\s\"'<>|{}]*[^\s\"'<>|{}./]\.[A-Za-z]\w{0,11}")
 _IN_QUERY = re.compile(r"(?i)(?:\b(?:from|join|attach|database|to|read_\w+|\w+_scan)[\s(\[]+|',\s*)'([^'\n]+)(?=')")
-_SHELLS = ("sh", "bash", "zsh", "dash", "cmd.exe")
 
 
 def texts_in(arguments: Sequence[Any], lists_too: bool = False) -> Iterator[str]:
@@ -88,20 +86,15 @@ def to_library(listener: Listener, origin: Origin, texts: list[str]) -> list[str
 
 def to_subprocess(listener: Listener, origin: Origin, arguments: Any, folder: Any) -> None:
     given = [arguments] if isinstance(arguments, str | bytes | os.PathLike) else list(arguments)
-    words = [os.fsdecode(word) for word in given]
-    if os.path.basename(words[0]) in _SHELLS and "-c" in words[:-1]:
-        command = words[words.index("-c") + 1]
-        for name in re.findall(r"\$\{?([A-Za-z_]\w*)", command):
-            if variables.counts(name, for_library=True):
-                listener.watch.read_variable(name, origin.keepers)
-        words = _split(command) or words
-    elif os.name == "nt" and len(words) == 1:
-        words = _split(words[0])
-    program, *rest = words
+    command = commands.parse([os.fsdecode(word) for word in given])
+    for name in command.variables:
+        if variables.counts(name, for_library=True):
+            listener.watch.read_variable(name, origin.keepers)
+    program, *rest = command.words
     if not os.path.dirname(program):
         listener.watch.add(look("program", program), origin.keepers)
     elif program != sys.executable:
-        rest.append(program)
+        rest += [program, f"{program}.exe"] if os.name == "nt" and not os.path.splitext(program)[1] else [program]
     # A path may be an option's value, as in --rules=a.txt, @list.txt or movie=a.mp4.
     texts = [part for word in texts_in(rest) for part in dict.fromkeys([word, word.rpartition("=")[2].lstrip("@")])]
     for text in filter(None, texts):
@@ -113,12 +106,3 @@ def to_subprocess(listener: Listener, origin: Origin, arguments: Any, folder: An
 
 def _is_new_in_a_folder(path: str) -> bool:
     return can_be_input(path) and not os.path.lexists(path) and os.path.isdir(os.path.dirname(path))
-
-
-def _split(command: str) -> list[str]:
-    words = shlex.shlex(command, posix=os.name != "nt", punctuation_chars=True)
-    words.whitespace_split = True
-    try:
-        return [os.path.expanduser(os.path.expandvars(word)) for word in words]
-    except ValueError:  # the shell will say what is wrong with its quotes
-        return command.split()

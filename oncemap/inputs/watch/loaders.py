@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from oncemap.inputs.input import ABSENT, FILE_ASPECTS, Input
 from oncemap.inputs.names import is_url
+from oncemap.inputs.windows import comparable
 
 Keepers = tuple[object, ...]
 _kept: WeakKeyDictionary[object, dict[tuple[str, str], tuple[Input, str]]] = WeakKeyDictionary()
@@ -33,5 +34,5 @@ def kept_by(keeper: object, known: Container[tuple[str, str, str]]) -> list[Inpu
         if seen.aspect not in FILE_ASPECTS or is_url(seen.path):
             inputs.append(seen)
         elif seen.state == ABSENT or os.path.lexists(full):
-            inputs.append(seen if os.path.abspath(seen.path) == full else seen._replace(path=full))
+            inputs.append(seen if comparable(os.path.abspath(seen.path)) == full else seen._replace(path=full))
     return inputs

@@ -15,7 +15,7 @@ from oncemap.inputs.watch.loaders import Keepers
 
 Role = Literal["user", "library", "python", "oncemap", "housekeeping", "network", "spy", "caller"]
 _ROLES: dict[Role, str] = {
-    "spy": r"oncemap\.inputs\.watch\.(events|replacing|spies|shortcut|tracing|urls|uses)",
+    "spy": r"oncemap\.inputs\.watch\.(events|replacing|spies|shortcut|tracing|urls|uses|winpaths)",
     "caller": r"oncemap\.engine\.(memoize|snapshot|call\.(caller|loop)|workers\.(local|worker))",
     # What these use is the business of Python, of a log, a progress bar or a test runner, or of the cache.
     "housekeeping": (

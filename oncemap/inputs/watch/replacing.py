@@ -13,8 +13,8 @@ def replace(owner: Any, name: str, replacement: Any) -> None:
     setattr(owner, name, replacement)
 
 
-def wrap(owner: type, name: str, spy: Callable[..., Any]) -> None:
-    """The spy is called with the original method first."""
+def wrap(owner: Any, name: str, spy: Callable[..., Any]) -> None:
+    """The spy is called with the original method or function first."""
     replace(owner, name, _wrapped(getattr(owner, name), spy))
 
 

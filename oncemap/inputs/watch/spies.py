@@ -18,7 +18,7 @@ from typing import Any
 from oncemap.inputs import variables
 from oncemap.inputs.input import Aspect
 from oncemap.inputs.names import has_wildcard, is_url
-from oncemap.inputs.watch import replacing, tracing, uses
+from oncemap.inputs.watch import replacing, tracing, uses, winpaths
 from oncemap.inputs.watch.listeners import (
     Listener,
     Listeners,
@@ -63,6 +63,8 @@ def install() -> None:
     replacing.wrap(threading.Thread, "start", _start)
     replacing.wrap(ThreadPoolExecutor, "submit", _submit)
     replacing.wrap(subprocess.Popen, "wait", _wait)
+    if os.name == "nt":
+        winpaths.install()
 
 
 def _stat(function: str, path: Any, **options: Any) -> Any:
@@ -78,18 +80,13 @@ def _tested(listener: Listener, origin: Origin, path: str) -> None:
 
 def _readlink(path: Any, **options: Any) -> Any:
     if options.get("dir_fd") is None:
-        report_path(of_a_read(), path, _resolved)
+        report_path(of_a_read(), path, uses.resolved)
     return os.readlink(path, **options)
 
 
-def _resolved(listener: Listener, origin: Origin, path: str) -> None:
-    if not origin.is_by_library and not origin.is_by_us:  # a library goes on to use the file, which answers for it
-        uses.read(listener, origin, path, "link")
-
-
 def _getcwd() -> str:
-    if listeners := of_a_read():
-        report(listeners, sys._getframe(1), uses.working_folder)
+    if (listeners := of_a_read()) and not winpaths.asks_in_vain(caller := sys._getframe(1)):
+        report(listeners, caller, uses.working_folder)
     return os.getcwd()
 
 

@@ -48,7 +48,7 @@ class Trail:
             full = self._folders.full(path)
             if (full + os.sep).startswith(self._folders.cache) or (self._has_written and self.writes.is_own(full)):
                 return
-            path = self._folders.spelling(path, full)
+            path = self._folders.spelling(path)
             if self._has_written and aspect != "kind" and self.writes.was_added_to(full) and certain:
                 self._seen[aspect, path] = Input(aspect, path, UNKNOWN, f"it read {path} after adding to it")
         elif self._has_written and path in self.writes.replaced:
@@ -125,7 +125,7 @@ class Trail:
         (self.writes.cleared if whole_folder else self.writes.replaced).add(full)
         is_folder_written_in = not whole_folder and os.path.isdir(full)  # as a temporary file is opened by its folder
         if is_asked_for and not is_folder_written_in and not full.startswith(self._folders.cache):
-            self.writes.left[full] = self._folders.spelling(path, full)
+            self.writes.left[full] = self._folders.spelling(path)
 
     def appended(self, path: str) -> None:
         if not self.writes.is_in_new_folder(full := self._folders.full(path)):

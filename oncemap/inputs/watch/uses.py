@@ -84,6 +84,11 @@ def tested(listener: Listener, origin: Origin, path: str, aspect: Aspect, is_ask
     listener.trail().saw(aspect, path, keepers_of(listener, origin, path), certain=is_asked_for)
 
 
+def resolved(listener: Listener, origin: Origin, path: str) -> None:
+    if not origin.is_by_library and not origin.is_by_us:  # a library goes on to use the file, which answers for it
+        read(listener, origin, path, "link")
+
+
 def imported(listener: Listener, origin: Origin, module: str) -> None:
     if not origin.is_by_us and not module.startswith("."):
         listener.watch.used_module(module, origin.keepers)

@@ -5,6 +5,7 @@ seen to hand over a path.
 """
 
 import functools
+import itertools
 import os
 import random
 import re
@@ -22,6 +23,7 @@ from oncemap.inputs.watch.origins import Origin, role_of
 from oncemap.inputs.watch.tracing.callees import Callee, describe
 from oncemap.inputs.watch.trail import Trail
 from oncemap.inputs.watch.uses import report
+from oncemap.inputs.windows import PORTABLE_TESTS
 
 USER_LOOKS, LIBRARY_LOOKS = 16, 2
 _SPEAKS_OF_FILES = re.compile("path|file|folder|dir|root|fname|source", re.I)
@@ -29,6 +31,7 @@ _TAKES_MANY_FILES = re.compile("read|load|open|scan|dataset|train|file|path|exec
 _USE_FILES_UNSEEN = ("multiprocessing", "concurrent.futures.process", "sqlite3", "dbm")
 _RESTORING = ("setstate", "set_state", "set_rng_state")
 _TESTS: dict[object, Aspect] = {os.stat: "stat", os.lstat: "stat", os.access: "kind"}
+_TESTS |= dict.fromkeys(PORTABLE_TESTS, "kind")  # code may have imported one by name, out of reach of the spies
 
 unsettled: dict[FrameType, list[Listener]] = {}  # by a frame that is waiting for native code to return
 
@@ -118,13 +121,19 @@ def _choose(function: Any, arguments: list[Any], is_by_user: bool) -> uses.Tell 
 def _choose_for_python(function: Any, callee: Callee, arguments: list[Any], is_by_user: bool) -> uses.Tell | None:
     if function is os.getcwd and is_by_user:
         return lambda listener, origin, *_: uses.working_folder(listener, origin)
-    if type(function) is BuiltinFunctionType and function in _TESTS:
+    if _is_native_test(function):
         return functools.partial(_tested, _TESTS[function], list(handing.texts_in(arguments[:1])))
+    if any(function is each for each in (filter, map, itertools.filterfalse)) and _is_native_test(arguments[0]):
+        return functools.partial(_tested_each, arguments[0], arguments[1] if len(arguments) > 1 else None)
     is_for_others = callee.module.startswith(_USE_FILES_UNSEEN)
     if is_by_user and (is_for_others or (function is map and describe(arguments[0]).role == "library")):
         texts = handing.texts_in(arguments, lists_too=not callee.module.startswith("sqlite"))
         return functools.partial(_handed, callee._replace(is_native=False), list(texts))
     return None
+
+
+def _is_native_test(function: Any) -> bool:
+    return type(function) is BuiltinFunctionType and function in _TESTS
 
 
 def _generators_seeded_by(function: Any, callee: Callee, arguments: list[Any]) -> set[str]:
@@ -149,6 +158,16 @@ def _tested(aspect: Aspect, paths: list[str], listener: Listener, origin: Origin
     for path in filter(can_be_input, paths):
         uses.tested(listener, origin, path, aspect, is_asked_for=True)
         site.finds += 1
+
+
+def _tested_each(test: Any, paths: Any, listener: Listener, origin: Origin, frame: FrameType, site: Site) -> None:
+    """Native code calls the test, unseen. An iterator cannot be asked what it will give."""
+    if type(paths) in (list, tuple, set, frozenset, dict):
+        _tested(_TESTS[test], list(handing.texts_in(list(paths))), listener, origin, frame, site)
+        site.finds += 1
+    else:
+        name = PORTABLE_TESTS.get(test, test).__name__
+        listener.watch.cannot_follow(f"it applied {name} to paths that could not be seen; give it a list of them")
 
 
 def _handed(callee: Callee, texts: list[str], listener: Listener, origin: Origin, frame: FrameType, site: Site) -> None:
