@@ -28,7 +28,7 @@ def program(folder):
         yield vars(module)
     finally:
         for name, loaded in list(sys.modules.items()):
-            if str(folder) in str(getattr(loaded, "__dict__", {}).get("__spec__")):
+            if repr(str(folder))[1:-1] in repr(getattr(loaded, "__dict__", {}).get("__spec__")):
                 del sys.modules[name]
         sys.modules["__main__"], sys.path[:] = main, path
         reducers.REGISTERED = {}

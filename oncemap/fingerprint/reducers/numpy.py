@@ -50,7 +50,7 @@ def _array(array: Any) -> Parts:
 
 def _scalar(scalar: Any) -> Parts:
     kind = scalar.dtype
-    simple = kind.kind in "biuf" and kind.itemsize <= 8
+    simple = kind.kind in "biuf" and kind.char != "g"  # the item of a long double is itself, however short it is
     return Parts({"value": scalar.item() if simple else np.asarray(scalar)})
 
 
