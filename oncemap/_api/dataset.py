@@ -13,7 +13,7 @@ import pyarrow as pa
 from oncemap._api.cache import Cache
 from oncemap._errors import CacheError, InputError
 from oncemap.cache import Manifest, entries, reshape
-from oncemap.engine.map.step import Map
+from oncemap.engine.map.shared import SharedMap
 from oncemap.engine.options import DEFAULTS, BatchFormat, Columns, MapOptions, as_names, updated
 from oncemap.engine.report import Run
 from oncemap.table import to_batch, to_lists
@@ -99,7 +99,7 @@ class Dataset:
         Example:
             >>> counted = reviews.map(lambda row: {"words": len(row["text"].split())})
         """
-        return self._with(*Map(self._cache._home, self._manifest, "map", function, options).run())
+        return self._with(*SharedMap(self._cache._home, self._manifest, "map", function, options).run())
 
     def filter(self, function: Callable[..., Any], **options: Unpack[MapOptions]) -> "Dataset":
         """The rows for which ``function`` is true, making only the calls that the cache lacks. ``options`` are map's.
@@ -107,7 +107,7 @@ class Dataset:
         Example:
             >>> short = reviews.filter(lambda row: len(row["text"]) < 80)
         """
-        return self._with(*Map(self._cache._home, self._manifest, "filter", function, options).run())
+        return self._with(*SharedMap(self._cache._home, self._manifest, "filter", function, options).run())
 
     def select(self, indices: Iterable[int]) -> "Dataset":
         """The rows at the positions ``indices``, in that order."""

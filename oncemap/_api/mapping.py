@@ -75,10 +75,10 @@ def map(data: Any, fn: Function, *, cache: CacheLike = None, **options: Unpack[M
 
         return map_hf(data, fn, as_cache(cache)._home, options)
     from oncemap.adapters import memory
-    from oncemap.engine.map.step import Map
+    from oncemap.engine.map.shared import SharedMap
 
     original = oncemap.dataset(memory.mapped_part(data), schema=_free_form(fn, options), cache=cache)
-    step = Map(original._cache._home, original._manifest, "map", fn, options)
+    step = SharedMap(original._cache._home, original._manifest, "map", fn, options)
     result = original._with(*step.run())
     converted = memory.like(data, original._manifest, result._manifest, step.left_out)
     return result if converted is None else converted

@@ -8,7 +8,7 @@ passing    tables that a stream holds in memory, as if they were stored
 inputs     what entries and segments keep of the world outside their keys
 lists      long lists in entries, which share their objects
 acceptances  which keys the user has bound to which
-claims     who is doing some work now
+claims     who is doing some work now; on a ``board``, those who share it say which part is theirs
 """
 
 from oncemap.cache.claims import Claim, claim_on

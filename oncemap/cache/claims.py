@@ -1,6 +1,7 @@
 """Who is doing some work, among the processes that share a folder. Results are right without claims, only dearer."""
 
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +9,9 @@ from contextlib import suppress
 from oncemap.cache.store import liveness
 from oncemap.cache.store.store import Store, checked
 
+POLL_SECONDS = 0.05
 _STALLED_SECONDS = 120.0
+_NAME = re.compile(r"[0-9a-f]{32}(-[-0-9a-z]+)?")
 _held_here: dict[str, int] = {}  # by path: the process, which a forked child is not
 
 
@@ -30,6 +33,12 @@ class Claim:
             self._unlock = lambda: None
         _held_here[self._path] = os.getpid()
         return True
+
+    def clear_if_free(self) -> bool:
+        """Remove the file if its holder has died, and say whether that is so."""
+        is_free = self.take()
+        self.release()
+        return is_free
 
     def release(self) -> None:
         if self._unlock and self.is_held_here():
@@ -56,17 +65,20 @@ class Claim:
 
 
 def claim_on(store: Store, digest: str) -> Claim:
+    return Claim(f"{folder_of_claims(store)}{os.sep}{checked(digest)}")
+
+
+def folder_of_claims(store: Store) -> str:
     folder = f"{store.files.folder}{os.sep}locks"
     if not os.access(folder, os.F_OK):
         with suppress(OSError):
             store.files.make_folder()
             os.mkdir(folder)
-    return Claim(f"{folder}{os.sep}{checked(digest)}")
+    return folder
 
 
 def clear_free(folder: str) -> None:
     """Remove the files that dead holders left."""
     with suppress(OSError):
-        for claim in map(Claim, liveness.paths(os.path.join(folder, "locks"))):
-            claim.take()
-            claim.release()
+        for name in filter(_NAME.fullmatch, os.listdir(locks := os.path.join(folder, "locks"))):
+            Claim(os.path.join(locks, name)).clear_if_free()

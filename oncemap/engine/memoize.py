@@ -8,10 +8,11 @@ from typing import Any, cast
 
 from oncemap._errors import CacheError, warn
 from oncemap.cache import Home, Manifest, Record
+from oncemap.cache.claims import POLL_SECONDS
 from oncemap.engine import arguments
 from oncemap.engine.packing.packer import Packer, Unpacker
 from oncemap.engine.packing.plain import Unstorable
-from oncemap.engine.step import POLL_SECONDS, Busy
+from oncemap.engine.step import Busy
 from oncemap.engine.watched import WatchedStep, require_same
 from oncemap.engine.wrapper import R, name_of
 from oncemap.fingerprint import Recipe

@@ -14,12 +14,11 @@ from typing import Any, NamedTuple
 
 from oncemap._errors import CacheError, InputError
 from oncemap.cache import Access, Claim, History, Home, Manifest, Reason, Record, Ref, Store, claim_on, entries
+from oncemap.cache.claims import POLL_SECONDS
 from oncemap.engine import offers
 from oncemap.engine.report import Report
 from oncemap.fingerprint import Key
 from oncemap.inputs import stamps
-
-POLL_SECONDS = 0.05
 
 
 class Mode(NamedTuple):
@@ -101,7 +100,7 @@ class Step(ABC):
             hit = self.mode.reuses and self.recall()
         self.stamps.save()
         if not hit:
-            self.claim = claim_on(self.store, self.prepare())
+            self.claim = self.claim_for(self.prepare())
             try:
                 self.take_claim()
                 # Another process may have finished the work in the meantime.
@@ -164,11 +163,17 @@ class Step(ABC):
         """Get ready for a miss, and name the work. Steps with one name do each other's."""
         return self.entry
 
+    def claim_for(self, work: str) -> Claim:
+        return claim_on(self.store, work)
+
     def take_claim(self) -> None:
         if not self.claim.take():
             self.report.say("waiting for another process or thread that is doing the same work")
-            while not self.claim.take():
-                time.sleep(POLL_SECONDS)
+            self.wait_for_claim()
+
+    def wait_for_claim(self) -> None:
+        while not self.claim.take():
+            time.sleep(POLL_SECONDS)
 
     def plan(self, history: History) -> Reason | None:
         """Why the function has to be called, if it has."""

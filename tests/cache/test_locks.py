@@ -43,8 +43,9 @@ def test_eight_processes_call_the_function_once_a_row_in_all(fork, wait_for, fil
             calls.write(f"{row['x']}\n")
 
     outcomes = [child.result() for child in [fork(run, rank, on_call) for rank in range(8)]]
-    assert sorted(outcomes) == [(0, DOUBLED)] * 7 + [(40, DOUBLED)]
-    assert Path("calls").read_text().split() == [str(x) for x in DATA["x"]]
+    assert [values for _, values in outcomes] == [DOUBLED] * 8
+    assert sum(computed for computed, _ in outcomes) == 40
+    assert sorted(map(int, Path("calls").read_text().split())) == DATA["x"]
     assert files("locks") == []
 
 
@@ -87,8 +88,9 @@ def test_collection_leaves_a_lock_that_is_held(fork, wait_for, files, age):
     holder = fork(run, "holder", lambda row: (Path("started").touch(), time.sleep(300)))
     wait_for(Path("started").exists)
     age(100)
+    held = files("locks")
     om.Cache().collect()
-    assert len(files("locks")) == 1
+    assert files("locks") == held != []
     holder.kill()
     om.Cache().collect()
     assert files("locks") == []

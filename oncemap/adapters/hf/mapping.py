@@ -6,7 +6,7 @@ from typing import Any
 from oncemap.adapters.hf.reading import from_hf
 from oncemap.adapters.hf.view import to_hf
 from oncemap.cache import Home
-from oncemap.engine.map.step import Map
+from oncemap.engine.map.shared import SharedMap
 from oncemap.engine.options import MapOptions, updated
 from oncemap.engine.wrapper import configuration
 
@@ -28,7 +28,7 @@ def map_hf(data: Any, function: Callable[..., Any], home: Home, given: MapOption
 
         form = Form(data.format["type"], data.format["format_kwargs"], data.features)
         function, given = formatted(form, plain, options), {}
-    result, _ = Map(home, original, "map", function, given).run()
+    result, _ = SharedMap(home, original, "map", function, given).run()
     if isinstance(options["schema"], datasets.Features) and set(options["schema"]) == set(result.columns):
         result = result.only(options["schema"])
     return _in_format_of(data, to_hf(result, home, data.info, data.split))

@@ -1,5 +1,6 @@
 """A map or filter. ``step.py`` is one from top to bottom, and ``miss.py`` the part that a hit skips.
 
+shared     one whose calls other processes help with: the lead's ``front``, their ``helping``, and the ``ranges``
 results    a whole result and its entry; ``files`` digests those that rows name
 kept       the calls of rows that a recent result had: its ``placement`` says where they are, and ``matching`` which
 calls      the name of each other call, from ``digesting`` its rows

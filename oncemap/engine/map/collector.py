@@ -97,14 +97,14 @@ class Collector:
         publishes: bool,
         only: Positions | None = None,
     ) -> None:
-        self._only, self._original = only, original
+        self.only, self._original = only, original
         self.usage = Usage(job)
         self.has_started_again = False
         self.crew: Crew | None = None  # workers that outlast it
         self.job, self.calls, self.found, self._report, self._publishes = job, calls, found, report, publishes
         self.failures: list[Failed] = []
         self.state = StateCheck(job)
-        self.invocations = self._tried = 0
+        self.invocations = self.tried = 0
         self._width = 0  # of the latest outputs, in plain columns
         self.computed = np.zeros(job.calls, bool)
         self._pending: list[Output] = []
@@ -122,9 +122,22 @@ class Collector:
 
     def missing(self) -> Positions:
         missing = self.found.missing()
-        missing = missing if self._only is None else np.intersect1d(missing, self._only)
+        missing = missing if self.only is None else np.intersect1d(missing, self.only)
         limit = self.job.options["limit"]
-        return missing if limit is None else missing[: max(0, limit - self._tried)]
+        return missing if limit is None else missing[: max(0, limit - self.tried)]
+
+    def untried(self) -> Positions:
+        missing = self.missing()
+        return np.setdiff1d(missing, self.failed_calls()).astype(np.int64) if self.failures else missing
+
+    def catch_up(self) -> None:
+        """Take in the calls that other processes have published meanwhile."""
+        self._await_writer()
+        self.job.checker.forget_files()
+        known = len(self.found.shards)
+        index.catch_up(self.job, self.calls, self.found)
+        if len(self.found.shards) > known:
+            self._report.advance(self.job.count_rows(np.flatnonzero(self.found.shard >= known)))
 
     @contextmanager
     def watching(self) -> Iterator[Watch]:
@@ -161,7 +174,7 @@ class Collector:
         if suspects:
             self._place_suspects(suspects)
         self.failures += outcome.failures
-        self._tried += sum(len(done.calls) for done in (*parts, *outcome.failures))
+        self.tried += sum(len(done.calls) for done in (*parts, *outcome.failures))
         self._report.advance(sum(self.job.count_rows(done.calls) for done in (*parts, *outcome.failures)))
         too_many = self._too_many_failures()
         for failed in outcome.failures:
@@ -193,7 +206,7 @@ class Collector:
 
     def untried_before_failure(self) -> Positions:
         self.flush()
-        untried = np.setdiff1d(self.missing(), self.failed_calls()).astype(np.int64)
+        untried = self.untried()
         return untried[untried < (self.first_failure.horizon or 0)]
 
     def error(self) -> BaseException:
@@ -253,9 +266,7 @@ class Collector:
     def flush(self, wait: bool = True) -> None:
         """Store what is pending. Without ``wait`` that goes on beside the next calls, one shard at a time."""
         pending, self._pending, self._pending_bytes = self._pending, [], 0
-        if writing := self._writing:
-            self._writing = None
-            writing.result()
+        self._await_writer()
         if pending:
             self.state.look()
             self._take_news()  # only calls in this process leave outputs pending
@@ -264,6 +275,11 @@ class Collector:
             else:
                 self._writing = self._writer.submit(self._store, pending)
         self._flushed_at = time.monotonic()
+
+    def _await_writer(self) -> None:
+        if writing := self._writing:
+            self._writing = None
+            writing.result()
 
     def _store(self, outputs: list[Output]) -> None:
         for stored in store_outputs(self.job.store, outputs):

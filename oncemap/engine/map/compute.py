@@ -9,8 +9,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from oncemap._errors import TransformError
+from oncemap.cache.board import Board
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.map.collector import Collector
+from oncemap.engine.map.front import Front
 from oncemap.engine.map.schedule import Scheduler
 from oncemap.engine.outside.draws import GLOBAL
 from oncemap.engine.report import Report
@@ -24,11 +26,19 @@ _GROWTH = 8
 _USUAL_AGEING, _SLOW_AGEING = 10, 100  # the garbage collector's second threshold
 
 
-def compute(collector: Collector, report: Report) -> None:
+def compute(collector: Collector, report: Report, board: Board | None = None) -> None:
+    """With a ``board``, other processes may make some of the calls."""
+    with calling(collector, report) as (watch, interrupts):
+        _spread(collector, watch, report, interrupts, board, alone=collector.job.unit == "dataset")
+
+
+@contextmanager
+def calling(collector: Collector, report: Report) -> Iterator[tuple[Watch, Interrupts]]:
+    """What has to be in place while calls are made."""
     interrupts = Interrupts()
     with interrupts.deferred(), _fewer_full_collections(), collector.watching() as watch:
         try:
-            _spread(collector, watch, report, interrupts, alone=collector.job.unit == "dataset")
+            yield watch, interrupts
         finally:
             report.close()
             collector.withdraw()
@@ -53,21 +63,28 @@ def _fewer_full_collections() -> Iterator[None]:
             gc.set_threshold(young, _USUAL_AGEING)
 
 
-def _spread(collector: Collector, watch: Watch, report: Report, interrupts: Interrupts, alone: bool) -> None:
+def _spread(
+    collector: Collector, watch: Watch, report: Report, interrupts: Interrupts, board: Board | None, alone: bool
+) -> None:
     job, state, todo = collector.job, collector.state, collector.missing()
     report.expect(job.count_rows(todo))
     with open_lanes(job, watch, job.count_invocations(todo), interrupts, alone, collector.crew) as lanes:
-        scheduler, on_copies = Scheduler(lanes, collector, interrupts), not lanes[0].shares_state
+        front = Front(board, collector, len(lanes), interrupts)
+        scheduler, on_copies = Scheduler(lanes, collector, interrupts, front), not lanes[0].shares_state
         if on_copies:
             state.consequence = ", and it starts again in this process, without workers"
         elif len(lanes) > 1:
             state.consequence = ", which may not be that of one loop as its calls overlap"
         try:
-            if on_copies or len(lanes) > 1 or alone:
-                scheduler.run(todo)
-            else:
-                _in_order(scheduler, collector, report, todo)
+            while len(todo):
+                front.begin(todo)
+                if on_copies or len(lanes) > 1 or alone:
+                    scheduler.run(todo)
+                else:
+                    _in_order(scheduler, collector, front, report, todo)
+                todo = front.wait() if front.has_met and not scheduler.must_start_again else todo[:0]
         finally:
+            front.close()
             collector.flush()
     if scheduler.must_start_again:  # this process still has the state that the key describes
         _tell_of_new_start(collector, report)
@@ -78,7 +95,7 @@ def _spread(collector: Collector, watch: Watch, report: Report, interrupts: Inte
         collector.forget_failures()
         collector.usage.lacking, collector.has_started_again = None, True
         _still_missing(collector)
-        _spread(collector, watch, report, interrupts, alone=True)
+        _spread(collector, watch, report, interrupts, board=None, alone=True)
 
 
 def _tell_of_new_start(collector: Collector, report: Report) -> None:
@@ -104,12 +121,13 @@ def _still_missing(collector: Collector) -> Positions:
     return todo
 
 
-def _in_order(scheduler: Scheduler, collector: Collector, report: Report, todo: Positions) -> None:
+def _in_order(scheduler: Scheduler, collector: Collector, front: Front, report: Report, todo: Positions) -> None:
     """Once the state has changed, the stored calls after that point no longer stand, and are made too."""
     job = collector.job
-    stretch = _until_drift(scheduler, collector, todo)
+    stretch = _until_drift(scheduler, collector, front, todo)
     if stretch is None:
         return
+    front.close()
     are_independent = job.calls_per_invocation > 1  # packed rows were declared so
     passed_over_stored_calls = stretch[-1] - stretch[0] >= len(stretch)
     if passed_over_stored_calls and not are_independent:
@@ -123,7 +141,7 @@ def _in_order(scheduler: Scheduler, collector: Collector, report: Report, todo: 
         scheduler.run(rest)
 
 
-def _until_drift(scheduler: Scheduler, collector: Collector, todo: Positions) -> Positions | None:
+def _until_drift(scheduler: Scheduler, collector: Collector, front: Front, todo: Positions) -> Positions | None:
     """Make calls a stretch at a time, and give the stretch after which the state had changed, if any.
 
     A stored call stands only if the state is unchanged when its turn comes, so a stretch ends before one. Stretches are
@@ -134,14 +152,14 @@ def _until_drift(scheduler: Scheduler, collector: Collector, todo: Positions) ->
     gaps = np.flatnonzero(np.diff(todo) > 1) + 1 if job.calls_per_invocation == 1 else todo[:0]
     free_seconds = 0 if job.options["batched"] else _FREE_SECONDS
     start, size = 0, job.calls_per_invocation
-    while start < len(todo):
+    while start < len(todo) and not front.has_met:
         end = start + size
         next_gap = gaps.searchsorted(start, "right")
         if next_gap < len(gaps) and state.total_seconds + cutting_seconds < _GAP_SECONDS:
             end = min(end, int(gaps[next_gap]))
         scheduler.run(todo[start:end])
         if collector.look():
-            return todo[start:end]
+            return front.before_end(todo[start:end])
         cutting_seconds += collector.seconds_to_convert
         if state.total_seconds + cutting_seconds > free_seconds + _LOOKING_SHARE * (time.monotonic() - began):
             size *= _GROWTH

@@ -29,6 +29,7 @@ class Found:
         self.inputs = CallInputs()
         self.objects: list[Ref] = []  # that hold the inputs of its segments
         self.newest = 0  # the time of the scope's latest segment
+        self.seen: set[str] = set()  # the files of the scope's segments that hold nothing more for it
         self._stretches: tuple[object, Stretches] | None = None  # with the array that they were worked out from
 
     @property

@@ -33,7 +33,9 @@ def publish(store: Store, scope: str, calls: Calls, found: Found, number: int, w
     table = pa.Table.from_arrays([*map(as_arrow, columns.values())], list(columns), metadata=metadata)
     found.newest = max(time.time_ns(), found.newest + 1)  # the newest result wins, even if clocks disagree
     is_marked = bool(watched) or any(map(own.is_side, shard.schema.names))
-    found.segments[number] = segments.write(store, scope, found.newest, shard.ref, table, is_marked), len(which)
+    name = segments.write(store, scope, found.newest, shard.ref, table, is_marked)
+    found.segments[number] = name, len(which)
+    found.seen.add(name.rpartition("/")[2])
 
 
 def publish_all(store: Store, scope: str, calls: Calls, found: Found) -> None:
@@ -62,11 +64,16 @@ def stored_calls(
     return found
 
 
+def catch_up(job: Job, calls: Calls, found: Found) -> None:
+    """Add the calls that other processes have stored since."""
+    _look_up(job, calls, lambda: found, found.seen)
+
+
 def _look_up(job: Job, calls: Calls, start: Callable[[], Found], skipped: Collection[str] = ()) -> Found:
     """Join a map's calls against the segments. Those that are damaged or have lost their shard are passed over."""
     store, found = job.store, start()
     files = segments.files_of(store, found.scope)
-    found.newest = segments.newest_time(found.scope, files)
+    found.newest, found.seen = max(found.newest, segments.newest_time(found.scope, files)), files
     searched = files.difference(skipped)
     if not searched or not len(calls.order):
         return found

@@ -9,6 +9,7 @@ from oncemap._errors import TransformError
 from oncemap._wording import counted
 from oncemap.cache import History, Manifest, Reason, get_positions, segments
 from oncemap.cache.acceptances import Earlier
+from oncemap.cache.board import Board
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import as_error
 from oncemap.engine.map import index, placement, results, verify
@@ -106,17 +107,17 @@ class Miss:
         stored = [(int((it.shard[missing] >= 0).sum()), it.seconds(missing)) for it in carrier.stored_under(earlier)]
         return max(stored, default=(0, 0.0))
 
-    def compute(self) -> None:
+    def compute(self, board: Board | None = None) -> None:
         if self._job.options["verify"] and self.found.shards:
             self.collector.invocations += verify.spot_check(
                 self._job, self._original, self.calls, self.found, self._report
             )
         if self._makes_calls:
-            self._make_calls()
+            self._make_calls(board)
         if self._kept and self._job.unit == "row" and not self._job.streamed and self.collector.publishes_each_call:
             gather_strays(self._job.store, self.calls, self.found)
 
-    def _make_calls(self) -> None:
+    def _make_calls(self, board: Board | None) -> None:
         replaces = self._mode.keeps and (self._job.options["refresh"] or not self._mode.reuses)
         if replaces and self.forgets_results:
             # These would be served in preference to the refreshed calls.
@@ -124,7 +125,7 @@ class Miss:
             segments.clear(self._job.store, self.calls.scopes.joint)
             segments.clear(self._job.store, self.calls.scopes.overlapped)
         try:
-            compute(self.collector, self._report)
+            compute(self.collector, self._report, board)
             while len(undone := self._undone()):
                 self.found.forget(undone)
                 compute(self.collector, self._report)

@@ -19,6 +19,7 @@ from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.outputs import Failed, rows_in_words
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.map.collector import KEY_SHARE, Collector
+from oncemap.engine.map.front import Front
 from oncemap.engine.workers.lane import Fate, Lane
 from oncemap.table import Positions
 
@@ -35,7 +36,12 @@ class Unit(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, lanes: list[Lane], collector: Collector, interrupts: Interrupts) -> None:
+    """With a ``front``, it leaves out the calls that lie beyond that."""
+
+    def __init__(
+        self, lanes: list[Lane], collector: Collector, interrupts: Interrupts, front: Front | None = None
+    ) -> None:
+        self._front = front
         self._lanes, self._collector, self._interrupts, self._job = lanes, collector, interrupts, collector.job
         self._queue: deque[Unit] = deque()
         self._idle: list[Lane] = []
@@ -56,8 +62,10 @@ class Scheduler:
         try:
             while self._has_more_to_do() and not self._over():
                 while self._idle and self._queue:
-                    self._submit(self._idle.pop(), self._next())
-                self._receive()
+                    if len((unit := self._next()).calls):
+                        self._submit(self._idle.pop(), unit)
+                if self._busy:
+                    self._receive()
                 self._collector.tick()
                 self._tell_if_stuck()
         finally:
@@ -114,9 +122,10 @@ class Scheduler:
         lanes, together = len(self._lanes), self._job.calls_per_invocation
         share = len(calls) if lanes == 1 else max(self._least_calls, len(calls) // (2 * lanes))
         size = together * max(1, min(self._most_calls, share) // together)
-        if size < len(calls):
+        admitted = self._front.admit(calls[:size]) if self._front else calls[:size]
+        if len(admitted) == size < len(calls):
             self._queue.appendleft(Unit(calls[size:], losses))
-        return Unit(calls[:size], losses)
+        return Unit(admitted, losses)
 
     def _submit(self, lane: Lane, unit: Unit) -> None:
         future = lane.submit(unit.calls, 2 * self._unit_seconds)

@@ -8,6 +8,7 @@ import numpy as np
 from oncemap._wording import counted
 from oncemap.cache import History, Home, Manifest, Reason, Record
 from oncemap.cache.acceptances import Earlier, Reading
+from oncemap.cache.board import Board
 from oncemap.cache.positions import LEAST_AS_BITS
 from oncemap.engine.call.job import make_job
 from oncemap.engine.checked import CheckedStep
@@ -76,9 +77,14 @@ class Map(CheckedStep):
         """The input rows that have no result."""
         return self._result.left_out
 
+    @property
+    def board(self) -> Board | None:
+        """Where other processes may offer to make some of its calls."""
+        return None
+
     def _compute(self) -> None:
         miss = self._miss
-        miss.compute()
+        miss.compute(self.board)
         self.inputs = miss.inputs()
         self.uses_network, self.self_seeded = miss.collector.usage.uses_network, miss.collector.usage.self_seeded
         if not miss.collector.computed.any():

@@ -19,7 +19,7 @@ from oncemap._errors import CacheError, OncemapError
 from oncemap.cache import Manifest, segments, store_tables
 from oncemap.engine.drift import drift_since
 from oncemap.engine.map import results
-from oncemap.engine.map.step import Map
+from oncemap.engine.map.shared import SharedMap
 from oncemap.engine.options import MapOptions
 from oncemap.engine.packing.packer import VERSION, Packer
 from oncemap.engine.report import Run
@@ -114,10 +114,10 @@ class _Ranges:
                 return manifest.only([ITEM.name]), run, [*inputs, *step.inputs]
             self._salt = digest_of(self._salt, changed)
 
-    def _map(self, start: int, stop: int) -> Map:
+    def _map(self, start: int, stop: int) -> SharedMap:
         table = pa.table({"index": np.arange(start, stop), "salt": pa.repeat(self._salt, stop - start)})
         indices = store_tables(self._step.store, [table]).held()
-        return Map(self._step.home, indices, "map", self._fetch, self._options, nested=True)
+        return SharedMap(self._step.home, indices, "map", self._fetch, self._options, nested=True)
 
     def _resize(self, seconds: float, run: Run) -> None:
         if run.rows_computed and not self._overhead:

@@ -21,7 +21,7 @@ _ROLES: dict[Role, str] = {
     "housekeeping": (
         r"_frozen_importlib\w*|importlib\.(_bootstrap\w*|metadata)|zipimport|inspect|traceback|_?(py_)?warnings|logging"
         r"|gettext|coverage|_pytest|debugpy|_?pydev\w*|ipykernel|IPython|filelock|loguru|rich|structlog|tqdm"
-        r"|oncemap\.(cache\.(claims|home|store|upkeep)|_api\.cache|engine\.(arguments|workers)|fingerprint)"
+        r"|oncemap\.(cache\.(board|claims|home|store|upkeep)|_api\.cache|engine\.(arguments|workers)|fingerprint)"
         r"|oncemap\.inputs\.(stamps|watch)"
     ),
     # And what these use is a client's credentials and route.

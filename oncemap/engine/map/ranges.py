@@ -1,0 +1,53 @@
+"""The ranges of calls that processes claim while they share a map: whose a call is, and how many to claim."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from oncemap.cache.board import Post
+from oncemap.engine.map.collector import Collector
+from oncemap.table import Positions
+
+_RANGE_SECONDS, _LEAST_SECONDS = 2.0, 0.05
+_CLAIMING_SHARE = 20  # a range lasts this many times as long as it takes to claim and publish one
+_TURNS_PER_LANE = 8  # a helper's lanes idle at the end of each range
+_GROWTH = 16
+
+
+def are_claimed(calls: Positions, posts: Iterable[Post]) -> np.ndarray[Any, np.dtype[np.bool_]]:
+    """For each of some calls in order, whether a post covers it."""
+    claimed = np.zeros(len(calls), bool)
+    for post in posts:
+        claimed[calls.searchsorted(post.start) : calls.searchsorted(post.stop)] = True
+    return claimed
+
+
+class Sizer:
+    """A range takes a few seconds at this process's own pace. Near the end they shrink, so that all finish together."""
+
+    def __init__(self, collector: Collector, lanes: int) -> None:
+        self._collector, self._together = collector, collector.job.calls_per_invocation
+        self._one_each = lanes * self._together
+        self.rate = 0.0  # in calls a second, once some are made
+        self._most = self._one_each
+        self.start_timing()
+
+    def start_timing(self) -> None:
+        self._since, self._tried = time.monotonic(), self._collector.tried
+
+    def measure(self) -> None:
+        """Take the pace of the calls that have been made since the timing started, if any have."""
+        if made := self._collector.tried - self._tried:
+            self.rate = made / max(time.monotonic() - self._since, 1e-6)
+            self._most = max(self._most, _GROWTH * made)
+            self.start_timing()
+
+    def size(self, free: int, posts: list[Post], claiming_seconds: float) -> int:
+        processes = 1 + sum(post.role in ("front", "helper") for post in posts)
+        longest = max(_RANGE_SECONDS, _CLAIMING_SHARE * claiming_seconds) * self.rate
+        shortest = max(_LEAST_SECONDS, claiming_seconds) * self.rate
+        fair = max(free / (2 * processes), shortest)
+        size = min(fair, max(longest, _TURNS_PER_LANE * self._one_each * (self._one_each > self._together)), self._most)
+        return max(self._one_each, int(size) // self._together * self._together)
