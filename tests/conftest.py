@@ -36,7 +36,19 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the slow files")
 
 
+def pytest_collection_modifyitems(config, items):
+    """On Windows, leave out the tests that fork, and those that posix_only.txt lists with its reasons."""
+    if sys.platform == "win32":
+        lines = (config.rootpath / "tests" / "posix_only.txt").read_text(encoding="utf-8").splitlines()
+        listed = [line for line in lines if line and not line.startswith("#")]
+        left_out = [it for it in items if "fork" in it.fixturenames or any(part in it.nodeid for part in listed)]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
 def pytest_ignore_collect(collection_path, config):
+    if sys.platform != "win32" and collection_path.match("tests/windows"):
+        return True
     if config.getoption("quick") and any(collection_path.match(f"tests/{pattern}") for pattern in SLOW.split()):
         return True
 

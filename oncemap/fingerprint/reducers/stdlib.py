@@ -146,6 +146,7 @@ REDUCERS = {
     "_weakrefset.WeakSet": set,
     "threading.Event": lambda event: [event.is_set()],
     "multiprocessing.Synchronized": _attributes("value"),
+    **({"multiprocessing.Arena": _attributes("buffer")} if os.name == "nt" else {}),  # there it refuses to be pickled
     "decimal.Context": _attributes("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps"),
     "abc.SignalDict": dict,
     "queue.Queue": _queue,
