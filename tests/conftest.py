@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -36,18 +37,23 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the slow files")
 
 
+def posix_only():
+    lines = Path(__file__).with_name("posix_only.txt").read_text(encoding="utf-8").splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
 def pytest_collection_modifyitems(config, items):
     """On Windows, leave out the tests that fork, and those that posix_only.txt lists with its reasons."""
     if sys.platform == "win32":
-        lines = (config.rootpath / "tests" / "posix_only.txt").read_text(encoding="utf-8").splitlines()
-        listed = [line for line in lines if line and not line.startswith("#")]
+        listed = posix_only()
         left_out = [it for it in items if "fork" in it.fixturenames or any(part in it.nodeid for part in listed)]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_ignore_collect(collection_path, config):
-    if sys.platform != "win32" and collection_path.match("tests/windows"):
+    for_another_system = posix_only() if sys.platform == "win32" else ["windows"]
+    if any(collection_path == Path(__file__).parent / name for name in for_another_system):
         return True
     if config.getoption("quick") and any(collection_path.match(f"tests/{pattern}") for pattern in SLOW.split()):
         return True

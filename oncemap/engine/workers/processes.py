@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
@@ -95,7 +96,7 @@ class ProcessLane(DistantLane):
         self._has_calls = False
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
-        self._has_calls = bool(len(calls))
+        self._has_calls, self._submitted_at = bool(len(calls)), time.monotonic()
         package = None if self._process else self._package  # as an argument of its process it would stay in memory
         try:
             with nullcontext() if self._process else starting():
@@ -117,12 +118,17 @@ class ProcessLane(DistantLane):
         self.close()
         self._start()
         code = process and process.exitcode
-        if self._assignment.timeout and code == -getattr(signal, "SIGALRM", -1):
+        if self._assignment.timeout and self._is_exit_by_timer(code, self._assignment.timeout):
             return Fate.timed_out(self._assignment.timeout)
         if code and code < 0:
             memory = " (perhaps for lack of memory)" if code == -9 else ""
             return Fate(f"was killed by {signal.Signals(-code).name}{memory}")
         return super().replace(error) if code is None else Fate(f"exited with code {code}")
+
+    def _is_exit_by_timer(self, code: int | None, timeout: float) -> bool:
+        if sys.platform == "win32":  # the timer there is faulthandler's, whose exit code is not its own
+            return code == 1 and time.monotonic() - self._submitted_at >= timeout
+        return code == -signal.SIGALRM
 
     def _signal(self, number: int) -> None:
         if self._process:

@@ -69,7 +69,7 @@ def test_each_process_has_its_rank_environment_numbers_and_share_of_the_cores(ki
 
         meet(rank)
         threads = max((pool["num_threads"] for pool in threadpoolctl.threadpool_info()), default=1)
-        device = os.popen("echo $SEEN_BY_INIT").read().strip()
+        device = os.popen("echo %SEEN_BY_INIT%" if os.name == "nt" else "echo $SEEN_BY_INIT").read().strip()
         return {"rank": rank, "device": device, "draws": [draw(), np.random.rand()], "threads": threads}
 
     workers = om.Workers(2, kind=kind, init=init, env=lambda rank: {"DEVICE": f"gpu{rank}"})
