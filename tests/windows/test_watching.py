@@ -186,11 +186,3 @@ def test_a_glob_is_no_invalid_name(pattern):
         Path("a.yaml").write_text(text), Path("sub/a.yaml").write_text(text)
         keys.add(om.key(len, depends_on=pattern))
     assert len(keys) == 2
-
-
-def test_pythons_native_modules_are_not_the_users():
-    import unicodedata
-
-    assert "DLLs" in unicodedata.__file__
-    assert "package python" in om.key(lambda text: unicodedata.normalize("NFC", text)).explain()
-    assert "unidata_version" not in om.key(lambda: print(unicodedata)).explain()

@@ -31,9 +31,9 @@ def _values(array: Any) -> object:
         return [_values(array[name]) for name in kind.names]
     if kind.hasobject or kind.kind == "T":
         return array.reshape(-1).tolist()
-    if kind.char == "G":
+    if kind.char == "G" and kind.itemsize > 16:
         return [_values(array.real), _values(array.imag)]
-    if kind.char == "g":  # padded too
+    if kind.char == "g" and kind.itemsize > 8:  # padded too, unless it is just a double
         return [np.format_float_scientific(value, unique=True) for value in array.flat]
     return Content(lambda: array_digest(array))
 

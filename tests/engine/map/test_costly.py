@@ -13,7 +13,9 @@ import pytest
 
 import oncemap as om
 
-THREADS, FORKS = om.Workers(3, kind="thread"), om.Workers(2, kind="fork")
+from ...systems import FORK
+
+THREADS, FORKS = om.Workers(3, kind="thread"), om.Workers(2, kind=FORK)
 
 
 class Api(ThreadingHTTPServer):
@@ -220,9 +222,7 @@ def test_an_odd_answer_is_skipped_once_there_is_a_schema_and_the_others_are_not_
     assert sorted(api.billed, key=int) == sorted([*map(str, range(12)), "7"], key=int)
 
 
-@pytest.mark.parametrize(
-    "workers", [om.Workers(2, kind="thread", timeout=0.4), om.Workers(2, kind="fork", timeout=0.4)]
-)
+@pytest.mark.parametrize("workers", [om.Workers(2, kind="thread", timeout=0.4), om.Workers(2, kind=FORK, timeout=0.4)])
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_call_that_keeps_timing_out_is_skipped(workers, packed):
     def fetch(row):

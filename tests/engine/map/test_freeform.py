@@ -10,6 +10,8 @@ import pytest
 
 import oncemap as om
 
+from ...systems import FORK
+
 ARGUMENTS = [{"city": "Oslo"}, {"b": 2, "a": 1}, {"a": 0.5, "b": 2}, {}, None]
 CHATS = [
     [{"role": "user", "content": "hi"}, {"role": "bot", "calls": [{"n": 1}, {"n": 1.5, "é": None}]}],
@@ -30,7 +32,7 @@ def returning(values, **options):
     return om.dataset({"k": range(len(values))}).map(pick, **options)
 
 
-@pytest.mark.parametrize("options", [{}, {"batched": True, "batch_size": 1}, {"workers": om.Workers(2, kind="fork")}])
+@pytest.mark.parametrize("options", [{}, {"batched": True, "batch_size": 1}, {"workers": om.Workers(2, kind=FORK)}])
 @pytest.mark.parametrize(
     "values", [CHATS, [{}, {}], [{"a": {}}], ["text", ["a"]], [[1, "a"]], [{"n": 2**70}, {"n": 1}]]
 )

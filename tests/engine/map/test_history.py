@@ -16,6 +16,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 import oncemap as om
 
+from ...systems import FORK
+
 NOON = dt.datetime(2020, 1, 1, 12)
 # Each family is the values that one function returns, by the row's number.
 RETURNED = [
@@ -224,7 +226,7 @@ def test_each_row_alone_is_as_its_function_gave_it_whatever_was_stored_beside_it
         assert outcome(table[k : k + 1], function, "used", {}) == outcome(table[k : k + 1], function, f"empty {k}", {})
 
 
-@pytest.mark.parametrize("workers", [None, om.Workers(3, kind="thread"), om.Workers(2, kind="fork")])
+@pytest.mark.parametrize("workers", [None, om.Workers(3, kind="thread"), om.Workers(2, kind=FORK)])
 def test_the_error_is_that_of_the_first_row_to_fail(workers):
     def slow_at_first(row):
         __import__("time").sleep(0.3 if row["k"] == 0 else 0)

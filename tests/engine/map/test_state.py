@@ -8,6 +8,8 @@ import pytest
 
 import oncemap as om
 
+from ...systems import FORK
+
 
 def deduplicator(calls):
     seen = set()
@@ -26,7 +28,7 @@ def unique(values, **options):
     return om.dataset({"x": values}).filter(deduplicator(calls), **options)["x"], len(calls)
 
 
-@pytest.mark.parametrize("workers", [None, 2, om.Workers(2, kind="fork")])
+@pytest.mark.parametrize("workers", [None, 2, om.Workers(2, kind=FORK)])
 def test_a_function_that_changes_its_state_keeps_only_its_whole_result(workers):
     with pytest.warns(UserWarning, match=r'seen(.|\n)*ignore=\["seen"\]') as caught:
         assert unique([1, 2, 1, 3, 2], workers=workers) == ([1, 2, 3], 5)

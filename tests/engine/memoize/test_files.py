@@ -44,7 +44,7 @@ class Step:
 
 def save(value):
     os.makedirs("data", exist_ok=True)
-    Path("data/a.csv").write_text(f"n\n{value}\n")
+    Path("data/a.csv").write_text(f"n\n{value}\n", newline="")
     os.makedirs("parts", exist_ok=True)
     pq.write_table(pa.table({"n": [value]}), "parts/a.parquet")
     np.save("a.npy", [value])

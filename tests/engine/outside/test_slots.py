@@ -9,6 +9,8 @@ import pytest
 
 import oncemap as om
 
+from ...systems import FORK
+
 PRELUDE = """
 import functools, itertools, json, random, threading, types
 def load(name="model"):
@@ -625,7 +627,7 @@ def test_a_function_that_reads_the_slot_without_the_loader_counts_its_value(writ
         assert mapped(names["g"], [1]) == ([k], 1)
 
 
-@pytest.mark.parametrize("workers", [None, om.Workers(2, kind="fork")])
+@pytest.mark.parametrize("workers", [None, om.Workers(2, kind=FORK)])
 def test_rows_never_mix_two_values_of_a_slot(workers):
     source = LAZY["a global"].replace(
         "load()", '{"k": random.SystemRandom().random(), "": __import__("time").sleep(0.2)}'

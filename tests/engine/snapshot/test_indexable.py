@@ -9,6 +9,8 @@ import pytest
 
 import oncemap as om
 
+from ...systems import FORK
+
 
 class Squares:
     def __init__(self, length, broken=None):
@@ -75,7 +77,7 @@ def test_it_resumes_after_a_kill(script):
     assert (first.stdout + second.stdout).split() == list(map(str, range(200)))
 
 
-@pytest.mark.parametrize("workers", [2, om.Workers(2, kind="fork"), om.Workers(2, kind="thread")], ids=repr)
+@pytest.mark.parametrize("workers", [2, om.Workers(2, kind=FORK), om.Workers(2, kind="thread")], ids=repr)
 def test_workers(workers):
     class Texts:
         def __len__(self):
@@ -114,7 +116,7 @@ def test_a_file_that_one_item_loads_for_all_counts_for_all():
             assert set(om.snapshot(Lazy(), ignore="self.prefix")) == {prefix + "!"}
 
 
-@pytest.mark.parametrize("workers", [None, om.Workers(2, kind="fork")], ids=repr)
+@pytest.mark.parametrize("workers", [None, om.Workers(2, kind=FORK)], ids=repr)
 def test_a_source_with_state_is_read_as_one_loop_would(workers):
     class Counting:
         count = 0
