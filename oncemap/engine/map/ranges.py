@@ -11,7 +11,7 @@ from oncemap.engine.map.collector import Collector
 from oncemap.table import Positions
 
 _RANGE_SECONDS, _LEAST_SECONDS = 2.0, 0.05
-_CLAIMING_SHARE = 20  # a range lasts this many times as long as it takes to claim and publish one
+_CLAIMING_SHARE, _LEAST_SHARE = 20, 3  # a range lasts this many times as long as it takes to claim one
 _TURNS_PER_LANE = 8  # a helper's lanes idle at the end of each range
 _GROWTH = 16
 
@@ -29,7 +29,7 @@ class Sizer:
 
     def __init__(self, collector: Collector, lanes: int) -> None:
         self._collector, self._together = collector, collector.job.calls_per_invocation
-        self._one_each = lanes * self._together
+        self._lanes, self._one_each = lanes, lanes * self._together
         self.rate = 0.0  # in calls a second, once some are made
         self._most = self._one_each
         self.start_timing()
@@ -47,7 +47,9 @@ class Sizer:
     def size(self, free: int, posts: list[Post], claiming_seconds: float) -> int:
         processes = 1 + sum(post.role in ("front", "helper") for post in posts)
         longest = max(_RANGE_SECONDS, _CLAIMING_SHARE * claiming_seconds) * self.rate
-        shortest = max(_LEAST_SECONDS, claiming_seconds) * self.rate
+        if self._lanes > 1:
+            longest = max(longest, _TURNS_PER_LANE * self._one_each)
+        shortest = max(_LEAST_SECONDS, _LEAST_SHARE * claiming_seconds) * self.rate
         fair = max(free / (2 * processes), shortest)
-        size = min(fair, max(longest, _TURNS_PER_LANE * self._one_each * (self._one_each > self._together)), self._most)
+        size = min(fair, longest, self._most)
         return max(self._one_each, int(size) // self._together * self._together)
