@@ -54,7 +54,7 @@ def _can_be_undone(kind: pa.DataType, wider: pa.DataType, may_float: bool) -> bo
     return kind in (wider, pa.null()) or (may_float and (kind, wider) == (pa.int64(), pa.float64()))
 
 
-class Packer:
+class PackWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._open: list[_Pack] = []  # the last used first

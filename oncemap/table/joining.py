@@ -28,8 +28,9 @@ def widened(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """A table in a schema that ``wider_schema`` gave for it."""
     if table.schema.equals(schema, check_metadata=True):
         return table
-    for place, name in enumerate(table.column_names):
-        table = table.set_column(place, name, recoded(table.select([place]), schema.field(name)).column(0))
+    names = table.column_names
+    if columns := [recoded(table.select([place]), schema.field(name)).column(0) for place, name in enumerate(names)]:
+        table = pa.Table.from_arrays(columns, names)
     return pa.Table.from_arrays(conform_table(table, schema).columns, schema=schema) if schema.names else table
 
 

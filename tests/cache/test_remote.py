@@ -358,3 +358,19 @@ def test_a_new_file_is_the_only_one_that_travels(server, machine, url, requests,
     assert {Path(key).stem for key in moved}.isdisjoint(ref.digest for ref in data._manifest.refs[:-1])
     assert len(requests) < 50
     assert data["x"] == [*range(rows, 31 * rows), 0.5]
+
+
+def test_a_stream_from_a_bucket_shares_its_calls_with_other_machines(server, machine, url, stored, capsys):
+    def doubled():
+        return om.stream(folder, cache=machine(), storage_options=server.options).map(double)
+
+    folder = url.replace("[a]", "-files")
+    for part in range(4):
+        lines = "".join(f"{x},{'filler' * 500}\n" for x in range(part * 100, part * 100 + 100))
+        server.system().pipe_file(f"{folder}/{part}.csv", f"x,text\n{lines}".encode())
+    assert [row["y"] for row in doubled().take(20)] == DOUBLED[:20]
+    assert om.dataset({"x": range(30)}, cache=machine()).map(double).run.rows_computed == 10
+    for computed in (ROWS - 30, 0):
+        assert [row["y"] for row in doubled()] == DOUBLED
+        assert f"{ROWS} rows, {computed} computed" in capsys.readouterr().err
+    assert sum(map(server.system().size, stored(""))) < ROWS * 300  # a tenth of the input

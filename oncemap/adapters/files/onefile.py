@@ -13,7 +13,7 @@ from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part
 from oncemap.adapters.files.sources import Source
 from oncemap.cache import Piece, Rows, ShardWriter, Store, schema_to_text
-from oncemap.cache.packs import Packer
+from oncemap.cache.packs import PackWriter
 from oncemap.table import Mismatch
 
 
@@ -22,7 +22,7 @@ class Storer:
 
     def __init__(self, store: Store, catalog: Catalog, options: Options, *, may_use_json: bool) -> None:
         self._store, self._catalog, self._options, self._may_use_json = store, catalog, options, may_use_json
-        self._packer = Packer(store)
+        self._packs = PackWriter(store)
         self.group_numbers: dict[str, int] = {}  # All sparse files put a column in the same group.
         self.large: set[Source] = set()  # those with objects of their own
 
@@ -55,10 +55,10 @@ class Storer:
                 tried.add(name)
 
     def discard(self, file: StoredFile) -> None:
-        self._packer.discard(file.pieces)
+        self._packs.discard(file.pieces)
 
     def finish(self) -> None:
-        self._packer.flush()
+        self._packs.flush()
 
     def _stored(self, source: Source, parts: Iterable[Part], findings: Findings, **about: Any) -> StoredFile:
         extremes: set[bounds.Extreme] = set()
@@ -75,7 +75,7 @@ class Storer:
                 writer.add(part.table)
             schema, length = writer.schema, findings.rows
             if (table := writer.small_table()) is not None:
-                self._packer.add(table, pieces, whole=bounds.has_large(extremes))
+                self._packs.add(table, pieces, whole=bounds.has_large(extremes))
             else:
                 pieces += Rows.whole(writer.finish_shards()).pieces
                 self.large.add(source)
