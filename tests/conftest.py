@@ -42,11 +42,16 @@ def posix_only():
     return [line for line in lines if line and not line.startswith("#")]
 
 
+def cannot_run_on_windows(item, listed):
+    is_marked = any(mark.args[0] for mark in item.iter_markers("skipif"))
+    return is_marked or "fork" in item.fixturenames or any(part in item.nodeid for part in listed)
+
+
 def pytest_collection_modifyitems(config, items):
-    """On Windows, leave out the tests that fork, and those that posix_only.txt lists with its reasons."""
+    """On Windows, leave out the tests that fork, and those for which a mark or posix_only.txt gives a reason."""
     if sys.platform == "win32":
         listed = posix_only()
-        left_out = [it for it in items if "fork" in it.fixturenames or any(part in it.nodeid for part in listed)]
+        left_out = [item for item in items if cannot_run_on_windows(item, listed)]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
 
