@@ -18,7 +18,7 @@ def write():
     def run(files):
         for name, text in files.items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
-            Path(name).write_text(textwrap.dedent(text), encoding="utf-8")
+            Path(name).write_text(textwrap.dedent(text), encoding="utf-8", newline="")
         time.sleep(0.06)
 
     return run
