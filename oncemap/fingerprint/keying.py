@@ -136,7 +136,7 @@ def _may_name_input(entry: str) -> bool:
         from oncemap.inputs.packages import is_distribution
 
         return is_distribution(entry.removeprefix("package:").strip())
-    return entry == "random" or "/" in entry or entry in os.environ or os.path.isfile(entry)
+    return entry == "random" or "/" in entry.replace(os.sep, "/") or entry in os.environ or os.path.isfile(entry)
 
 
 def _names(root: Node) -> Iterator[str]:

@@ -89,6 +89,15 @@ def test_a_rewrite_that_keeps_size_and_times():
         assert mapped(lambda name: Path(name).read_text(), ["a"]) == ([text], 1)
 
 
+@pytest.mark.parametrize("entry", ["data\\", "data\\*.txt", "DATA/*"])
+def test_files_are_ignored_in_any_spelling(entry):
+    os.mkdir("data")
+    for text in ("1", "2"):
+        Path("data/a.txt").write_text(text)
+        done = om.map({"name": ["data/a.txt"]}, lambda row: {"y": Path(row["name"]).read_text()}, ignore=entry)
+        assert done["y"] == ["1"]
+
+
 def test_a_native_copy():
     def copy(name):
         sys.audit("_winapi.CopyFile2", name, f"{name}.copy", 0)  # as copy2 does, where the system has that function

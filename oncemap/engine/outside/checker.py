@@ -167,7 +167,7 @@ def _change_at_origin(seen: Input) -> str | None:
 
 
 def _covers(entry: str, path: str) -> bool:
-    entry = os.path.expanduser(entry)
+    entry = os.path.expanduser(entry).replace(os.sep, "/")
     if "://" not in path and ("/" in entry or "." in entry):
         entry, path = os.path.abspath(entry), os.path.abspath(path)
     return "/" in entry.replace(os.sep, "/") and (fnmatch(path, entry) or path.startswith(entry.rstrip("/") + os.sep))

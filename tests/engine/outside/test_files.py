@@ -270,7 +270,13 @@ def test_a_file_that_arrives_or_goes(test, write):
 
 
 @pytest.mark.parametrize(
-    "size", [os.path.getsize, lambda path: os.stat(path).st_size, lambda path: Path(path).stat()[6]]
+    "size",
+    [
+        os.path.getsize,
+        lambda path: os.stat(path).st_size,
+        lambda path: Path(path).stat()[6],
+        lambda path: next(map(os.stat, [path])).st_size,
+    ],
 )
 def test_a_size(size, write):
     write(FILES)
