@@ -56,6 +56,7 @@ class Board:
         self._work = f"{checked(work)}-"
         self._signature = f"{self._work}{os.urandom(6).hex()}"
         self._mine: dict[Role, tuple[str, Claim]] = {}
+        self._has_seen_others, self._read_at = False, 0.0
 
     def post(self, role: Role, start: int = 0, stop: int = 0) -> None:
         """It takes the place of the earlier post in that role, with no gap between them."""
@@ -80,9 +81,25 @@ class Board:
 
     def read(self) -> list[Post]:
         """The posts of the others that are alive."""
+        for _ in range(2):  # one that has gone since it was listed may have been replaced
+            listed = self._listed()
+            alive = [post for post in listed if not self._is_dead(post.name)]
+            if alive == listed:
+                break
+        self._has_seen_others |= bool(alive)
+        self._read_at = time.monotonic()
+        return alive
+
+    def _listed(self) -> list[Post]:
         names = (name for name in self._names() if name.startswith(self._work) and not name.startswith(self._signature))
-        matches = (_NAME.fullmatch(name) for name in names)
-        return [Post(it[0], it[1], int(it[2]), int(it[3])) for it in matches if it and not self._is_dead(it[0])]
+        matches = filter(None, map(_NAME.fullmatch, names))
+        return [Post(match[0], match[1], int(match[2]), int(match[3])) for match in matches]
+
+    def has_company(self) -> bool:
+        """Whether another process has come. It is cheap enough to ask often."""
+        if not self._has_seen_others and time.monotonic() - self._read_at > self.poll_seconds:
+            self.read()
+        return self._has_seen_others
 
     def pause(self) -> None:
         """For a random while, so that two who keep meeting fall out of step."""
@@ -121,6 +138,10 @@ class RemoteBoard(Board):
         self._clock_offset = -math.inf  # from this machine's steady clock to the server's, at the least
         self._renewed: dict[tuple[str, int], float] = {}  # by name and size
 
+    def has_company(self) -> bool:
+        """The thread that renews its posts does the looking, so that no call waits for the server."""
+        return self._has_seen_others
+
     def close(self) -> None:
         self._closed.set()
         super().close()
@@ -142,12 +163,15 @@ class RemoteBoard(Board):
 
     def _renew(self) -> None:
         """The size changes too, for the servers that tell no times."""
-        renewals = 0
-        while not self._closed.wait(RENEWAL_SECONDS):
-            renewals += 1
-            with self._writing, listeners.reporting_to(()):
-                for name in self._standing:
-                    self._write(name, size=renewals % _SIZES)
+        renewals, pause = 0, self.poll_seconds  # short at first, when the others are most likely to come
+        with listeners.reporting_to(()):
+            while not self._closed.wait(pause):
+                if not self._has_seen_others:
+                    self.read()
+                renewals, pause = renewals + 1, min(2 * pause, RENEWAL_SECONDS)
+                with self._writing:
+                    for name in self._standing if pause == RENEWAL_SECONDS else ():
+                        self._write(name, size=renewals % _SIZES)
 
     def _write(self, name: str, size: int) -> None:
         with suppress(CacheError):

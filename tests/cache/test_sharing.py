@@ -5,6 +5,9 @@ import contextlib
 import os
 import random
 import signal
+import subprocess
+import sys
+import tempfile
 import threading
 import time
 import warnings
@@ -237,7 +240,7 @@ def test_an_interrupt_ends_a_lead_that_is_waiting_for_a_helper(lead_and_helper, 
 
 def until_waited_for():
     """Slow until some calls after the helper has come, which is when the lead would let it in."""
-    left = [12]
+    left = [20]
 
     def on_call(x):
         left[0] -= "waiting for" in said("helper")
@@ -393,3 +396,101 @@ def test_each_loads_its_own_model_and_the_models_file_counts_for_every_call(
     assert fork(run, "same", until_callers(0), with_lazy_model).result()[0].calls == 0
     weights.write_text("30")
     assert fork(run, "changed", until_callers(0), with_lazy_model).result()[1] == [30 * y for y in DOUBLED]
+
+
+@pytest.fixture
+def scratch(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("temporary")))
+
+
+def through_a_file(path, x):
+    Path(path).write_text(str(2 * x))
+    hook[0](x)
+    return {"y": int(Path(path).read_text())}
+
+
+def with_scratch(row):
+    return through_a_file(os.path.join(tempfile.gettempdir(), "scratch"), row["x"])
+
+
+def with_scratch_for_a_subprocess(row):
+    Path(scratch := os.path.join(tempfile.gettempdir(), "scratch")).write_text(str(2 * row["x"]))
+    hook[0](row["x"])
+    command = [sys.executable, "-S", "-c", "import sys; print(open(sys.argv[1]).read())", scratch]
+    output = subprocess.check_output(command)
+    os.remove(scratch)
+    return {"y": int(output)}
+
+
+def with_temporary_file(row):
+    with tempfile.NamedTemporaryFile() as file, tempfile.TemporaryDirectory() as folder:
+        Path(folder, "copy").write_text("")
+        Path(folder, "copy").read_text()
+        return through_a_file(file.name, row["x"])
+
+
+def with_thumbnail(row):
+    Path(f"{row['x']}.thumbnail").write_text("")
+    return double(row)
+
+
+LATE_SCRATCH = ROWS // 2
+
+
+def with_scratch_later(row):
+    return with_scratch(row) if row["x"] >= LATE_SCRATCH else double(row)
+
+
+@pytest.mark.parametrize(("function", "rows"), [(with_scratch, ROWS), (with_scratch_for_a_subprocess, 60)])
+@pytest.mark.usefixtures("scratch")
+def test_calls_that_use_one_scratch_file_stay_in_one_process(lead_and_helper, function, rows):
+    lead, helper = lead_and_helper(lambda name: run(name, until_waited_for(), function, xs=XS[:rows]))
+    assert lead.result()[1] == helper.result()[1] == DOUBLED[:rows]
+    assert callers() == {"lead"}
+
+
+@pytest.mark.parametrize("function", [with_temporary_file, with_thumbnail])
+def test_calls_that_write_files_of_their_own_are_shared(lead_and_helper, function):
+    lead, helper = lead_and_helper(lambda name: run(name, until_callers(2), function))
+    assert lead.result()[1] == helper.result()[1] == DOUBLED
+    assert callers() == {"lead", "helper"}
+
+
+@pytest.mark.usefixtures("scratch")
+def test_calls_that_may_have_clashed_in_a_scratch_file_are_made_again(lead_and_helper, fork, wait_for):
+    """Only later rows use the file, and each side's first such call ends only once the other has written it too."""
+
+    def on_call(x):
+        until_callers(2)(x)
+        if x in (LATE_SCRATCH, ROWS - 1):
+            Path(f"{x}.wrote").touch()
+            wait_for(lambda: len(list(Path().glob("*.wrote"))) == 2)
+
+    lead, helper = lead_and_helper(lambda name: run(name, on_call, with_scratch_later))
+    assert lead.result()[1] == helper.result()[1] == DOUBLED
+    assert fork(run, "later", on_call, with_scratch_later, XS[1:]).result()[1] == DOUBLED[1:]
+
+
+def seeds_itself(row):
+    random.seed(row["x"])
+    return draw(row)
+
+
+def test_a_function_that_seeds_itself_is_shared_and_leaves_every_generator_where_a_loop_would(lead_and_helper):
+    lead, helper = lead_and_helper(lambda name: run_seeded(name, until_callers(2), seeds_itself))
+    last = random.Random(ROWS - 1)
+    expected = [2 * x + random.Random(x).random() for x in XS], [last.random(), last.random()][1]
+    assert lead.result()[1:] == helper.result()[1:] == expected
+    assert callers() == {"lead", "helper"}
+    assert_each_call_once()
+
+
+def text_at_the_end(row):
+    return {"y": "n/a"} if row["x"] >= ROWS else double(row)
+
+
+def test_a_conflict_with_stored_calls_is_raised_by_each(lead_and_helper):
+    run("earlier", until_callers(0), text_at_the_end, xs=[ROWS])
+    for child in lead_and_helper(lambda name: run(name, until_waited_for(), text_at_the_end, [*XS, ROWS])):
+        with pytest.raises(om.TransformError, match="'y'"):
+            child.result()

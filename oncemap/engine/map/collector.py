@@ -97,9 +97,11 @@ class Collector:
         publishes: bool,
         only: Positions | None = None,
     ) -> None:
-        self.only, self._original = only, original
+        self._only, self._original = only, original
         self.usage = Usage(job)
         self.has_started_again = False
+        self.is_shared = False  # whether other processes may be making its calls just now
+        self.is_last_call_last = False  # whether it makes that one itself, after all the others
         self.crew: Crew | None = None  # workers that outlast it
         self.job, self.calls, self.found, self._report, self._publishes = job, calls, found, report, publishes
         self.failures: list[Failed] = []
@@ -122,9 +124,19 @@ class Collector:
 
     def missing(self) -> Positions:
         missing = self.found.missing()
-        missing = missing if self.only is None else np.intersect1d(missing, self.only)
+        missing = missing if self._only is None else np.intersect1d(missing, self._only)
         limit = self.job.options["limit"]
         return missing if limit is None else missing[: max(0, limit - self.tried)]
+
+    @contextmanager
+    def limited_to(self, calls: Positions) -> Iterator[None]:
+        """Want no other calls in the block, and store them at its end."""
+        self._only = calls
+        try:
+            yield
+        finally:
+            self._only = None
+            self.flush()
 
     def untried(self) -> Positions:
         missing = self.missing()
@@ -159,7 +171,7 @@ class Collector:
             if self.job.checker.slots.may_have_fills():
                 self.state.look()
             self._take_news()  # the sooner the better, if it has to start again
-        parts: list[Output | Stored] = [*outcome.outputs, *outcome.stored]
+        parts: list[Output | Stored] = [] if self.may_have_clashed else [*outcome.outputs, *outcome.stored]
         suspects = []
         for part in parts:
             schema = part.table.schema if isinstance(part, Output) else part.shard.schema
@@ -191,6 +203,8 @@ class Collector:
         if outputs:
             self.state.look()
             self._take_news()
+        if self.may_have_clashed:
+            return
         stored = [*(part for part in parts if isinstance(part, Stored)), *store_outputs(self.job.store, outputs)]
         numbers = [self._place(part, publishes=False) for part in stored]
         blamed = self.first_failure.look_for_conflict()
@@ -263,6 +277,16 @@ class Collector:
         """Whether calls are published one by one, rather than all together or not at all."""
         return self._publishes and not (self.state.drift or self.usage.in_order or self.usage.lacking)
 
+    @property
+    def can_be_shared(self) -> bool:
+        """Whether the calls so far would have given the same beside those of another process."""
+        return self.publishes_each_call and not self.usage.uses_scratch
+
+    @property
+    def may_have_clashed(self) -> bool:
+        """Whether another process may have written a scratch file under its calls. Their outputs are then dropped."""
+        return self.is_shared and self.publishes_each_call and self.usage.uses_scratch
+
     def flush(self, wait: bool = True) -> None:
         """Store what is pending. Without ``wait`` that goes on beside the next calls, one shard at a time."""
         pending, self._pending, self._pending_bytes = self._pending, [], 0
@@ -270,6 +294,7 @@ class Collector:
         if pending:
             self.state.look()
             self._take_news()  # only calls in this process leave outputs pending
+        if pending and not self.may_have_clashed:
             if wait:
                 self._store(pending)
             else:

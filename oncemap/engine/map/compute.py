@@ -77,12 +77,11 @@ def _spread(
             state.consequence = ", which may not be that of one loop as its calls overlap"
         try:
             while len(todo):
-                front.begin(todo)
                 if on_copies or len(lanes) > 1 or alone:
                     scheduler.run(todo)
                 else:
                     _in_order(scheduler, collector, front, report, todo)
-                todo = front.wait() if front.has_met and not scheduler.must_start_again else todo[:0]
+                todo = todo[:0] if scheduler.must_start_again else front.rest()
         finally:
             front.close()
             collector.flush()

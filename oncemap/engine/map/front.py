@@ -19,98 +19,131 @@ from oncemap.engine.map.collector import Collector
 from oncemap.engine.map.ranges import Sizer, are_claimed
 from oncemap.table import Positions
 
-_READING_SHARE = 100  # a lead without company spends one part in this many on reading the board
 _WORTH_SHARING = 5  # polls of the board, that the rest must take
 _PATIENCE_SECONDS, _PATIENCE_SHARE = 60.0, 4  # for a helper: this long, and this many times what the lead would take
 
 
 class Front:
-    """How far the lead may go. Without a ``board`` that is all the way."""
+    """How far the lead may go. Without a ``board``, and until it opens the work to helpers, that is all the way."""
 
     def __init__(self, board: Board | None, collector: Collector, lanes: int, interrupts: Interrupts) -> None:
         self._board, self._collector, self._interrupts = board, collector, interrupts
         self._sizer = Sizer(collector, lanes)
-        self._has_company = self._is_open = False
+        self._wanted = collector.missing() if board else np.empty(0, np.int64)
         self._given_up_on: set[str] = set()
-        self._read_after = self._claiming_seconds = 0.0
-        self.begin(np.empty(0, np.int64))
+        self._claiming_seconds = 0.0
+        self._may_have_left_calls = False  # in this pass over them
+        self._start_at(0)
 
-    def begin(self, todo: Positions) -> None:
-        """Start on some calls, in order."""
-        self._ahead = todo  # those that have not been admitted
-        self._end = 0 if self._has_company else self._collector.job.calls
+    def _start_at(self, call: int) -> None:
+        self._next = call  # the first that has not been admitted
+        self._end = call if self._collector.is_shared else self._collector.job.calls  # of its claim
         self.has_met = False  # whether it has stopped at a call that a helper has taken
+
+    @property
+    def _ahead(self) -> Positions:
+        return self._wanted[self._wanted.searchsorted(self._next) :]
 
     def admit(self, calls: Positions) -> Positions:
         """Those of the next calls that the lead may make."""
+        collector = self._collector
+        if collector.first_failure.horizon is not None:  # it needs every call before that, whoever has claimed it
+            self.close()
         if self._board is None or not len(calls):
             return calls
-        if not self.has_met and (calls[-1] >= self._end or time.monotonic() > self._read_after):
-            self._advance(self._board, int(calls[-1]))
+        self._sizer.measure()
+        if not collector.is_shared and self._board.has_company() and self._is_worth_sharing(self._board):
+            self._open(self._board)
+        if collector.may_have_clashed:
+            self.has_met = True
+            return calls[:0]
+        if self._board and calls[-1] >= self._end and not self.has_met:
+            self._claim_up_to(self._board, int(calls[-1]))
         admitted = self.before_end(calls)
         self.has_met |= len(admitted) < len(calls)
         if len(admitted):
-            self._ahead = self._ahead[self._ahead.searchsorted(admitted[-1], "right") :]
+            self._next = max(self._next, int(admitted[-1]) + 1)
         return admitted
 
     def before_end(self, calls: Positions) -> Positions:
         return calls[: calls.searchsorted(self._end)]
 
-    def _advance(self, board: Board, last_wanted: int) -> None:
-        began = time.monotonic()
-        posts = [] if self._is_open else board.read()
-        self._has_company |= bool(posts)
-        if not self._has_company:
-            self._read_after = began + max(board.poll_seconds, _READING_SHARE * (time.monotonic() - began))
-            return
-        self._sizer.measure()
-        if not self._is_open and 0 < self._sizer.rate * _WORTH_SHARING * board.poll_seconds < len(self._ahead):
-            self._collector.flush()  # which shows whether the calls so far hold alone
-            self._is_open, self._read_after = True, np.inf
-        if not self._collector.publishes_each_call:
+    def _is_worth_sharing(self, board: Board) -> bool:
+        """A helper is as slow to start as the lead was, which may have had to load a model."""
+        if self._sizer.startup_seconds is None:
+            return False
+        seconds_left = len(self._ahead) / self._sizer.rate
+        return seconds_left > max(self._sizer.startup_seconds, _WORTH_SHARING * board.poll_seconds)
+
+    def _open(self, board: Board) -> None:
+        collector, job = self._collector, self._collector.job
+        collector.flush()  # which shows whether the calls so far hold alone
+        if not collector.can_be_shared:
             self.close()
             return
-        self._end = self._collector.job.calls
-        if self._is_open:
-            self._end = self._end_of_range(board.read(), last_wanted)
-            board.post("front", 0, self._end)
-            posts = board.read()
-        self._collector.catch_up()
-        taken = are_claimed(self._ahead, self._heeded(posts)) | (self._collector.found.shard[self._ahead] >= 0)
-        if taken.any():
-            self._end = min(self._end, int(self._ahead[taken.argmax()]))
+        collector.is_shared = self._may_have_left_calls = True
+        self._end = self._next
+        if collector.usage.self_seeded and self._wanted[-1] == job.calls - 1:  # that call leaves the generator
+            board.post("back", job.calls - 1, job.calls)
+            collector.is_last_call_last = True
+
+    def _claim_up_to(self, board: Board, last_wanted: int) -> None:
+        """Move the end of its claim on, but not past a call that a helper has claimed or made."""
+        collector, ahead, began = self._collector, self._ahead, time.monotonic()
+        if not collector.publishes_each_call:
+            self.close()
+            return
+        self._end = max(self._end_of_range(board.read()), last_wanted + 1)
+        board.post("front", 0, self._end)
+        is_claimed = are_claimed(ahead, self._heeded(board.read()))
+        collector.catch_up()
+        if (is_taken := is_claimed | (collector.found.shard[ahead] >= 0)).any():
+            self._end = min(self._end, int(ahead[is_taken.argmax()]))
         self._claiming_seconds = time.monotonic() - began
 
-    def _end_of_range(self, posts: list[Post], last_wanted: int) -> int:
-        missing = self._ahead[self._collector.found.shard[self._ahead] < 0]
+    def _end_of_range(self, posts: list[Post]) -> int:
+        ahead = self._ahead
+        missing = ahead[self._collector.found.shard[ahead] < 0]
         free = len(missing) - int(are_claimed(missing, posts).sum())
         size = self._sizer.size(free, posts, self._claiming_seconds)
-        end = int(self._ahead[size]) if size < len(self._ahead) else self._collector.job.calls
-        return max(end, last_wanted + 1)
+        return int(ahead[size]) if size < len(ahead) else self._collector.job.calls
 
     def _heeded(self, posts: list[Post]) -> list[Post]:
         return [post for post in posts if post.role == "back" and post.name not in self._given_up_on]
 
-    def wait(self) -> Positions:
-        """After it has met the helpers: the calls that are still to be made, once the first of them is free."""
-        collector, awaited, since = self._collector, None, 0.0
+    def rest(self) -> Positions:
+        """After a pass over the calls: those that are still to be made, once the first of them is free."""
+        collector = self._collector
+        if not self._may_have_left_calls:
+            return self._wanted[:0]
         collector.flush()
-        if not collector.publishes_each_call:
+        if self._board and collector.publishes_each_call:
+            self._wait(self._board)
+        if not collector.can_be_shared:
             self.close()
-        while self._board:
-            posts = self._heeded(self._board.read())
+        self._may_have_left_calls = collector.is_shared
+        todo = collector.untried()
+        self._start_at(int(todo[0]) if len(todo) else 0)
+        self._sizer.start_timing()
+        return todo
+
+    def _wait(self, board: Board) -> None:
+        """For the helper that has the next call. If calls may clash, for every helper."""
+        collector, awaited, since = self._collector, None, 0.0
+        if collector.may_have_clashed:
+            board.withdraw("front")
+        while True:
+            posts = self._heeded(board.read())
             collector.catch_up()
             todo = collector.untried()
-            holder = next((post for post in posts if are_claimed(todo[:1], [post]).any()), None)
-            if holder is None:
-                break
-            if holder != awaited:
-                awaited, since = holder, time.monotonic()
-            self._give_up_if_late(holder, int(are_claimed(todo, [holder]).sum()), time.monotonic() - since)
+            holders = [post for post in posts if collector.may_have_clashed or are_claimed(todo[:1], [post]).any()]
+            if not holders:
+                return
+            if holders[0] != awaited:
+                awaited, since = holders[0], time.monotonic()
+            self._give_up_if_late(awaited, int(are_claimed(todo, [awaited]).sum()), time.monotonic() - since)
             with self._interrupts.allowed():
-                self._board.pause()
-        self._sizer.start_timing()
-        return collector.untried()
+                board.pause()
 
     def _give_up_if_late(self, holder: Post, calls: int, waited: float) -> None:
         """A helper may be alive and yet stopped, as under a debugger."""
@@ -123,5 +156,5 @@ class Front:
         """Go on alone. The helpers stop at the end of their ranges."""
         if self._board:
             self._board.withdraw("front")
-        self._board, self._has_company = None, False
-        self.begin(self._ahead)
+        self._board, self._collector.is_shared = None, False
+        self._start_at(self._next)

@@ -37,11 +37,14 @@ def help_lead(board: Board, collector: Collector, report: Report) -> Help:
         return Help(has_given_up=True)
     report.say("helping the process that is doing the same work")
     report.expect(job.count_rows(todo))
+    collector.is_shared = True
     try:
         has_given_up = not _make_calls(board, collector, report)
     except Exception as error:  # if it comes of a row, the lead will raise it in its turn
         report.say(f"stopped helping, and waiting for the other process: {_first_line(error)}")
         has_given_up = True
+    finally:
+        board.withdraw("back")
     if has_given_up:
         job.checker.draws.rewind()
     made = np.flatnonzero(collector.computed)
@@ -63,17 +66,13 @@ def _make_calls(board: Board, collector: Collector, report: Report) -> bool:
     ):
         scheduler = Scheduler(lanes, collector, interrupts)
         for calls in _Claimer(board, collector, len(lanes), interrupts).ranges():
-            sees_the_same = len(collector.found.inputs.changes) == changes  # or the others' calls do not hold here
-            try:
-                collector.only = calls
-                if sees_the_same:
-                    scheduler.run(calls)
-            finally:
-                collector.only = None
-                collector.flush()
-                board.withdraw("back")
-            if not (sees_the_same and collector.publishes_each_call):
+            if len(collector.found.inputs.changes) > changes:  # the others' calls do not hold here, nor its own there
                 return False
+            with collector.limited_to(calls):
+                scheduler.run(calls)
+            if not collector.can_be_shared:
+                return False
+            board.withdraw("back")
     return True
 
 
@@ -118,9 +117,11 @@ class _Claimer:
             return chosen
         start, stop = int(chosen[0]), int(chosen[-1]) + 1
         self._board.post("back", start, stop)
-        self._has_collided = any(post.start < stop and start < post.stop for post in self._board.read())
+        posts = self._board.read()
+        self._has_collided = any(post.start < stop and start < post.stop for post in posts)
         self._collector.catch_up()
-        missing = chosen[:0] if self._has_collided else chosen[self._collector.found.shard[chosen] < 0]
+        is_mine = is_open(posts) and not self._has_collided
+        missing = chosen[self._collector.found.shard[chosen] < 0] if is_mine else chosen[:0]
         if not len(missing):
             self._board.withdraw("back")
         return missing

@@ -144,8 +144,9 @@ class Miss:
 
     def inputs(self) -> list[Input]:
         """Those of the whole result. A function that seeds itself left its generator as a loop would, if it was one."""
-        was_one_loop = self.collector.computed.all() and self._job.workers is None
-        return self.found.all_inputs() + (self.collector.usage.self_seeded_ends() if was_one_loop else [])
+        collector = self.collector
+        ended_as_a_loop = (collector.computed.all() or collector.is_last_call_last) and self._job.workers is None
+        return self.found.all_inputs() + (collector.usage.self_seeded_ends() if ended_as_a_loop else [])
 
     def filled(self) -> list[str]:
         """The function's own variables that its calls changed."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,19 @@ def are_claimed(calls: Positions, posts: Iterable[Post]) -> np.ndarray[Any, np.d
     return claimed
 
 
+@dataclass
+class _Work:
+    calls: int = 0
+    seconds: float = 0.0
+
+
 class Sizer:
     """A range takes a few seconds at this process's own pace. Near the end they shrink, so that all finish together."""
 
     def __init__(self, collector: Collector, lanes: int) -> None:
         self._collector, self._together = collector, collector.job.calls_per_invocation
         self._lanes, self._one_each = lanes, lanes * self._together
-        self.rate = 0.0  # in calls a second, once some are made
+        self._first, self._later = _Work(), _Work()  # the first calls may have had to start workers, or load a model
         self._most = self._one_each
         self.start_timing()
 
@@ -40,9 +47,22 @@ class Sizer:
     def measure(self) -> None:
         """Take the pace of the calls that have been made since the timing started, if any have."""
         if made := self._collector.tried - self._tried:
-            self.rate = made / max(time.monotonic() - self._since, 1e-6)
+            work = self._later if self._first.calls else self._first
+            work.calls += made
+            work.seconds += time.monotonic() - self._since
             self._most = max(self._most, _GROWTH * made)
             self.start_timing()
+
+    @property
+    def rate(self) -> float:
+        """In calls a second."""
+        work = self._later if self._later.calls else self._first
+        return work.calls / max(work.seconds, 1e-6)
+
+    @property
+    def startup_seconds(self) -> float | None:
+        """What the first calls took beyond the pace of the later ones, once there are such."""
+        return self._first.seconds - self._first.calls / self.rate if self._later.calls else None
 
     def size(self, free: int, posts: list[Post], claiming_seconds: float) -> int:
         processes = 1 + sum(post.role in ("front", "helper") for post in posts)

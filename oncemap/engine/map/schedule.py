@@ -123,7 +123,8 @@ class Scheduler:
         share = len(calls) if lanes == 1 else max(self._least_calls, len(calls) // (2 * lanes))
         size = together * max(1, min(self._most_calls, share) // together)
         admitted = self._front.admit(calls[:size]) if self._front else calls[:size]
-        if len(admitted) == size < len(calls):
+        has_met_helper = len(admitted) < min(size, len(calls))  # then the front says later which calls are left
+        if size < len(calls) and not has_met_helper:
             self._queue.appendleft(Unit(calls[size:], losses))
         return Unit(admitted, losses)
 

@@ -41,8 +41,11 @@ class SharedMap(Map):
         claim = self.claim
         while True:
             posts = claim.board.read()
-            if not is_led(posts) and ((self.mode.reuses and self.recall()) or claim.take()):
-                break
+            if not is_led(posts):
+                if self.mode.reuses and self.recall():
+                    return
+                if claim.take():
+                    break
             if self.board and not self._has_given_up and claim.take_turn():
                 claim.board.post("helper")
                 if is_open(posts):

@@ -17,12 +17,13 @@ class Usage:
         self._known: set[tuple[str, str, str]] = set()
         self._drawn: set[str] = set()
         self.self_seeded: set[str] = set()
-        self.uses_network = False
+        self.uses_network = self.uses_scratch = False
 
     def add(self, news: News, is_from_worker: bool = False) -> None:
         self._drawn |= news.drawn
         self.self_seeded |= news.self_seeded
         self.uses_network |= news.uses_network
+        self.uses_scratch |= news.uses_scratch
         # A client draws for the pauses between its retries. Calls that overlap count a captured generator as state.
         exempt = self.self_seeded | set(GLOBAL if self.uses_network else ())
         exempt |= self._drawn - set(GLOBAL) if self._job.overlaps else set()

@@ -28,6 +28,7 @@ class News(NamedTuple):
     drawn: set[str]  # the generators that have moved on
     self_seeded: set[str]
     uses_network: bool
+    uses_scratch: bool = False
 
 
 class Watcher:
@@ -66,7 +67,7 @@ class Watcher:
             if self.checker.reach.hides_state and watch.has_seen_more() and self._has_hidden_state_moved():
                 watch.share_all(tuple(self._reach.codes))
             shared = self.checker.slots.shared_inputs(watch)
-            return News(shared, self.draws.drawn(), set(watch.seeded), watch.uses_network)
+            return News(shared, self.draws.drawn(), set(watch.seeded), watch.uses_network, watch.uses_scratch)
 
     def may_use_random(self, watch: Watch) -> bool:
         """Whether any code that was seen to run, or that the key reaches, refers to Python's ``random``."""

@@ -81,6 +81,10 @@ def _on_mkdir(path: object, mode: int, folder: int | None) -> None:
         report_path(enclosing(), path, lambda listener, origin, name: listener.trail().made_folder(name))
 
 
+def _on_temporary(path: object) -> None:
+    report_path(enclosing(), path, lambda listener, origin, name: listener.trail().made_unique(name))
+
+
 def _on_remove(path: object, folder: int | None) -> None:
     if _is_by_name(folder):
         report_path(enclosing(), path, uses.written)
@@ -151,6 +155,8 @@ _EVENTS: dict[str, Callable[..., object]] = {
     "os.listdir": _on_list,
     "os.scandir": _on_list,
     "os.mkdir": _on_mkdir,
+    "tempfile.mkdtemp": _on_temporary,
+    "tempfile.mkstemp": _on_temporary,
     "os.remove": _on_remove,
     "os.rename": _on_rename,
     "os.link": _on_link,

@@ -24,7 +24,7 @@ class Trail:
     A use that is not ``certain`` may be only a step on the way to a write, as when a library tests its target first.
     """
 
-    is_finished = False
+    is_finished = has_read_scratch = False
     _has_written = False
 
     def __init__(self, folders: Folders) -> None:
@@ -46,7 +46,10 @@ class Trail:
     ) -> None:
         if not is_url(path):
             full = self._folders.full(path)
-            if (full + os.sep).startswith(self._folders.cache) or (self._has_written and self.writes.is_own(full)):
+            if (full + os.sep).startswith(self._folders.cache):
+                return
+            if self._has_written and self.writes.is_own(full):
+                self.has_read_scratch |= aspect == "content" and self.writes.is_scratch(full)
                 return
             path = self._folders.spelling(path)
             if self._has_written and aspect != "kind" and self.writes.was_added_to(full) and certain:
@@ -134,6 +137,9 @@ class Trail:
     def made_folder(self, path: str) -> None:
         if not os.path.lexists(path):
             self.writes.made.add(self._folders.full(path))
+
+    def made_unique(self, path: str) -> None:
+        self.writes.unique.append(self._folders.full(path))
 
     def handed(self, path: str, keepers: Keepers) -> None:
         """Native code has been given a path. What it does with it shows once it returns: see ``settle``."""

@@ -57,6 +57,7 @@ class Watch:
         self.folders = Folders(cache_folder)
         self.trail = Trail(self.folders)  # of the uses that are no single call's
         self.uses_network = self.has_listed_variables = False
+        self.uses_scratch = False  # whether a call has read back a file that another, running beside it, could write
         self.seeded: set[str] = set()  # the global generators that the calls seed themselves
         self.code_seen: set[CodeType] = set()
         self.modules_seen: set[str] = set()
@@ -107,6 +108,7 @@ class Watch:
                 self.add(seen, keepers)
             elif self.is_own(seen):
                 own.append(seen)
+        self.uses_scratch |= trail.has_read_scratch
         return own
 
     def is_own(self, seen: Input) -> bool:

@@ -11,6 +11,7 @@ class Writes:
         self.made: set[str] = set()  # folders that it created
         self.appended: set[str] = set()
         self.left: dict[str, str] = {}  # those that it was asked to write, each with its spelling
+        self.unique: list[str] = []  # the names that ``tempfile`` gave it, which no other call can have
 
     def all(self) -> set[str]:
         return self.replaced | self.cleared | self.made | self.appended
@@ -18,6 +19,10 @@ class Writes:
     def is_own(self, full: str) -> bool:
         """Whether all that is there is the call's work."""
         return (full in self.replaced and not os.path.isdir(full)) or not self.cleared.isdisjoint(lineage(full))
+
+    def is_scratch(self, full: str) -> bool:
+        """Whether a file that it has written may be one that other calls write too."""
+        return full in self.left and not full.startswith(tuple(self.unique))
 
     def was_added_to(self, full: str) -> bool:
         """A folder among its own files is one that a native writer put more files in."""
