@@ -1,5 +1,6 @@
 """What a run tells the user: a bar for long work, why it recomputes, one line at the end, and the ``Run``."""
 
+import logging
 import sys
 import threading
 import time
@@ -52,6 +53,27 @@ class Run(NamedTuple):
         return f"{counts}{failed}{pending}, {self.seconds:.1f} s"
 
 
+class _ByDefault(logging.Handler):
+    """Writes bare lines to stderr, unless the program shows them itself or has given our logger a handler."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        above = logging.root.handlers if _log.propagate else ()
+        is_taken = len(_log.handlers) > 1 or any(_shows(handler, record) for handler in above)
+        if sys.stderr and not is_taken:
+            with suppress(OSError):
+                sys.stderr.write(f"{record.getMessage()}\n")
+                sys.stderr.flush()
+
+
+def _shows(handler: logging.Handler, record: logging.LogRecord) -> bool:
+    return record.levelno >= handler.level and getattr(handler, "stream", handler) in (sys.stdout, sys.stderr)
+
+
+_log = logging.getLogger("oncemap")
+_log.addHandler(_ByDefault())
+_log.setLevel(_log.level or logging.INFO)
+
+
 def _has_screen() -> bool:
     notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
     return notebook or bool(sys.stderr and sys.stderr.isatty())
@@ -78,12 +100,11 @@ class Report:
 
     @lazy
     def _drawn(self) -> bool:
-        return self._shown and _has_screen()
+        return self._shown and _log.isEnabledFor(logging.INFO) and _has_screen()
 
     def say(self, text: str) -> None:
-        if self._shown and sys.stderr:
-            with suppress(OSError):
-                print(escaped(f"{self.label}: {text}"), file=sys.stderr, flush=True)
+        if self._shown:
+            _log.info(escaped(f"{self.label}: {text}"))
 
     def expect(self, rows: int) -> None:
         """Start the bar afresh, for this many rows to compute."""
