@@ -51,6 +51,13 @@ class Dataset:
     def __repr__(self) -> str:
         return repr(self._manifest)
 
+    def _repr_html_(self) -> str | None:
+        from oncemap._api.preview import as_html
+
+        with suppress(CacheError):  # a notebook then shows the repr
+            return as_html(self._manifest)
+        return None
+
     @property
     def column_names(self) -> list[str]:
         return list(self._parts[0].columns)

@@ -36,6 +36,21 @@ class _Step(NamedTuple):
     is_ambiguous: bool = False  # whether the label leads to something else in another part of the key
 
 
+class Part(NamedTuple):
+    """A node of a key's tree."""
+
+    digest: str
+    own_digest: str  # without its children
+    text: str
+
+    @property
+    def brief(self) -> str:
+        """Its value if the tree shows that, or else its type and a few digits."""
+        if self.text.startswith(_VALUES):
+            return self.text.removeprefix(_VALUES)
+        return f"{self.text.partition(' of ')[0]}#{self.digest[:6]}"
+
+
 class Change(NamedTuple):
     """One difference between two keys."""
 
@@ -45,6 +60,7 @@ class Change(NamedTuple):
     values: tuple[str, ...]  # the old and the new, where a tree shows them
     ignorable: str = ""  # what `ignore` calls the part that changed, if it can leave that out and nothing else
     is_in_argument: bool = False  # of a memoized call
+    labels: tuple[str, ...] = ()  # of the edges that lead to it
 
     @property
     def what(self) -> str:
@@ -60,7 +76,8 @@ def _change(kind: _Kind, steps: list[_Step], values: tuple[str, ...] = ()) -> Ch
     name = ".".join(parse("".join([variable, *attributes])))
     path = path_text([(step.label, step.text) for step in steps])
     is_in_argument = any(step.label.startswith(("argument ", "self")) for step in steps[1:2])
-    return Change(kind, path, name, values, _ignorable(_from_variable(steps), kind), is_in_argument)
+    labels = tuple(step.label for step in steps[1:])
+    return Change(kind, path, name, values, _ignorable(_from_variable(steps), kind), is_in_argument, labels)
 
 
 def _from_variable(steps: list[_Step]) -> list[_Step]:
@@ -132,8 +149,31 @@ class Key:
         children = self._rows[0][3]
         return [self._rows[children["code"]][0] if "code" in children else "", *children]
 
+    def _along(self, labels: tuple[str, ...]) -> list[Part]:
+        """The nodes that some edges lead through, as far as this key has them."""
+        parts, children = [], self._rows[0][3]
+        for label in labels:
+            if label not in children:
+                break
+            digest, own, text, children = self._rows[children[label]]
+            parts.append(Part(digest, own, text))
+        return parts
+
+    def _parts(self) -> dict[str, Part]:
+        """The root's children."""
+        return {label: Part(*self._rows[number][:3]) for label, number in self._rows[0][3].items()}
+
     def explain(self) -> str:
         """What is in the key, as an indented tree. It skips generated members and the depths of library objects."""
+        return "\n".join("  " * depth + escaped(text) for depth, text in self._lines())
+
+    def _repr_html_(self) -> str:
+        from oncemap._html import folding_tree
+
+        return folding_tree(f"Key {self._digest}", self._lines())
+
+    def _lines(self) -> list[tuple[int, str]]:
+        """Each with its depth."""
         lines, shown = [], set()
         pending = [(0, self._name, 0, False)]
         while pending:
@@ -144,14 +184,14 @@ class Key:
                 continue
             mark = "" if text.startswith(_VALUES) or not digest else f"  #{digest[:8]}"
             joint = " " if text.startswith(_VALUES) else ": " if text else ""
-            lines.append(f"{'  ' * depth}{label}{joint}{text}{mark}{' (as above)' if again and children else ''}")
+            lines.append((depth, f"{label}{joint}{text}{mark}{' (as above)' if again and children else ''}"))
             if not again and not folded:
                 shown.add(number)
                 inside = self._is_library_object(children)
                 for name, child in reversed(children.items()):
                     if not _is_machinery(name, self._rows[child][2]):
                         pending.append((depth + 1, name, child, inside and name != "class"))
-        return "\n".join(map(escaped, lines))
+        return lines
 
     def _is_library_object(self, children: dict[str, int]) -> bool:
         labels = self._rows[children["class"]][3] if "class" in children else {}
