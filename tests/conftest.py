@@ -26,7 +26,7 @@ SLOW = """
     adapters/test_torch*.py cache/test_faults.py cache/test_holds.py cache/test_remote.py cache/test_upkeep.py
     cli/test_targets.py engine/map/test_large.py engine/map/test_model.py
     engine/map/test_options.py engine/map/test_tokenizer.py engine/snapshot/test_indexable.py engine/workers
-    engine/map/test_costly.py engine/map/test_history.py engine/outside
+    engine/memoize/test_joblib.py engine/map/test_costly.py engine/map/test_history.py engine/outside
     engine/map/test_against_datasets.py fingerprint/libraries fingerprint/test_properties.py
     cache/test_shared_stores.py inputs/test_stamps.py api/test_stream_calls.py api/test_typing.py test_docs.py
 """

@@ -82,10 +82,13 @@ def _is_entry(cache: Cache, digits: str) -> bool:
 
 def key_named(cache: Cache, name: str) -> Key:
     """That of FILE.py:FUNCTION, module:function, a name's last run or an entry, or that starts with some digits."""
-    if not is_target(name):
-        return inspecting.find_key(cache, name)
+    return key_of_target(name) if is_target(name) else inspecting.find_key(cache, name)
+
+
+def key_of_target(name: str, call_labels: list[str] | None = None) -> Key:
+    """The key of a map with that function, or of a memoized call whose arguments have ``call_labels``."""
     # It is loaded in a process of its own: two versions of a file import neighbours that have the same names.
-    arguments = [sys.executable, "-m", "oncemap", "key", "--json", "--for-diff", "--", name]
+    arguments = [sys.executable, "-m", "oncemap", "key", "--json", "--for-diff", json.dumps(call_labels), "--", name]
     done = subprocess.run(arguments, stdout=subprocess.PIPE)
     if done.returncode or not done.stdout:
         raise TransformError(f"loading {name} ended its process with code {done.returncode}. Run it alone.")

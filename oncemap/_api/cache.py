@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, overload
 
 import oncemap
 from oncemap._errors import CacheError, InputError
 from oncemap._wording import Age, Size, to_bytes, to_seconds
 from oncemap.cache import Home, Store, entries
 from oncemap.cache.store import root
+from oncemap.engine.options import MemoOptions
 from oncemap.engine.step import current_mode, open_store
+from oncemap.engine.wrapper import P, R
+from oncemap.fingerprint.recipe import Names, Recipe
 from oncemap.inputs.names import as_name, is_url, public
 
 if TYPE_CHECKING:
     from oncemap._api.accepting import KeyLike
     from oncemap._api.dataset import Dataset
+    from oncemap._api.memoizing import Memoized
     from oncemap.cache.upkeep.reports import Damage, Entry, Removal, Stats
     from oncemap.cache.upkeep.survey import Survey
 
@@ -75,6 +79,27 @@ class Cache:
 
     def __oncemap_key__(self) -> Any:
         return None  # where results are kept cannot change them
+
+    @overload
+    def cache(self, fn: Callable[P, R], ignore: Names | None = None) -> Memoized[P, R]: ...
+    @overload
+    def cache(self, fn: None = None, ignore: Names | None = None) -> Callable[[Callable[P, R]], Memoized[P, R]]: ...
+    def cache(self, fn: Any = None, ignore: Names | None = None) -> Any:
+        """Memoize as ``joblib.Memory.cache`` does, so that this cache can be scikit-learn's ``memory=``.
+
+        Results may be pickled, so use only a cache that you trust. A call may change its arguments; a hit does not.
+
+        Args:
+            fn: The function. Without it, this gives a decorator.
+            ignore: Arguments that cannot change the result.
+
+        Example:
+            >>> ranked = cache.cache(sorted)([3, 1, 2])
+        """
+        from oncemap._api.memoizing import decorate
+
+        options = MemoOptions(pickle=True, may_change_arguments=True)
+        return decorate(fn, (self, Recipe(None, ignore=ignore or ()), options))
 
     def entries(self) -> list[Entry]:
         """All that the cache holds, most recently used first."""

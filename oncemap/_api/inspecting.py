@@ -7,10 +7,15 @@ from typing import Any, NamedTuple
 from oncemap._api.cache import Cache
 from oncemap._api.dataset import Dataset
 from oncemap._errors import CacheError, InputError
+from oncemap._extras import require
+from oncemap.adapters import memory, pandas
 from oncemap.cache import Record, Store, acceptances, entries, history, lists, runs
+from oncemap.cache.ingest import ingest
 from oncemap.cache.upkeep.reports import Entry
 from oncemap.engine.map.step import Forecast, Map
 from oncemap.engine.options import updated
+from oncemap.engine.packing.packer import TABLE_TAGS, Unpacker
+from oncemap.engine.packing.plain import Unloadable
 from oncemap.engine.step import current_mode
 from oncemap.engine.wrapper import configuration, recipe
 from oncemap.fingerprint import Change, Key, recipe_key
@@ -42,20 +47,20 @@ def forecast(data: Dataset, function: Callable[..., Any], options: Any) -> Forec
     return Map(data._cache._home, data._manifest, "map", function, options).forecast()
 
 
-def _store(cache: Cache) -> Store:
+def store_of(cache: Cache) -> Store:
     """The cache itself, even if the mode is off."""
     return cache._home.open("read" if current_mode().access == "read" else "write")
 
 
 def stored_key(cache: Cache, digest: str | None) -> Key | None:
-    return history.stored_key(_store(cache), digest)
+    return history.stored_key(store_of(cache), digest)
 
 
 def find_key(cache: Cache, ref: str) -> Key:
     """The key of a name's last run, of an entry, or that starts with some digits."""
-    found = {record["last"]["key"] for record in _histories(cache) if record["name"] == ref}
+    found = {record["last"]["key"] for record in histories(cache) if record["name"] == ref}
     if not found:
-        keys = {*_store(cache).keys.digests(), *(entry.key for entry in cache.entries() if entry.key)}
+        keys = {*store_of(cache).keys.digests(), *(entry.key for entry in cache.entries() if entry.key)}
         found = {digest for digest in keys if ref and digest.startswith(ref.lower())}
         try:
             entry = cache.find(ref)
@@ -73,16 +78,16 @@ def find_key(cache: Cache, ref: str) -> Key:
     return key
 
 
-def _histories(cache: Cache) -> list[Record]:
+def histories(cache: Cache) -> list[Record]:
     """Latest first."""
-    store = _store(cache)
+    store = store_of(cache)
     records = (runs.read(store, digest) for digest in store.runs.digests())
     return sorted((one for one in records if one and one["last"]), key=lambda one: -one["last"]["time"])
 
 
 def find_history(cache: Cache, ref: str | None) -> Record:
     """The runs of a name, of an entry's name, or of whatever ran last."""
-    records = {record["name"]: record for record in _histories(cache)}
+    records = {record["name"]: record for record in histories(cache)}
     if not records:
         raise InputError(f"nothing has run with the cache at {cache.url}. Check --cache and $ONCEMAP_CACHE.")
     if ref is None or ref in records:
@@ -102,20 +107,38 @@ def key_changes(cache: Cache, miss: Record | None) -> tuple[Key | None, list[Cha
 
 def accepted_for(cache: Cache, key: str) -> dict[str, float]:
     """The keys whose calls were accepted for one, each with when."""
-    return {old: about["time"] for old, about in acceptances.accepted_for(_store(cache), key).items()}
-
-
-def has_table(entry: Entry) -> bool:
-    """A memoized value need not be a table. A snapshot's items are packed; its rows are an entry without a key."""
-    return entry.digest is not None and (entry.kind != "snapshot" or entry.key is None)
+    return {old: about["time"] for old, about in acceptances.accepted_for(store_of(cache), key).items()}
 
 
 def dataset_of(cache: Cache, entry: Entry) -> Dataset:
-    if entry.digest is None or not has_table(entry):
-        raise InputError(f"entry {entry.id} ({entry.kind} {entry.name}) holds no table. Choose a map or a source.")
-    if (manifest := entries.stored_manifest(_store(cache), entry.digest)) is None:
+    """A memoized value need not be a table. A snapshot's items are packed; its rows are an entry without a key."""
+    if entry.kind == "memo" and (frame := _memoized_frame(cache, entry)) is not None:
+        tables = memory.tables(frame)
+        return Dataset(cache, ingest(cache._home.open("none"), tables, entry.name))
+    if entry.digest is None or (entry.kind == "snapshot" and entry.key is not None):
+        raise InputError(
+            f"entry {entry.id} ({entry.kind} {entry.name}) holds no table. Choose a map, a source or a memoized frame."
+        )
+    if (manifest := entries.stored_manifest(store_of(cache), entry.digest)) is None:
         raise CacheError(f"entry {entry.id} in {cache.url} has lost some of its data. Run what made it again.")
     return Dataset(cache, manifest)
+
+
+def _memoized_frame(cache: Cache, entry: Entry) -> Any:
+    """It is loaded without pickles, and without any class of the user's."""
+    store = store_of(cache)
+    unpacker, record = Unpacker(store), store.entries.read(entry.id)
+    if record is None or (tag := unpacker.tag_of(record)) not in TABLE_TAGS:
+        return None
+    library, _, kind = str(tag).partition(".")
+    require(library, f"reading the result of {entry.name}")
+    try:
+        frame = unpacker.load(record)
+    except Unloadable as error:
+        raise InputError(f"the frame of {entry.name} {error}. Call the function, and write what it gives.") from None
+    if kind == "Series":
+        frame = frame.to_frame("value" if frame.name in (None, "") else frame.name)
+    return pandas.flattened(frame) if library == "pandas" else frame
 
 
 def first_rows(data: Dataset, count: int, nonfinite: str) -> list[dict[str, Any]]:
@@ -126,17 +149,25 @@ def first_rows(data: Dataset, count: int, nonfinite: str) -> list[dict[str, Any]
     return [json.loads(row) for batch in batches for row in json_rows(batch, nonfinite)]
 
 
-def lineage(cache: Cache, entry: Entry) -> list[Link]:
-    """An entry, the entry that made its input, and so on."""
-    store, links = _store(cache), list[Link]()
-    others = sorted(cache.entries(), key=lambda one: one.created)  # a map that changed nothing shares its digest
+def lineage(cache: Cache, entry: Entry, among: list[Entry] | None = None) -> list[Link]:
+    """An entry, the entry that made its input, and so on. ``among`` spares listing the cache again."""
+    store, links = store_of(cache), list[Link]()
+    # A map that changed nothing shares its digest, so the earliest is taken.
+    others = sorted(among or cache.entries(), key=lambda one: one.created)
+    made_by: dict[str, list[str]] = {}
+    digest, source = entry.digest, None
     while True:
         record = store.entries.read(entry.id) or {}
         files = [*record.get("files", []), *map(json.loads, lists.load(store, record.get("more_files", {})))]
-        links.append(Link(entry.digest, entry, record.get("reads", []), files))
-        if not (source := record.get("input")):
+        links.append(Link(digest, entry, record.get("reads", []), files))
+        if not (digest := source or record.get("input")):
             return links
+        made_by = record.get("made_by", {}) | made_by
         others = [one for one in others if one.id != entry.id]
-        if (maker := next((one for one in others if one.digest == source), None)) is None:
-            return [*links, Link(source, None, [], [])]
+        maker, source = next((one for one in others if one.digest == digest and one.kind != "view"), None), None
+        if maker is None and digest in made_by:
+            name, source = made_by.pop(digest)
+            maker = next((one for one in others if one.id in (name, entries.watched(name))), None)
+        if maker is None:
+            return [*links, Link(digest, next((one for one in others if one.digest == digest), None), [], [])]
         entry = maker

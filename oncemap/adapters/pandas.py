@@ -31,6 +31,21 @@ def to_table(frame: Any, types: pa.Schema) -> pa.Table:
     return from_columns(columns, "Convert it, as with .astype(str)", types) if columns else no_columns(len(frame))
 
 
+def flattened(frame: Any) -> Any:
+    """With text for each column's name, and a name for each level of the index that does more than number the rows."""
+    names, index = list(map(_as_text, frame.columns)), frame.index
+    if index.names == [None] and index.dtype.kind in "iu":
+        return frame.set_axis(names, axis=1)
+    unnamed = ["index"] if index.nlevels == 1 else [f"level_{number}" for number in range(index.nlevels)]
+    levels = [default if name is None else str(name) for name, default in zip(index.names, unnamed, strict=True)]
+    levels = [f"{level}_" if level in names else level for level in levels]
+    return frame.set_axis(names, axis=1).set_axis(index.set_names(levels))
+
+
+def _as_text(name: object) -> str:
+    return "_".join(str(part) for part in name if part != "") if isinstance(name, tuple) else str(name)
+
+
 def _check(frame: Any) -> None:
     if getattr(frame, "ndim", 0) != 2 or not hasattr(frame, "columns"):
         raise InputError(f"a pandas {type(frame).__name__} is not a table. Give a DataFrame, as from .to_frame().")

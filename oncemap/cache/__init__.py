@@ -3,7 +3,8 @@
 home       a cache's place and settings, which opens its ``store/``; ``upkeep/`` lists, checks and bounds it
 manifest   a table as ``rows`` of objects; ``ingest`` stores one, ``packs`` many small ones; ``reshape`` derives one
 entries    the records of finished work; ``segments`` list stored calls, ``summaries`` segments, and ``history`` runs
-runs       the record behind a history, with its journal
+runs       the record behind a history, with its journal; ``scripts`` says which runs belong together
+arguments  whether a memoized call is a new one; ``lineage`` what made a table that has no entry
 passing    tables that a stream holds in memory, as if they were stored
 inputs     what entries and segments keep of the world outside their keys
 lists      long lists in entries, which share their objects

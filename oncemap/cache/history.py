@@ -2,16 +2,16 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError
 from oncemap._lazy import lazy
-from oncemap.cache import entries, runs
+from oncemap.cache import arguments, entries, runs, scripts
 from oncemap.cache.store.store import Record, Store
-from oncemap.fingerprint import RULES, Key
+from oncemap.fingerprint import RULES, Change, Key
 
 _SHOWN = 3
 _MOVED_LINES = 100
@@ -27,6 +27,7 @@ class Reason(NamedTuple):
     is_news: bool = True  # or else the user can be trusted to know it already
     earlier_key: str | None = None  # if the key changed
     offer: str = ""  # a way to keep the earlier work
+    origin: Literal["step", "input", "first run"] = "step"  # an input's change may have its own cause, further up
 
 
 def stored_key(store: Store, digest: str | None) -> Key | None:
@@ -40,7 +41,7 @@ def stored_key(store: Store, digest: str | None) -> Key | None:
 class History:
     """What a name's record of runs says of one key, and adding to it.
 
-    With ``is_frequent``, for a step that may run thousands of times a second, changes go to the record's journal.
+    With ``is_frequent``, for memoized calls, which may come by the thousand, changes go to the record's journal.
     """
 
     def __init__(self, store: Store, name: str, key: Key, is_frequent: bool = False) -> None:
@@ -63,19 +64,42 @@ class History:
             return Reason("its stored result was removed or damaged")
         if self.known is not None:
             return Reason("an earlier run was left unfinished or failed, or was not kept")
-        recent = filter(None, map(self._earlier_key, reversed(self._others)))
+        recent = filter(None, map(self._earlier_key, self._likeliest_first()))
         differences = {}
         for key in recent:
             differences[key] = key.diff(self._key)
             if len(differences[key]) == 1:  # none can be nearer
                 break
         if not differences:
-            return Reason("this is its first run", is_news=False)
+            return Reason("this is its first run", is_news=False, origin="first run")
         nearest, changes = min(differences.items(), key=lambda item: len(item[1]))
+        rest = [it for it in changes if not self._is_frequent or not arguments.is_new_argument(it, nearest, self._key)]
+        if len(rest) == len(changes):
+            return Reason(self._in_words(nearest, changes), earlier_key=str(nearest))
+        return self._reason_of_other_call(nearest, changes, [it for it in rest if not arguments.may_be_picked(it)])
+
+    def _likeliest_first(self) -> Iterable[str]:
+        """The other recent keys. If some are of a call with these very arguments, only those."""
+        latest_first = list(reversed(self._others))
+        if not self._is_frequent:
+            return latest_first
+        return [one for one in latest_first if self._others[one].get("arguments") == self._arguments] or latest_first
+
+    @lazy
+    def _arguments(self) -> str:
+        return arguments.digest(self._key)
+
+    def _reason_of_other_call(self, nearest: Key, changes: list[Change], edits: list[Change]) -> Reason:
+        """An edit is news only if this call may have been made before it, and since been crowded out of the record."""
+        text = self._in_words(nearest, list(dict.fromkeys(edits + changes)) if edits else changes)
+        is_news = bool(edits) and len(self._others) >= runs.RECENT
+        return Reason(text, is_news, str(nearest), origin="step" if edits else "input")
+
+    def _in_words(self, nearest: Key, changes: list[Change]) -> str:
         more = f"; and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
         if self._others[str(nearest)].get("rules") != RULES:
             more += " (oncemap's rules for keys have changed since that run, which may be the cause)"
-        return Reason("; ".join(map(str, changes[:_SHOWN])) + more, earlier_key=str(nearest))
+        return "; ".join(map(str, changes[:_SHOWN])) + more
 
     def _earlier_key(self, digest: str) -> Key | None:
         return next((key for key in list(_quick_keys) if str(key) == digest), None) or stored_key(self._store, digest)
@@ -84,7 +108,9 @@ class History:
     def _others(self) -> dict[str, Record]:
         """What was noted of the other recent keys, the latest last."""
         recent = self._record["recent"] or self._before_moving()
-        return {digest: run for digest, run in recent.items() if digest != str(self._key)}
+        others = dict(recent)
+        others.pop(str(self._key), None)
+        return others
 
     def _before_moving(self) -> dict[str, Record]:
         """A lambda is named by its line, which any edit above it changes."""
@@ -120,6 +146,8 @@ class History:
 
     def _note(self, about: Record) -> None:
         self._noted = {"about": about | {"rules": RULES}}
+        if self._is_frequent:
+            self._noted["about"]["arguments"] = self._arguments
         if not self._record["recent"]:
             self._noted["inherited"] = self._others
 
@@ -150,6 +178,7 @@ class History:
 
     def _write(self, reason: Reason | None, run: Record, **more: Record) -> None:
         run = {"time": time.time(), "key": str(self._key), "reason": reason and reason.text, **run}
-        miss = {"earlier_key": reason.earlier_key} if reason else {}
+        run["script"] = scripts.current()
+        miss = {"earlier_key": reason.earlier_key, "origin": reason.origin} if reason else {}
         self._runs.change({"run": run, **miss, **self._noted, **more})
         self._noted = {}

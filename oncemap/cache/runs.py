@@ -1,7 +1,8 @@
 """The record of a name's runs: its recent keys, its last run and miss, and running totals.
 
-A change has a ``run``, and may have the ``earlier_key`` of a miss, what is noted ``about`` its key, the keys that are
-``inherited`` from another name, the key's ``outcome``, and ``totals`` to add. Two changes at once may lose a count.
+A change has a ``run``, and may have the ``earlier_key`` and ``origin`` of a miss, what is noted ``about`` its key, the
+keys that are ``inherited`` from another name, the key's ``outcome``, and ``totals`` to add. Two changes at once may
+lose a count. The record's ``stage`` is what the name has done in the script that ran it last.
 """
 
 from contextlib import suppress
@@ -14,7 +15,7 @@ from oncemap._lazy import lazy
 from oncemap.cache.store.journal import FULL_BYTES, Journal
 from oncemap.cache.store.store import Record, Store
 
-_RECENT = 8
+RECENT = 8
 _BLANK: Record = {"name": None, "recent": {}, "totals": {}, "last": None, "last_miss": None}
 
 
@@ -102,17 +103,35 @@ def _changed(record: Record, change: Record) -> Record:
     run, changed = change["run"], record.copy()
     key, recent = run["key"], record["recent"]
     changed["last"] = run
+    stage = record.get("stage")
+    if not stage or stage["script"] != run.get("script"):
+        changed["stage"] = stage = _new_stage(record, run)
     if "earlier_key" in change:
-        changed["last_miss"] = run | {"earlier_key": change["earlier_key"]}
+        changed["last_miss"] = miss = run | {"earlier_key": change["earlier_key"], "origin": change.get("origin")}
+        # In a loop of calls, only the first miss after an edit can name it.
+        if miss["origin"] == "step" or not stage["miss"] or stage["miss"]["origin"] == "input":
+            changed["stage"] = stage | {"miss": miss}
     if "about" in change:
         recent = dict(recent or change.get("inherited", {}))
         recent.pop(key, None)
         recent[key] = change["about"]
-        changed["recent"] = recent = dict(list(recent.items())[-_RECENT:])
+        changed["recent"] = recent = dict(list(recent.items())[-RECENT:])
     if "outcome" in change and key in recent:
         changed["recent"] = recent | {key: recent[key] | change["outcome"]}
     if "totals" in change:
         changed["totals"] = totals = record["totals"].copy()
         for name, count in change["totals"].items():
             totals[name] = totals.get(name, 0) + count
+        totals["seconds"] = totals.get("seconds", 0) + run.get("seconds", 0)
     return changed
+
+
+def _new_stage(record: Record, run: Record) -> Record:
+    """Its counts are what the totals gain from now on."""
+    return {
+        "script": run.get("script"),
+        "started": run["time"] - run.get("seconds", 0),
+        "ran_before": record["last"] and record["last"]["time"],
+        "totals_before": record["totals"],
+        "miss": None,
+    }

@@ -81,7 +81,7 @@ def fits(lines: Sequence[str], width: int | None) -> bool:
     return width is None or all(span(line) <= width for line in lines)
 
 
-def entry_table(entries: Sequence["Entry"], width: int | None) -> list[str]:
+def entry_table(entries: Sequence["Entry"], width: int | None, calls: Sequence[str] = ()) -> list[str]:
     """A narrow terminal loses the columns that matter least."""
     if not entries:
         return []
@@ -95,9 +95,11 @@ def entry_table(entries: Sequence["Entry"], width: int | None) -> list[str]:
     }
     if any(entry.pinned for entry in entries):
         columns["PIN"] = ["yes" if entry.pinned else "" for entry in entries]
-    for spare in ("KIND", "ROWS", "USED", None):
-        lines = table(columns, width, right=("ROWS", "SIZE"), whole=columns.keys() - {"NAME"})
+    if any(calls):
+        columns["CALL"] = list(calls)
+    for spare in ("KIND", "ROWS", "USED", "CALL", None):
+        lines = table(columns, width, right=("ROWS", "SIZE"), whole=columns.keys() - {"NAME", "CALL"})
         if spare is None or fits(lines, width):
             break
-        del columns[spare]
+        columns.pop(spare, None)
     return lines

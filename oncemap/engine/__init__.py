@@ -2,7 +2,7 @@
 
 map/        a map or filter, whose calls run in ``workers/``; ``call/`` is one call, anywhere
 memoize     one call of a function, and ``snapshot/`` one pass over a source. Both are ``watched``, and store values by
-            ``packing/``; ``arguments`` may name files
+            ``packing/``; ``arguments`` may name files, and ``owners`` says whose a stored call is
 conversion  a table that follows from a digest, such as the rows of some files
 
 Maps and watched steps are ``checked``: their results come with inputs, which ``outside/`` watches and looks at again.

@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from oncemap.fingerprint import Recipe
@@ -14,14 +14,14 @@ from oncemap.inputs.input import ABSENT, Input, look
 from oncemap.inputs.names import is_http, is_url, public
 
 _DEPTH = 4
+_NUMBERS = (int, float, bool)
 _ANY_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
-def bound(recipe: Recipe, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recipe:
-    """The recipe of one call. Giving an argument by position, by name or by default makes no difference to it."""
-    function = recipe.function
+def bound(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Those of one call. Giving an argument by position, by name or by default makes no difference to them."""
     arguments = _of_plain_function(function, args, kwargs)
-    return recipe.of(function, arguments=_by_signature(function, args, kwargs) if arguments is None else arguments)
+    return _by_signature(function, args, kwargs) if arguments is None else arguments
 
 
 def _by_signature(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -94,6 +94,28 @@ def paths_in(value: object, ignored: set[str], depth: int = _DEPTH) -> Iterator[
     elif depth and isinstance(value, list | tuple | set | frozenset) and _may_hold_paths(value):
         for item in value:
             yield from paths_in(item, ignored, depth - 1)
+
+
+def paths_returned(value: object, depth: int = _DEPTH) -> Iterator[str]:
+    """The same for a result, in which the attributes of instances are searched too."""
+    if isinstance(value, str | os.PathLike):
+        yield from paths_in(value, set())
+    elif depth and type(value) not in _NUMBERS and (parts := _parts_of(value)) and _may_hold_paths(parts):
+        for part in parts:
+            yield from paths_returned(part, depth - 1)
+
+
+def _parts_of(value: Any) -> Any:
+    cls = type(value)
+    if isinstance(value, dict):
+        return list(value.values())
+    if isinstance(value, list | tuple | set | frozenset):
+        return value
+    if hasattr(cls, "__dataclass_fields__"):
+        return [getattr(value, name, None) for name in cls.__dataclass_fields__]
+    if cls is SimpleNamespace or hasattr(cls, "__fields_set__"):  # the latter is pydantic's
+        return list(vars(value).values())
+    return ()
 
 
 def _may_hold_paths(items: Any) -> bool:

@@ -25,6 +25,10 @@ _LEAST_IN_OBJECT = 128  # listing a cache reads every record, so those stay shor
 _told_of: set[tuple[str, str]] = set()  # each step's name, with a variable that its hits do not fill
 
 
+class Unusable(CacheError):
+    """A stored result is sound, but not for this caller. The text says why."""
+
+
 class CheckedStep(Step):
     key: Key
     checker: Checker
@@ -48,6 +52,8 @@ class CheckedStep(Step):
                 change, current = self.checker.check(stored)
                 if change is None:
                     self.load(record)
+            except Unusable as error:
+                change = str(error)
             except CacheError:
                 change = "its stored result was removed or damaged"
             if change is None:

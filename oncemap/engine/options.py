@@ -66,6 +66,14 @@ class Workers:
         return f"Workers({self.count}, kind={self.kind!r})"
 
 
+class MemoOptions(NamedTuple):
+    """Those of a memoized function that are not in its key."""
+
+    pickle: bool = False
+    progress: bool = True
+    may_change_arguments: bool = False
+
+
 def as_names(option: str, value: Any) -> tuple[Any, ...]:
     if not isinstance(value, Iterable):
         raise InputError(f"{option} is {value!r}, but must be a name or a list of names.")

@@ -103,8 +103,10 @@ class Report:
         return self._shown and _log.isEnabledFor(logging.INFO) and _has_screen()
 
     def say(self, text: str) -> None:
-        if self._shown:
-            _log.info(escaped(f"{self.label}: {text}"))
+        if self._shown and _log.isEnabledFor(logging.INFO):
+            # `info` would search the stack for its caller, which costs a tiny call dearly and is always this line.
+            line = escaped(f"{self.label}: {text}")
+            _log.handle(_log.makeRecord(_log.name, logging.INFO, __file__, 0, line, (), None, "say"))
 
     def expect(self, rows: int) -> None:
         """Start the bar afresh, for this many rows to compute."""

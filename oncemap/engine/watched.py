@@ -13,6 +13,7 @@ from oncemap.engine.drift import Drift, advice_to_ignore, drift_since
 from oncemap.engine.offers import Work
 from oncemap.engine.outside.checker import Checker
 from oncemap.engine.outside.draws import GLOBAL
+from oncemap.engine.report import Report
 from oncemap.engine.step import stale_error
 from oncemap.fingerprint import Change, Key, Recipe, key, recipe_key
 from oncemap.inputs.input import UNKNOWN, Input
@@ -26,8 +27,8 @@ class WatchedStep(CheckedStep):
     seconds = 0.0  # what the work took, now or when it was stored
     warns_of_needless_ignore = True
 
-    def __init__(self, home: Home, name: str) -> None:
-        super().__init__(home, name)
+    def __init__(self, home: Home, name: str, report: Report | None = None) -> None:
+        super().__init__(home, name, report)
         self._outer = listeners.enclosing()
         self.drawn_by_others: set[str] = set()  # generators that moved between the step's turns, and never in them
 
@@ -88,7 +89,7 @@ class WatchedStep(CheckedStep):
         trail = self.watch.trail
         with listeners.reporting_to(()):
             try:
-                drift = self._drift()
+                drift = self.drift()
             except OncemapError as error:
                 warn(f"{self.name} is not cached, since it has no key once it has run: {error}")
                 return False
@@ -113,7 +114,7 @@ class WatchedStep(CheckedStep):
             self.report.say(f"the result is not kept, since {problem}")
         return not problem
 
-    def _drift(self) -> Drift | None:
+    def drift(self) -> Drift | None:
         recipe, reach = self.recipe(), self.key._reach
         if not reach.inputs and not reach.fills and reach.constants.still_hold(recipe):
             return None
@@ -132,7 +133,7 @@ class WatchedStep(CheckedStep):
         ]
 
     def remember_result(self, manifest: Manifest | None, refs: list[Ref], **detail: Any) -> None:
-        for each in self._keys:
+        for each in dict.fromkeys(self._keys):
             entry = self.entry if each is self.key else self._entry_of(each)
             self.remember_with_inputs(entry, manifest, refs, key=str(each), seconds=self.seconds, **detail)
 

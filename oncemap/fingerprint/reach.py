@@ -15,6 +15,7 @@ class Reach:
         self.project = ""  # the folder that some paths count relative to, if any do
         self.codes: set[CodeType] = set()  # of the user's functions, and all that is nested in them
         self.functions: list[Bindings] = []  # the user's
+        self.classes: list[type] = []
         self.handed_on: set[int] = set()  # the identities of functions and other things that code passes around
         self.tables: dict[int, Table] = {}  # where it read values from, by identity
         self.fills: list[Fill] = []  # the slots that it counted as if they were still empty

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError, InputError
@@ -11,6 +11,7 @@ from oncemap.cache import claims
 from oncemap.cache.store import holds
 from oncemap.cache.store.files import failing
 from oncemap.cache.store.objects import open_tables
+from oncemap.cache.store.store import Record
 from oncemap.cache.upkeep.reports import Entry, Removal
 from oncemap.cache.upkeep.survey import Item, Survey, digest_in, scope_of
 
@@ -169,3 +170,13 @@ def remove(survey: Survey, refs: Iterable[tuple[str, str | None]], dry_run: bool
             raise InputError(f"entry {item.entry.id} ({item.entry.name or item.entry.kind}) is pinned. Unpin it first.")
         plan.drop(item, forced=True)
     return plan.finish(dry_run)
+
+
+def remove_where(survey: Survey, is_chosen: Callable[[Record], bool]) -> Removal:
+    """Remove the entries whose records pass a test, unless they are pinned."""
+    survey.require_cache()
+    plan, records = _Plan(survey), survey.records("entries")
+    for item in reversed(survey.items):
+        if item.entry.id in records and not item.entry.pinned and is_chosen(records[item.entry.id]):
+            plan.drop(item, forced=True)
+    return plan.finish(dry_run=False)

@@ -15,16 +15,19 @@ def diff(cache: Cache, out: Output, a: str, b: str) -> int:
     """List what differs between two keys.
 
     Each is FILE.py:FUNCTION, module:function, a name (its last run), an ID or the start of a key. The exit code is 1
-    if they differ.
+    if they differ. Between a memoized call and its function, the call's arguments are left out.
     """
-    from oncemap._api.accepting import key_named
+    from oncemap._api.comparing import compare
 
     for name in (a, b):
         targets.is_target(name)  # half a target is a usage error
-    before, after = key_named(cache, a), key_named(cache, b)
-    changes = before.diff(after)
+    before, after, changes, left_out = compare(cache, a, b)
     listed = [{"path": change.path, "what": change.what} for change in changes]
-    out.result({"a": str(before), "b": str(after), "changes": listed}, map(str, changes))
-    if not changes:
+    value = {"a": str(before), "b": str(after), "changes": listed}
+    out.result(value | {"left_out": left_out} if left_out else value, map(str, changes))
+    if left_out:
+        others = "" if changes else " Nothing else differs."
+        say(f"not compared, since only a call has them: {', '.join(left_out)}.{others}")
+    elif not changes:
         say(f"both keys are {before}")
     return FOUND if changes else 0

@@ -25,7 +25,8 @@ def export(
 ) -> None:
     """Write an entry's rows to a file.
 
-    The extension chooses Parquet, Arrow, CSV, TSV, JSON or JSON Lines. The file appears whole or not at all.
+    A memoized frame or series has rows too. The extension chooses Parquet, Arrow, CSV, TSV, JSON or JSON Lines. The
+    file appears whole or not at all.
     """
     from oncemap._api import inspecting
 

@@ -1,5 +1,6 @@
 """oncemap key"""
 
+import json
 from typing import Any
 
 import click
@@ -13,20 +14,23 @@ from oncemap.cli.output import Output
 @click.argument("target", shell_complete=completion.keys)
 @click.option("--tree", is_flag=True, help="Also print what is in the key.")
 @flags.keyed
-@click.option("--for-diff", is_flag=True, hidden=True)
-def key(cache: Cache, out: Output, target: str, tree: bool, for_diff: bool, **options: Any) -> None:
+@click.option("--for-diff", hidden=True)  # as JSON: the labels of a memoized call's arguments, or null for a map
+def key(cache: Cache, out: Output, target: str, tree: bool, for_diff: str | None, **options: Any) -> None:
     """Print a function's key and what is in it.
 
     TARGET is FILE.py:FUNCTION or module:function, and its key is the one that a map with the same flags stores. It
     may also be stored: a name, an ID or the start of a key.
     """
-    from oncemap._api import inspecting
+    from oncemap._api import comparing, inspecting
 
     options = flags.given(options)
     if targets.is_target(target):
         out.reserve()
         function = targets.load(target)
-        found = inspecting.map_key(function, inspecting.with_attached(function, options))
+        if (labels := json.loads(for_diff or "null")) is None:
+            found = inspecting.map_key(function, inspecting.with_attached(function, options))
+        else:
+            found = comparing.key_as_call(function, labels)
     elif options:
         raise click.UsageError(f"{target!r} is not FILE.py:FUNCTION, and flags cannot change a stored key.")
     else:

@@ -10,9 +10,14 @@ from oncemap.cli.output import Output, say
 def ls(cache: Cache, out: Output, name: str | None) -> None:
     """List entries, last used first.
 
-    With NAME, only the entries of that name. Entries share data, so their sizes may add up to more than the cache's.
+    With NAME, only the entries of that name. CALL gives a call's arguments, and what else sets it apart from the others
+    of its name. Entries share data, so their sizes may add up to more than the cache's.
     """
-    entries = [entry for entry in cache.entries() if name in (None, entry.name)]
-    out.result([entry._asdict() for entry in entries], layout.entry_table(entries, out.width))
+    from oncemap._api.siblings import listing
+
+    listed = listing(cache, name)
+    entries, calls = [entry for entry, _ in listed], [call for _, call in listed]
+    value = [entry._asdict() | {"call": call} for entry, call in listed]
+    out.result(value, layout.entry_table(entries, out.width, calls))
     if not entries:
         say(f"no entries{'' if name is None else f' named {name!r}'} in the cache at {cache.url}")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from oncemap._errors import InputError
 from oncemap.cli import flags, layout
 from oncemap.cli.command import Cache, command
 from oncemap.cli.output import Heading, Output
@@ -28,7 +29,10 @@ def show(cache: Cache, out: Output, ref: str, rows: int) -> None:
     from oncemap._api import inspecting
 
     entry = cache.find(ref)
-    data = inspecting.dataset_of(cache, entry) if inspecting.has_table(entry) else None
+    try:
+        data = inspecting.dataset_of(cache, entry)
+    except InputError:  # it holds no table
+        data = None
     schema = {} if data is None else {field.name: str(field.type) for field in data.schema}
     head = [] if data is None else inspecting.first_rows(data, rows, "null" if out.as_json else "keep")
     links, key = inspecting.lineage(cache, entry), inspecting.stored_key(cache, entry.key)

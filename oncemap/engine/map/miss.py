@@ -251,8 +251,9 @@ def _reason(job: Job, calls: Calls, history: History, found: Found) -> Reason:
             for name in before | now
             if before.get(name) != now.get(name)
         ]
-        return Reason("; ".join(changes))
+        return Reason("; ".join(changes), origin="input")
     rows = counted(job.count_rows(found.missing()), "row")
     files = " or the files that they name" if calls.files is not None else ""
     where = {"row": rows, "batch": f"the batches of {rows}", "dataset": "some rows"}[job.unit]
-    return Reason(f"input columns {list(calls.columns)}{files} are new or changed in {where}", is_news=False)
+    text = f"input columns {list(calls.columns)}{files} are new or changed in {where}"
+    return Reason(text, is_news=False, origin="input")

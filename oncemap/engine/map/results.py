@@ -8,7 +8,7 @@ from xxhash import xxh3_128_hexdigest
 
 from oncemap._digests import digest_of
 from oncemap._errors import CacheError, TransformError
-from oncemap.cache import Column, Manifest, Record, Ref, Store, entries, get_positions, reshape
+from oncemap.cache import Column, Manifest, Record, Ref, Store, entries, get_positions, lineage, reshape
 from oncemap.cache.entries import KEY_DIGITS
 from oncemap.engine.call.job import Job
 from oncemap.engine.map.files import Digests
@@ -116,6 +116,7 @@ def describe(job: Job, original: Manifest, columns: NewColumns, seconds: float) 
     return {
         "key": str(job.key),
         "input": original.digest,
+        "made_by": lineage.behind(original.digest),
         "reads": list(job.input.columns),
         "whole_row": job.is_given_whole_row,
         "calls": job.calls,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oncemap._wording import counted
-from oncemap.cache import History, Home, Manifest, Reason, Record
+from oncemap.cache import History, Home, Manifest, Reason, Record, lineage
 from oncemap.cache.acceptances import Earlier, Reading
 from oncemap.cache.positions import LEAST_AS_BITS
 from oncemap.engine.call.job import make_job
@@ -121,6 +121,8 @@ class Map(CheckedStep):
 
     def load(self, record: Record) -> None:
         self._stored = results.load(self.job, self.original, record)
+        if record["input"] != self.original.digest:
+            lineage.note(self._stored.manifest.digest, self.entry, self.original.digest)
 
     def prepare(self) -> str:
         from oncemap.engine.map.calls import Calls

@@ -1,4 +1,4 @@
-"""How NumPy's arrays and scalars, tensors and images are packed."""
+"""How NumPy's arrays and scalars, and tensors, are packed."""
 
 from typing import Any
 
@@ -120,29 +120,12 @@ def _tensorflow_tensor(dtype: str, values: Any) -> Any:
     return tf.constant(values, tf.as_dtype(dtype))
 
 
-def _pack_image(packer: Packer, image: Any) -> list[Any]:
-    data = packer.buffer(image.tobytes())
-    palette = image.palette and [image.getpalette(image.palette.mode), image.palette.mode]
-    return [image.mode, image.size, data, palette, packer.pack(image.info.get("transparency"))]
-
-
-def _unpack_image(unpacker: Unpacker, mode: str, size: list[int], data: Any, palette: Any, transparency: Any) -> Any:
-    from PIL import Image
-
-    image = Image.frombytes(mode, tuple(size), bytes(unpacker.buffer(data)))
-    if palette:
-        image.putpalette(*palette)
-    if transparency is not None:
-        image.info["transparency"] = unpacker.unpack(transparency)
-    return image
-
-
 KINDS = {
     "numpy.ndarray": Kind(_pack_array, _unpack_array),
     "numpy.memmap": Kind(lambda packer, array: _pack_array(packer, np.array(array)), _unpack_array, lossy=True),
     "numpy.MaskedArray": Kind(_pack_masked, _unpack_masked),
     "numpy.generic": Kind(_pack_scalar, lambda *parts: _unpack_array(*parts)[()], family=True),
+    "numpy.dtype": Kind(lambda *given: [_pack_dtype(*given)], _unpack_dtype, family=True, is_new=True),
     "torch.Tensor": Kind(_pack_torch, _unpack_torch),
     "tensorflow.EagerTensor": by_parts(lambda tensor: [tensor.dtype.name, tensor.numpy()], _tensorflow_tensor),
-    "PIL.Image": Kind(_pack_image, _unpack_image, lossy=True),
 }

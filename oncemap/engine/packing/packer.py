@@ -1,4 +1,4 @@
-"""A value as bytes, and back as an equal value of the same types. Nothing is pickled, so loading runs no code.
+"""A value as bytes, and back as an equal value of the same types. Loading runs no code, unless pickles are allowed.
 
 The bytes are a JSON tree and then the buffers that it points at. In the tree, JSON's scalars stand for themselves and
 all else is ``[tag, *parts]``. Given a store, large buffers and tables become objects of their own, which load mapped.
@@ -9,24 +9,34 @@ import json
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from oncemap._errors import OncemapError
+from oncemap._lazy import lazy
 from oncemap._wording import type_name
 from oncemap.cache import Manifest, Record, Ref, Store, entries
-from oncemap.engine.packing.plain import SCALARS, Kind, Unstorable
+from oncemap.engine.packing.plain import SCALARS, Kind, Unloadable, Unstorable
+
+if TYPE_CHECKING:
+    from oncemap.engine.packing.definitions import Definitions
 
 VERSION = entries.PACKING_VERSION
 _OWN_OBJECT = 256 * 2**10
 _IN_ENTRY = 2000  # as text, and with the rest of a small entry, this fills one block of a disk
 _NO_OBJECT = Ref("", 0, 0)  # for which release 0.1.0 takes the result to be lost, and computes it
 _HEADER = 8
+TABLE_TAGS = {
+    *("pandas.DataFrame", "pandas.Series", "polars.DataFrame", "polars.Series", "pyarrow.Table", "pyarrow.RecordBatch")
+}
 _FILES = {
-    **dict.fromkeys(("numpy", "torch", "tensorflow", "PIL"), "arrays"),
+    **dict.fromkeys(("numpy", "torch", "tensorflow"), "arrays"),
+    **dict.fromkeys(("instance", "pydantic", "pydantic_core"), "instances"),
     **dict.fromkeys(("pyarrow", "polars", "oncemap"), "tables"),
     "pandas": "pandas",
+    "PIL": "images",
+    "pickle": "pickles",
 }
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _decode = json.JSONDecoder().raw_decode
@@ -40,7 +50,14 @@ def _kinds(file: str) -> dict[str, Kind]:
 
 @cache
 def _kind(tag: str) -> Kind:
-    return _kinds(_FILES.get(tag.partition(".")[0], "plain"))[tag]
+    kinds = _kinds(_file_of(tag))
+    if tag not in kinds:
+        raise Unloadable("is in a form of a later release")
+    return kinds[tag]
+
+
+def _file_of(tag: str) -> str:
+    return "sparse" if tag == "scipy._spbase" else _FILES.get(tag.partition(".")[0], "plain")
 
 
 def _tag(cls: type, exact: bool) -> str:
@@ -48,20 +65,53 @@ def _tag(cls: type, exact: bool) -> str:
     for base in cls.__mro__:
         library = str(base.__module__).partition(".")[0]
         tag = base.__name__ if library == "builtins" else f"{library}.{base.__name__}"
-        kind = _kinds(_FILES.get(library, "plain")).get(tag)
+        kind = _kinds(_file_of(tag)).get(tag)
         native = base is cls or (kind and kind.family and str(cls.__module__).partition(".")[0] == library)
         if base is tuple and hasattr(cls, "_fields"):
             return "namedtuple"
+        if kind and kind.exactly and exact:
+            return kind.exactly
         if kind and ((native and not kind.lossy) or (kind.lossy and not exact)):
             return tag
     raise Unstorable(f" is a {type_name(cls).removeprefix('builtins.')}")
 
 
-class Packer:
-    """Without ``exact``, a few values are taken for their nearest plain kind: any mapping for a dict, say."""
+class _Classes:
+    """A class may be changed between two values, so what is learnt of one lasts only as long as its packer."""
 
-    def __init__(self, store: Store | None = None, *, exact: bool = True) -> None:
-        self.store, self._exact = store, exact
+    _make_definitions: "Callable[[], Definitions] | None"
+
+    @lazy
+    def definitions(self) -> "Definitions | None":
+        return self._make_definitions() if self._make_definitions else None
+
+    @lazy
+    def _answers(self) -> dict[tuple[object, type], Any]:
+        return {}
+
+    def once(self, ask: Callable[[type], Any], cls: type) -> Any:
+        if (ask, cls) not in self._answers:
+            self._answers[ask, cls] = ask(cls)
+        return self._answers[ask, cls]
+
+
+class Packer(_Classes):
+    """Without ``exact``, a few values are taken for their nearest plain kind: any mapping for a dict, say.
+
+    With ``definitions``, it takes instances of classes. With ``pickles`` too, it pickles a value that it would refuse.
+    """
+
+    def __init__(
+        self,
+        store: Store | None = None,
+        *,
+        exact: bool = True,
+        definitions: "Callable[[], Definitions] | None" = None,
+        pickles: bool = False,
+    ) -> None:
+        self.store, self._exact, self._make_definitions, self._pickles = store, exact, definitions, pickles
+        self.has_new_kinds = False  # which release 0.1.0 cannot read
+        self.tag: str | None = None  # of the whole value, unless it is a scalar
         self.refs: list[Ref] = []
         self.manifests: list[Manifest] = []
         self._tags: dict[type, str] = {}
@@ -69,15 +119,30 @@ class Packer:
         self._size = 0
 
     def dumps(self, value: object) -> bytes:
+        try:
+            return self._dumps(self.pack, value)
+        except Unstorable:
+            if not self._pickles:
+                raise
+        self.refs, self.manifests = [], []
+        return self._dumps(self._pickled, value)
+
+    def _pickled(self, value: object) -> Any:
+        self.has_new_kinds = True
+        return ["pickle.whole", *_kind("pickle.whole").pack(self, value)]
+
+    def _dumps(self, pack: Callable[[object], Any], value: object) -> bytes:
         self._buffers, self._size = [], 0
         try:
-            tree = _encode(self.pack(value)).encode("utf-8", "surrogatepass")
+            packed = pack(value)
+            tree = _encode(packed).encode("utf-8", "surrogatepass")
         except RecursionError:
             raise Unstorable(" holds itself, or is nested too deeply") from None
         except (Unstorable, OncemapError):
             raise
         except Exception as error:  # each library has refusals of its own
             raise Unstorable(f" cannot be stored ({error})") from None
+        self.tag = packed[0] if type(packed) is list else None
         return b"".join([len(tree).to_bytes(_HEADER, "little"), tree, *self._buffers])
 
     def save(self, value: object) -> Record:
@@ -95,9 +160,19 @@ class Packer:
         if cls in SCALARS:
             return value
         if cls not in self._tags:
-            self._tags[cls] = _tag(cls, self._exact)
+            self._tags[cls] = self._tag_of(cls)
         tag = self._tags[cls]
         return [tag, *_kind(tag).pack(self, value)]
+
+    def _tag_of(self, cls: type) -> str:
+        tag = None
+        if cls.__module__ != "builtins" and self.definitions:
+            from oncemap.engine.packing.instances import tag_of
+
+            tag = tag_of(cls)
+        tag = tag or _tag(cls, self._exact)
+        self.has_new_kinds |= _kind(tag).is_new
+        return tag
 
     def at(self, place: str, value: Any) -> Any:
         """Pack a part, whose place is named if it is refused."""
@@ -132,23 +207,40 @@ class Packer:
         return ref
 
 
-class Unpacker:
-    def __init__(self, store: Store | None = None, as_dataset: Callable[[Manifest], object] | None = None) -> None:
-        self.store, self.as_dataset = store, as_dataset
+class Unpacker(_Classes):
+    def __init__(
+        self,
+        store: Store | None = None,
+        as_dataset: Callable[[Manifest], object] | None = None,
+        definitions: "Callable[[], Definitions] | None" = None,
+        pickles: bool = False,
+    ) -> None:
+        self.store, self.as_dataset, self._make_definitions, self.pickles = store, as_dataset, definitions, pickles
         self._buffers = memoryview(b"")
 
     def load(self, saved: Record) -> Any:
         """A value that ``Packer.save`` was given."""
+        return self.loads(self._data_of(saved))
+
+    def tag_of(self, saved: Record) -> str | None:
+        """What kind of value that is, found without loading it. A scalar has none."""
+        tree = self._tree_in(self._data_of(saved))
+        return tree[0] if type(tree) is list else None
+
+    def _data_of(self, saved: Record) -> Any:
         assert self.store
         if "packed" in saved:
-            return self.loads(binascii.a2b_base64(saved["packed"]))
-        return self.loads(as_buffer(self.store.get(Ref(*saved["value"]))))
+            return binascii.a2b_base64(saved["packed"])
+        return as_buffer(self.store.get(Ref(*saved["value"])))
 
     def loads(self, data: Any) -> Any:
+        return self.unpack(self._tree_in(data))
+
+    def _tree_in(self, data: Any) -> Any:
         view = memoryview(data)
         end = _HEADER + int.from_bytes(view[:_HEADER], "little")
         self._buffers = view[end:]
-        return self.unpack(_decode(str(view[_HEADER:end], "utf-8", "surrogatepass"))[0])
+        return _decode(str(view[_HEADER:end], "utf-8", "surrogatepass"))[0]
 
     def unpack(self, tree: Any) -> Any:
         return _kind(tree[0]).unpack(self, *tree[1:]) if type(tree) is list else tree

@@ -8,6 +8,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oncemap._wording import type_name
@@ -23,19 +24,28 @@ class Unstorable(Exception):
     """Its text goes on from the name of the whole value, as in `['rows'] is a Decoder`."""
 
 
+class Unloadable(Exception):
+    """Its text goes on from "its stored result"."""
+
+
 class Kind(NamedTuple):
     pack: Callable[[Packer, Any], Sequence[Any]]
     unpack: Callable[..., Any]
     family: bool = False  # the library's own subclasses come back as themselves too
     lossy: bool = False  # it comes back as another type
+    exactly: str = ""  # the tag to use in its place, where nothing may be lost
+    is_new: bool = False  # release 0.1.0 cannot read it
 
 
-def by_parts(parts: Callable[[Any], Sequence[Any]], make: Callable[..., Any], family: bool = False) -> Kind:
+def by_parts(
+    parts: Callable[[Any], Sequence[Any]], make: Callable[..., Any], family: bool = False, is_new: bool = False
+) -> Kind:
     """A value that is packed as its ``parts``, and that ``make`` puts together from them."""
     return Kind(
         lambda packer, value: list(map(packer.pack, parts(value))),
         lambda unpacker, *packed: make(*map(unpacker.unpack, packed)),
         family,
+        is_new=is_new,
     )
 
 
@@ -68,6 +78,16 @@ def _unpack_dict(unpacker: Unpacker, names: list[Any], values: list[Any]) -> dic
     return dict(zip(unpack_items(unpacker, *names), map(unpacker.unpack, values), strict=True))
 
 
+def pack_attributes(packer: Packer, attributes: dict[str, Any]) -> dict[str, Any]:
+    if not all(type(name) is str for name in attributes):
+        raise Unstorable(" has an attribute whose name is not text")
+    return {name: it if type(it) in SCALARS else packer.at(f".{name}", it) for name, it in attributes.items()}
+
+
+def unpack_attributes(unpacker: Unpacker, packed: dict[str, Any]) -> dict[str, Any]:
+    return {name: unpacker.unpack(value) for name, value in packed.items()}
+
+
 def _mapping(cls: Callable[[Any], Any]) -> Kind:
     return Kind(_pack_dict, lambda *parts: cls(_unpack_dict(*parts)))
 
@@ -82,11 +102,16 @@ def _unpack_defaultdict(unpacker: Unpacker, factory: str, *parts: Any) -> Any:
     return defaultdict(_FACTORIES.get(factory), _unpack_dict(unpacker, *parts))
 
 
-def _named_tuple(module: str, name: str) -> Any:
-    """The class of that name if it is loaded. A cache cannot make this process import anything."""
+def loaded(module: str, name: str) -> Any:
+    """What has that name, if it is loaded. A cache cannot make this process import anything."""
     found: Any = sys.modules.get(module)
     for part in name.split("."):
         found = getattr(found, "__dict__", {}).get(part)
+    return found
+
+
+def _named_tuple(module: str, name: str) -> Any:
+    found = loaded(module, name)
     return found if isinstance(found, type) and issubclass(found, tuple) and hasattr(found, "_fields") else None
 
 
@@ -99,7 +124,7 @@ def _pack_named(packer: Packer, value: Any) -> list[Any]:
 
 def _unpack_named(unpacker: Unpacker, module: str, name: str, fields: list[str], *parts: Any) -> Any:
     if (cls := _named_tuple(module, name)) is None or list(cls._fields) != fields:
-        raise Unstorable(f" is a {module}.{name}, which is not loaded as it was")
+        raise Unloadable(f"needs {module}.{name}, which is not loaded as it was")
     return tuple.__new__(cls, unpack_items(unpacker, *parts))
 
 
@@ -147,6 +172,11 @@ KINDS = {
     "bytes": _bytes(bytes),
     "bytearray": _bytes(bytearray),
     "namedtuple": Kind(_pack_named, _unpack_named),
+    "types.SimpleNamespace": Kind(
+        lambda packer, value: [pack_attributes(packer, vars(value))],
+        lambda *parts: SimpleNamespace(**unpack_attributes(*parts)),
+        is_new=True,
+    ),
     "collections.Counter": _mapping(Counter),
     "collections.OrderedDict": _mapping(OrderedDict),
     "collections.defaultdict": Kind(_pack_defaultdict, _unpack_defaultdict),

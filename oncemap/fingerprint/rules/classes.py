@@ -35,6 +35,7 @@ def whole(walk: Walk, node: Node, cls: type) -> None:
 
 
 def _class(walk: Walk, node: Node, cls: type) -> None:
+    walk.reach.classes.append(cls)
     package = class_package(cls)
     if package:
         place = name_in_keys(cls.__qualname__) if package is ONCEMAP else (cls.__module__, cls.__qualname__)

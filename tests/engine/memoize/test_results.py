@@ -1,7 +1,6 @@
 """A hit equals the miss, or there is no hit."""
 
 import collections
-import dataclasses
 import datetime as dt
 import decimal
 import fractions
@@ -239,9 +238,9 @@ def test_datasets_from_any_cache(tmp_path):
     assert (second["here"][:], second["there"][:]) == ({"a": [1, 2]}, {"b": ["x"]})
 
 
-@dataclasses.dataclass
 class Model:
-    weight: int
+    def __init__(self, weight):
+        self.weight = weight
 
 
 class Manifest(pd.DataFrame):

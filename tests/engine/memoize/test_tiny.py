@@ -11,7 +11,6 @@ from oncemap.cache import history
 from oncemap.cache.store import journal
 from oncemap.cli import oncemap as group
 from oncemap.engine import arguments
-from oncemap.fingerprint import Recipe
 
 FACTOR = 2
 
@@ -145,5 +144,5 @@ def test_arguments_are_bound_as_inspect_binds_them(parameters):
     for count, size in itertools.product(range(4), range(4)):
         for names in itertools.permutations("abcd", size):
             args, kwargs = tuple(range(10, 10 + count)), {name: name for name in names}
-            bound = arguments.bound(Recipe(function), args, kwargs).options["arguments"]
+            bound = arguments.bound(function, args, kwargs)
             assert list(bound.items()) == list(arguments._by_signature(function, args, kwargs).items())
