@@ -144,8 +144,9 @@ class Miss:
 
     def inputs(self) -> list[Input]:
         """Those of the whole result. A function that seeds itself left its generator as a loop would, if it was one."""
-        was_one_loop = self.collector.computed.all() and self._job.workers is None
-        return self.found.all_inputs() + (self.collector.usage.self_seeded_ends() if was_one_loop else [])
+        collector = self.collector
+        ended_as_a_loop = (collector.computed.all() or collector.is_last_call_last) and self._job.workers is None
+        return self.found.all_inputs() + (collector.usage.self_seeded_ends() if ended_as_a_loop else [])
 
     def filled(self) -> list[str]:
         """The function's own variables that its calls changed."""
@@ -252,8 +253,9 @@ def _reason(job: Job, calls: Calls, history: History, found: Found) -> Reason:
             for name in before | now
             if before.get(name) != now.get(name)
         ]
-        return Reason("; ".join(changes))
+        return Reason("; ".join(changes), origin="input")
     rows = counted(job.count_rows(found.missing()), "row")
     files = " or the files that they name" if calls.files is not None else ""
     where = {"row": rows, "batch": f"the batches of {rows}", "dataset": "some rows"}[job.unit]
-    return Reason(f"input columns {list(calls.columns)}{files} are new or changed in {where}", is_news=False)
+    text = f"input columns {list(calls.columns)}{files} are new or changed in {where}"
+    return Reason(text, is_news=False, origin="input")
