@@ -23,13 +23,14 @@ class Drift(NamedTuple):
 def drift_since(before: Key, recipe: Recipe, generators: Mapping[int, Any], slots: Slots) -> Drift | None:
     """Files and state are told apart by taking the key once more, as if the files had stayed as they were.
 
-    Draws from the ``generators`` are no drift, and nor is the filling of ``slots``, or what the calls set in a library.
+    Draws from the ``generators`` are no drift, and nor is the filling of ``slots``, a move between devices, or what
+    the calls set in a library.
     """
     reach, files_before = before._reach, before._reach.inputs
 
     def key_now(files: Iterable[Input] = ()) -> Key:
         as_before = partial(recipe_key, settings=reach.settings, project=reach.project, generators=generators)
-        return as_before(recipe, warn=False, files=files, fills=slots.fills)
+        return as_before(recipe, warn=False, files=files, fills=slots.fills, ranks=reach.ranks, unmoved=reach.graph)
 
     slots.drop_changed()
     try:

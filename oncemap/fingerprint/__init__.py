@@ -5,6 +5,7 @@ walk       visits each thing once, by the ``rules/``, and by a stand-in from ``r
 code/      what a function's bytecode does with each name; ``lookup`` finds what the names stand for
 following  where a value goes: through ``calling`` a helper, for as long as some ``premises`` hold
 writes     the uses that learn nothing of a value; ``places`` and ``devices`` those that learn only part of a text
+moves      a key as if nothing had moved between devices
 slots/     what calls fill once, such as a model that is loaded on first use
 columns    the columns that a map reads, by the same analysis
 settings/  what is set in the libraries that a function reaches; ``generators`` are those of random numbers
@@ -15,7 +16,7 @@ tree       Key, with its explanation and differences
 """
 
 from oncemap.fingerprint.columns import columns_read
-from oncemap.fingerprint.keying import frozen, key, loose_key, module_values, recipe_key
+from oncemap.fingerprint.keying import frozen, key, loose_key, module_values, recipe_key, whole_digest
 from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import register_reducer

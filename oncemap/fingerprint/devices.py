@@ -1,4 +1,11 @@
-"""Proof that a captured text or number does no more than pick one of several devices of a kind."""
+"""Proof that a captured text or number does no more than pick one of several devices of a kind.
+
+Each proof gives the premises that it rests on, or None if the value has any other use.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from types import ModuleType
 
 from oncemap.fingerprint.calling import handed, is_users_call
 from oncemap.fingerprint.code.devices import is_given_as_device, is_kind
@@ -7,25 +14,82 @@ from oncemap.fingerprint.lookup import MISSING, Bindings
 from oncemap.fingerprint.premises import Premise
 from oncemap.inputs.packages import PYTHON, named_package
 
+Proof = list[Premise] | None
 _FILLERS = ("_replace", "assign", "format", "render", "replace", "substitute", "update")  # of templates and records
+_NUMBERING = ("diffusers", "sentence_transformers", "torch", "transformers")  # to others, `device=1` may be any gadget
 
 
-def only_picks_device(symbol: Symbol, bindings: Bindings) -> list[Premise] | None:
-    """What that rests on, or None if the text has any other use."""
-    if symbol.attrs or symbol.items:
-        return None
+def only_picks_device(symbol: Symbol, bindings: Bindings) -> Proof:
+    """Of a text such as "cuda:1"."""
+    return _of_each_use(symbol, bindings, _use_of_text)
+
+
+def only_numbers_device(symbol: Symbol, bindings: Bindings) -> Proof:
+    """Of a rank, as in `f"cuda:{rank}"`, `torch.device("cuda", rank % count)` and `tensor.to(int(rank))`."""
+    return _of_each_use(symbol, bindings, _use_of_number) if symbol.uses else None
+
+
+def all_of(proofs: Iterable[Proof]) -> Proof:
     relied_on: list[Premise] = []
-    for how, call in symbol.uses:
-        if how == "pass" and (found := handed(symbol, call, bindings)):
-            inner = [only_picks_device(*site) for site in found.parameters]
-            if None in inner:
-                return None
-            relied_on += [*found.premises, *(premise for each in inner for premise in each or ())]
-        elif how != "none" and not (how == "pass" and _takes_device(symbol, call, bindings)):
+    for proof in proofs:
+        if proof is None:
             return None
-        elif how == "pass":
-            relied_on.append(_is_not_users(call))
+        relied_on += proof
     return relied_on
+
+
+def _of_each_use(symbol: Symbol, bindings: Bindings, prove: Callable[[str, Symbol, Symbol, Bindings], Proof]) -> Proof:
+    def of_use(how: str, other: Symbol) -> Proof:
+        if how == "none":
+            return []
+        if how == "index":
+            return _names_own_entry(other, bindings)
+        if how == "pass" and other.called() == "get" and other.base and other.args == [symbol]:
+            return _names_own_entry(other.base.base, bindings)
+        if how == "pass" and (found := handed(symbol, other, bindings)):
+            return all_of([found.premises, *(_of_each_use(*site, prove) for site in found.parameters)])
+        return prove(how, symbol, other, bindings)
+
+    return None if symbol.attrs or symbol.items else all_of(of_use(*use) for use in symbol.uses)
+
+
+def _use_of_text(how: str, symbol: Symbol, call: Symbol, bindings: Bindings) -> Proof:
+    return [_is_not_users(call)] if how == "pass" and _takes_device(symbol, call, bindings) else None
+
+
+def _use_of_number(how: str, symbol: Symbol, other: Symbol, bindings: Bindings) -> Proof:
+    if how == "pass" and bindings.value(other.base) is int and other.args == [symbol]:
+        return only_numbers_device(other, bindings)
+    if how == "pass":
+        return _takes_number(symbol, other, bindings)
+    if how == "operand" and other.name == "%" and other.args[1] is not symbol:
+        return only_numbers_device(other, bindings)
+    if how != "operand" or other.name != "format" or other.hows() != {"operand"}:
+        return None
+    texts = [text for _, text in other.uses]
+    are_devices = all(text.name == "concat" and len(text.args) == 2 and is_kind(text.args[0], ":") for text in texts)
+    return all_of(only_picks_device(text, bindings) for text in texts) if are_devices else None
+
+
+def _takes_number(symbol: Symbol, call: Symbol, bindings: Bindings) -> Proof:
+    if not _takes_device(symbol, call, bindings):
+        return None
+    names_kind = call.called() == "cuda" or (call.called() == "device" and bool(call.args) and is_kind(call.args[0]))
+    if names_kind or _library_of(call.base, bindings) in _NUMBERING:
+        return [_is_not_users(call)]
+    return [_is_not_users(call), Premise(library="torch")] if call.called() == "to" else None
+
+
+def _library_of(callee: Symbol | None, bindings: Bindings) -> str:
+    """Going by the first name in such as `torch.cuda.set_device`, or by where that is imported from."""
+    while callee and callee.kind == "attr":
+        callee = callee.base
+    if callee and callee.kind == "import":
+        return str(callee.name[0]).partition(".")[0]
+    value = bindings.value(callee)
+    if issubclass(type(value), ModuleType):
+        return str(value.__name__).partition(".")[0]
+    return str(getattr(value, "__module__", "")).partition(".")[0] if callable(value) else ""
 
 
 def _is_not_users(call: Symbol) -> Premise:
@@ -41,23 +105,14 @@ def _takes_device(symbol: Symbol, call: Symbol, bindings: Bindings) -> bool:
     return not keeps_it and is_given_as_device(symbol, call)
 
 
-def _is_given_to_libraries(symbol: Symbol, bindings: Bindings) -> bool:
-    relied_on = only_picks_device(symbol, bindings)
-    return relied_on is not None and all(premise.unless for premise in relied_on)
+def _names_own_entry(symbol: Symbol | None, bindings: Bindings) -> Proof:
+    """As in `MODELS[rank]`. In a dict that starts empty and whose keys no code sees, one key is as good as another."""
+    table = bindings.value(symbol)
+    return [Premise(empty=table, unless=partial(_may_see_keys, table))] if type(table) is dict else None
 
 
-def only_numbers_device(symbol: Symbol, bindings: Bindings) -> bool:
-    """As in `f"cuda:{rank}"`, `torch.device("cuda", rank)` and `tensor.cuda(rank)`."""
-    is_plain = bool(symbol.uses) and not symbol.attrs and not symbol.items
-    return is_plain and all(_numbers(how, symbol, other, bindings) for how, other in symbol.uses)
-
-
-def _numbers(how: str, symbol: Symbol, other: Symbol, bindings: Bindings) -> bool:
-    if how == "pass":
-        names_kind = other.called() == "cuda" or (other.called() == "device" and is_kind(other.args[0]))
-        return names_kind and _takes_device(symbol, other, bindings)
-    if how != "operand" or other.name != "format" or other.hows() != {"operand"}:
-        return False
-    texts = [text for _, text in other.uses]
-    are_devices = all(text.name == "concat" and len(text.args) == 2 and is_kind(text.args[0], ":") for text in texts)
-    return are_devices and all(_is_given_to_libraries(text, bindings) for text in texts)
+def _may_see_keys(table: object, bindings: Bindings) -> bool:
+    found = bindings.analysis
+    symbols = (*found.captured(), *found.attributes, *found.parameters.values())
+    uses = (symbol for symbol in symbols if bindings.value(symbol) is table)
+    return any(use.hows() - {"contains"} or use.attrs.keys() - {"get"} for use in uses)

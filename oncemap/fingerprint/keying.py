@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from oncemap import _errors
-from oncemap.fingerprint import reducers
+from oncemap.fingerprint import moves, reducers
 from oncemap.fingerprint.graph import Node, seal
 from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.recipe import Names, Paths, Recipe
@@ -34,17 +34,20 @@ def recipe_key(
     generators: Mapping[int, Any] | None = None,
     project: str = "",
     fills: Iterable[Fill] | None = None,
+    ranks: Mapping[str, str | None] | None = None,
+    unmoved: Node | None = None,
 ) -> Key:
     """The key of a recipe. With `warn`, a needless `ignore` is pointed out.
 
-    The other arguments ask what it would be if some files, the settings, some generators or the project were as
-    they say, and if the slots of `fills` were empty. By default, those are the ones that earlier steps filled just
-    as this function would.
+    The other arguments ask what it would be if some files, the settings, some generators, the project or the
+    variables that number devices were as they say, if all were on the devices that it is on in the graph `unmoved`,
+    and if the slots of `fills` were empty. By default, those are the ones that earlier steps filled just as this
+    function would.
     """
     emptied = remembered.FILLS if fills is None else by_id(fills)
     with listeners.reporting_to(()):
         while True:
-            walk = Walk(assumed=files, generator_states=generators, project_folder=project, fills=emptied)
+            walk = Walk(assumed=files, generator_states=generators, project_folder=project, fills=emptied, ranks=ranks)
             walk.root.label = functions.title(recipe.function)
             walk.run(functions.recipe, recipe, "root")
             standing = remembered.standing(walk.reach, recipe) if fills is None else walk.reach.fills
@@ -55,7 +58,10 @@ def recipe_key(
     for name, value in sorted(walk.reach.settings.items()):
         walk.root.facts.append((name, value))
         walk.root.notes.append((f"setting {name}", value))
+    if unmoved:
+        moves.undo(unmoved, walk.root, walk.reach.placements)
     seal(walk.root)
+    walk.reach.graph = walk.root if walk.reach.placements else None
     if warn:
         _warn_of_unmatched(walk)
     if listeners.open_watches:
@@ -97,6 +103,13 @@ def frozen(value: object) -> object:
     walk = Walk(lenient=True)
     seal(walk.run(values.whole, value))
     return walk.root.digest.hex()
+
+
+def whole_digest(value: object) -> str | None:
+    """The digest of a value, or None if any part of it has no key."""
+    walk = Walk(lenient=True)
+    seal(walk.run(values.whole, value))
+    return None if walk.has_passed_over else walk.root.digest.hex()
 
 
 def loose_key(recipe: Recipe, *, survey: bool = False) -> tuple[str, Reach]:

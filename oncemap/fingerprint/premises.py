@@ -15,6 +15,8 @@ class Premise(NamedTuple):
     name: str = ""  # which no code may assign
     obj: object = None  # which no code may change
     unless: Callable[[Bindings], bool] | None = None  # what none of the user's functions may do
+    library: str = ""  # which the key must reach
+    empty: dict[object, object] | None = None  # which must hold nothing but what calls have filled in
 
 
 def premises(symbol: Symbol, bindings: Bindings) -> list[Premise] | None:

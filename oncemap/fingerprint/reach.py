@@ -4,9 +4,11 @@ from types import CodeType
 from typing import Any
 
 from oncemap.fingerprint.constants import Constants
+from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings
 from oncemap.fingerprint.slots.tables import Fill, Table
 from oncemap.inputs.input import Input
+from oncemap.inputs.variables import ALL
 
 
 class Reach:
@@ -29,6 +31,13 @@ class Reach:
         self.library_objects: dict[str, object] = {}  # behind the bound methods that code calls
         self.settings: dict[str, object] = {}  # each a scalar or a digest
         self.constants = Constants()
+        self.placements: dict[Node, tuple[str, ...]] = {}  # what is on a device, with the members that a move changes
+        self.graph: Node | None = None  # kept only if there are any
+        self.ranks: dict[str, str | None] = {}  # the variables that some code only numbers a device by, as they count
+        self.variables: set[str] = set()  # those that code may use in other ways
+
+    def only_numbers_device(self, variable: str) -> bool:
+        return variable in self.ranks and self.variables.isdisjoint((variable, ALL))
 
     def add_code(self, code: CodeType) -> None:
         if code not in self.codes:

@@ -29,7 +29,8 @@ class Walk:
     """The state of one walk. A lenient one refuses nothing. A survey also skips bulk data and `ignore`.
 
     It takes the word of `assumed` for some files, and of `generator_states` for the generators with those identities.
-    It sees the slots of `fills` as they were before they were filled.
+    It sees the slots of `fills` as they were before they were filled, and takes `ranks` for the values of variables
+    that only number a device.
     """
 
     def __init__(
@@ -40,12 +41,14 @@ class Walk:
         generator_states: Mapping[int, Any] | None = None,
         project_folder: str = "",
         fills: Fills | None = None,
+        ranks: Mapping[str, str | None] | None = None,
     ) -> None:
         self.survey, self.lenient = survey, lenient
+        self.has_passed_over = False  # anything that has no key
         self.reach = Reach()
         self.reach.project = project_folder
         self.unfilled = Unfilled(fills or {}, self.reach.tables, self.reach.fills)
-        self.generator_states = generator_states or {}
+        self.generator_states, self.ranks = generator_states or {}, ranks or {}
         self._inputs: dict[tuple[Aspect, str], Input] = {}
         self._assumed = {(known.aspect, known.path): known for known in assumed}
         self.root = Node(None, "", None, Scope(lenient=lenient))
@@ -106,6 +109,10 @@ class Walk:
 
     def _breaks(self, premise: Premise) -> bool:
         if premise.unless and any(map(premise.unless, self.reach.functions)):
+            return True
+        if premise.library and premise.library not in self.reach.libraries:
+            return True
+        if premise.empty is not None and self.unfilled.entries(premise.empty):
             return True
         is_assigned = bool(premise.name) and not self.assigned.isdisjoint((premise.name, "*"))
         return is_assigned or self._may_change(premise.obj)
@@ -193,6 +200,7 @@ class Walk:
     def refuse(self, node: Node, obj: object, problem: str, cause: Exception | None = None) -> None:
         """Raise for a value that has no key, with the path to it and the ways out."""
         if node.scope.lenient:
+            self.has_passed_over = True
             node.say("opaque", type(obj).__name__)
             return
         lineage = node.lineage()

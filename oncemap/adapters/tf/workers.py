@@ -18,8 +18,9 @@ import loky
 from oncemap._errors import TransformError
 from oncemap.adapters.tf.batches import Batcher, Element
 from oncemap.engine.options import Workers
+from oncemap.engine.workers.child import launch, starting
 from oncemap.engine.workers.pickling import send
-from oncemap.engine.workers.processes import environment, launch, starting
+from oncemap.engine.workers.processes import environment
 from oncemap.table import Positions
 
 _NO_GPUS = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}

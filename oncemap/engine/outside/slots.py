@@ -54,7 +54,7 @@ class Slots:
     def drop_changed(self) -> None:
         """A value that has changed since its slot was filled is state like any other."""
         slots = [remembered.slot_of(fill, self._reach) for fill in self.fills]
-        digests = [remembered.digested(slot.value)[0] for slot in slots]
+        digests = [remembered.digested(slot.value) for slot in slots]
         self.fills = [fill for fill, digest in zip(self.fills, digests, strict=True) if digest == fill.digest]
 
     @property
@@ -75,8 +75,8 @@ class Slots:
     def _as_input(self, fill: Fill) -> Input:
         """It is named by its table's place in the key. A dict's key may be a secret."""
         table = self._reach.tables[fill.id[0]]
-        name = f"entry {remembered.digested(fill.id[1])[0][:6]}" if table.is_dict else fill.id[1]
-        return Input("slot", f"{name} #{list(self._reach.tables).index(fill.id[0])}", fill.digest)
+        name = f"entry {remembered.digested(fill.id[1])[:6]}" if table.is_dict else fill.id[1]
+        return Input("slot", f"{name} #{list(self._reach.tables).index(fill.id[0])}", fill.weights or fill.digest)
 
     def expected(self, seen: Input) -> str:
         """What a slot holds. Until it is filled, that is taken from the first stored call that tells."""

@@ -101,6 +101,8 @@ class Watcher:
         return self._caches.get(code, ()) if code in self._reach.codes else None
 
     def answers_for(self, seen: Input) -> bool:
+        if seen.aspect == "variable":
+            return self.checker.reach.only_numbers_device(seen.path)
         return bool(self._keyed) and seen[:3] in self._keyed
 
     def inputs_of_code(self, module: str, name: str, code: CodeType | None) -> list[Input]:

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.outside.watcher import files_read_by
-from oncemap.engine.workers.shipping import Arrival, Package, unpack
+from oncemap.engine.workers.shipping import Arrival, Package
+from oncemap.engine.workers.tenancy import Outdated, Tenancy
 
 if TYPE_CHECKING:
     from oncemap.engine.call.caller import Outcome
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _PR_SET_PDEATHSIG = 1
 _assignment: "Assignment"
 _worker: "Worker | Outcome | None" = None  # or what says why it could not start
+_tenancy: Tenancy | None = None  # if it was spawned
 _interrupts = Interrupts()
 
 
@@ -58,8 +60,8 @@ def boot(parent: int, prepare: Callable[[Any], None], argument: object) -> None:
 
 def assign(assignment: Assignment) -> None:
     """Prepare a map's worker."""
-    global _assignment, _worker
-    _assignment, _worker = assignment, None
+    global _assignment, _worker, _tenancy
+    _assignment, _worker, _tenancy = assignment, None, None
     signal.signal(signal.SIGINT, _interrupts.handle)
     if sys.platform != "win32" and assignment.timeout:  # so that what a stuck call has started can be ended with it
         os.setpgid(0, 0)
@@ -70,37 +72,74 @@ def assign(assignment: Assignment) -> None:
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
-def serve(calls: bytes, seconds: float, rows: tuple[bytes, ...], package: Package | None) -> "Outcome":
-    """A spawned worker is given the package with its first unit."""
-    global _worker
-    try:
-        with _interrupts.allowed():
-            _worker = _worker or _prepare(_assignment, package)
-    except BaseException as error:
-        from oncemap.engine.workers.worker import failed_start
-
-        _worker = failed_start(_assignment.name, error)
+def serve(
+    calls: bytes, seconds: float, rows: tuple[bytes, ...], delivery: tuple[Assignment, Package] | None
+) -> "Outcome":
+    """A spawned worker is given its job with the first unit."""
+    if delivery or _worker is None:
+        _take_in(*delivery or (_assignment, None))
     import numpy as np
 
     from oncemap.engine.call.caller import Outcome
 
+    assert _worker
     if isinstance(_worker, Outcome):
         return _worker
     numbers = np.frombuffer(calls, np.int64)
-    return _worker.work(numbers, rows, seconds, _assignment.rank, _interrupts, _assignment.timeout)
+    outcome = _worker.work(numbers, rows, seconds, _assignment.rank, _interrupts, _assignment.timeout)
+    if _tenancy:
+        _tenancy.note(outcome)
+    return outcome
 
 
-def _prepare(assignment: Assignment, package: Package | None) -> "Worker":
-    os.environ.update(assignment.env)
-    environment = dict(os.environ)
-    if package:
-        arrival = unpack(package)
+def vacate() -> bool:
+    """Let go of the job, and say whether this process may take another."""
+    global _worker
+    _worker = None
+    return _tenancy is not None and _tenancy.vacate()
+
+
+def _take_in(assignment: Assignment, package: Package | None) -> None:
+    """A worker that has had a job before raises if it cannot take this one, and so is replaced by a new one."""
+    global _assignment, _worker
+    _assignment, is_reused = assignment, _tenancy is not None
+    if is_reused:
+        _interrupts.pending = False  # a Ctrl-C while it was idle was not for this job
+    try:
+        with _interrupts.allowed():
+            _worker = _spawned(package) if package else _forked()
+    except BaseException as error:
+        if is_reused:
+            raise Outdated from None
+        from oncemap.engine.workers.worker import failed_start
+
+        _worker = failed_start(assignment.name, error)
+
+
+def _spawned(package: Package) -> "Worker":
+    global _tenancy
+    if _tenancy:
+        _tenancy.resume(package)
     else:
-        assert assignment.inherited
-        job, init = assignment.inherited
-        _limit_threads(int(assignment.env.get("OMP_NUM_THREADS", 0)))
-        reach, read_by_init = job.key._reach, files_read_by(init) if init else []
-        arrival = Arrival(job, read_by_init, reach.settings, reach.project, job.checker.options, fills=reach.fills)
+        os.environ.update(_assignment.env)
+        _tenancy = Tenancy(package)
+    worker = _ready(_tenancy.take_in(package), _tenancy.environment)
+    _tenancy.begin(worker.checker)
+    return worker
+
+
+def _forked() -> "Worker":
+    assert _assignment.inherited
+    os.environ.update(_assignment.env)
+    environment = dict(os.environ)
+    job, init = _assignment.inherited
+    _limit_threads(int(_assignment.env.get("OMP_NUM_THREADS", 0)))
+    reach, read_by_init = job.key._reach, files_read_by(init) if init else []
+    as_keyed = reach.settings, reach.project, reach.ranks
+    return _ready(Arrival(job, read_by_init, *as_keyed, job.checker.options, fills=reach.fills), environment)
+
+
+def _ready(arrival: Arrival, environment: Mapping[str, str]) -> "Worker":
     from oncemap.engine.workers.worker import Worker, reseed
 
     reseed()

@@ -28,6 +28,7 @@ from oncemap.inputs.packages import is_library
 
 # A function such as `random.random` is a method of one of these, and a copy would give every worker the same numbers.
 _GLOBAL_GENERATORS = ((random.__name__, "_inst"), ("numpy.random.mtrand", "_rand"))
+_STABLE_MARSHAL = 2  # in later formats, the same code's bytes vary with counts of references
 _Cached = type(lru_cache(len))
 _RLock = type(threading.RLock())
 
@@ -76,7 +77,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(obj, FunctionType):
             make_findable(obj)
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs
-            return marshal.loads, (marshal.dumps(obj),)
+            return marshal.loads, (marshal.dumps(obj, _STABLE_MARSHAL),)
         if type(obj) is _Cached and (not is_importable(obj.__module__) or "<locals>" in obj.__qualname__):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         if type(obj) in (WeakKeyDictionary, WeakValueDictionary):  # as in singledispatch; weak references do not pickle

@@ -1,24 +1,20 @@
-"""Worker processes, and lanes that are such. Each lane has an executor to itself, so it can be replaced alone."""
+"""Lanes that are processes of this machine."""
 
-import multiprocessing
 import os
 import signal
 import sys
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from multiprocessing import resource_tracker
-from typing import Any
+from contextlib import suppress
 
 import loky
-from loky.backend import get_context
 
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.options import Workers
-from oncemap.engine.workers import boot, shipping
+from oncemap.engine.workers import boot, shipping, spares
+from oncemap.engine.workers.child import Child
 from oncemap.engine.workers.lane import DistantLane, Fate, Lane
 from oncemap.engine.workers.shipping import Package
 from oncemap.table import Positions
@@ -28,7 +24,8 @@ _THREAD_COUNTS = (
     *(f"{pool}_NUM_THREADS" for pool in _POOLS),
     *("VECLIB_MAXIMUM_THREADS", "POLARS_MAX_THREADS", "TF_NUM_INTRAOP_THREADS"),
 )
-_EXIT_SECONDS = 0.5
+_VACATING_SECONDS = 10.0
+_LAG_SHARE, _LEAST_LAG_SECONDS, _MOST_LAG_SECONDS = 0.25, 0.5, 5.0  # by which a worker's start may trail a map's end
 
 
 def environment(workers: Workers, rank: int) -> dict[str, str]:
@@ -42,81 +39,48 @@ def environment(workers: Workers, rank: int) -> dict[str, str]:
     return env | workers._variables(rank)
 
 
-def launch(count: int, kind: str, env: Mapping[str, str], prepare: Callable[[Any], None], argument: object) -> Any:
-    """An executor whose processes end with this one. Its first task starts them, so submit that within ``starting``.
-
-    Each runs ``prepare(argument)``, which must set a handler for Ctrl-C.
-    """
-    return loky.ProcessPoolExecutor(
-        max_workers=count,
-        context=get_context("loky") if kind == "spawn" else multiprocessing.get_context("fork"),
-        initializer=boot.boot,
-        initargs=(os.getpid(), prepare, argument),
-        env=env if kind == "spawn" else None,
-    )
-
-
-@contextmanager
-def starting() -> Iterator[None]:
-    """Start a process without settling the user's start method, and deaf to Ctrl-C until it has its own handler."""
-    with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings(action="ignore", category=DeprecationWarning))  # fork with threads
-        if multiprocessing.get_start_method(allow_none=True) is None:
-            stack.callback(multiprocessing.set_start_method, None, force=True)
-        if (this := multiprocessing.current_process()).daemon:  # it may have no children, lest they outlive it
-            stack.callback(setattr, this, "daemon", True)
-            this.daemon = False
-        if sys.platform != "win32":
-            resource_tracker.ensure_running()  # starting it later would undo the mask
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-        yield
-
-
 def process_lanes(job: Job, workers: Workers, most: int) -> Iterator[Lane]:
     job = job.for_processes(min(most, workers.count))
     package = shipping.pack(job, workers.init) if workers.kind == "spawn" else None
     inherited = None if package else (job, workers.init)
-    for rank in range(min(most, workers.count)):
-        assignment = boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), inherited)
+    assignments = [
+        boot.Assignment(job.name, rank, workers.timeout, environment(workers, rank), inherited)
+        for rank in range(workers.count)
+    ]
+    spares.end_all_but([spares.origin_of(assignment, package) for assignment in assignments] if package else [])
+    for assignment in assignments[:most]:
         yield ProcessLane(assignment, package)
 
 
 class ProcessLane(DistantLane):
+    """A spawned one takes over an idle worker if it can, and leaves its own for the next map."""
+
     def __init__(self, assignment: boot.Assignment, package: Package | None) -> None:
         self._assignment, self._package = assignment, package
-        self._start()
+        self._origin = spares.origin_of(assignment, package) if package else None
+        self._use(spares.take(self._origin) if self._origin else None)
 
-    def _start(self) -> None:
-        kind = "spawn" if self._package else "fork"
-        self._executor = launch(1, kind, self._assignment.env, boot.assign, self._assignment)
-        self._process: Any = None
+    def _use(self, spare: Child | None) -> None:
+        self._child, self._started_at = spare or Child(self._assignment), time.monotonic()
         self._future: Future[Outcome] = Future()
-        self._has_calls = False
+        self._has_job = self._has_calls = self._is_halted = False
 
     def submit(self, calls: Positions, seconds: float) -> Future[Outcome]:
-        self._has_calls = bool(len(calls))
-        package = None if self._process else self._package  # as an argument of its process it would stay in memory
-        try:
-            with nullcontext() if self._process else starting():
-                self._future = self._executor.submit(
-                    boot.serve, calls.tobytes(), seconds, self.rows_for(calls), package
-                )
-        except loky.BrokenProcessPool as error:  # it died while idle
-            self._future = Future()
-            self._future.set_exception(error)
-        self._process = self._process or next(iter(self._executor._processes.values()), None)
+        # As an argument of its process, the package would stay in memory.
+        delivery = (self._assignment, self._package) if self._package and not self._has_job else None
+        self._has_job, self._has_calls = True, bool(len(calls))
+        self._future = self._child.submit(boot.serve, calls.tobytes(), seconds, self.rows_for(calls), delivery)
         return self._future
 
     def overdue(self) -> bool:
         """loky does not see a death while a child of the dead worker holds its pipes."""
-        return bool(self._process) and self._process.exitcode is not None and not self._future.done()
+        return self._child.exit_code is not None and not self._future.done()
 
     def replace(self, error: Exception | None) -> Fate:
-        process = self._process
-        self.close()
-        self._start()
-        code = process and process.exitcode
+        self._child.close()
+        code = self._child.exit_code
+        self._origin = spares.origin_of(self._assignment, self._package) if self._package else None
+        self._use(None)
         if self._assignment.timeout and code == -getattr(signal, "SIGALRM", -1):
             return Fate.timed_out(self._assignment.timeout)
         if code and code < 0:
@@ -124,24 +88,21 @@ class ProcessLane(DistantLane):
             return Fate(f"was killed by {signal.Signals(-code).name}{memory}")
         return super().replace(error) if code is None else Fate(f"exited with code {code}")
 
-    def _signal(self, number: int) -> None:
-        if self._process:
-            with suppress(OSError):
-                os.kill(self._process.pid, number)
-
-    def _is_idle(self) -> bool:
-        return self._future.done() and self._future.exception() is None
-
     def halt(self) -> None:
+        self._is_halted = True
         if sys.platform != "win32" and self._has_calls and not self._future.done():
-            self._signal(signal.SIGINT)
+            self._child.signal(signal.SIGINT)
 
     def close(self) -> None:
-        """An idle worker gets a moment to close its files, and any other is killed."""
-        if sys.platform != "win32" and self._assignment.timeout and self._process and not self._is_idle():
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        timer = threading.Timer(_EXIT_SECONDS, self._signal, [getattr(signal, "SIGKILL", signal.SIGTERM)])
-        timer.start()
-        self._executor.shutdown(wait=True, kill_workers=not self._is_idle())
-        timer.cancel()
+        if self._origin and self._has_job and not self._is_halted and spares.may_keep() and self._vacate():
+            spares.keep(self._child, self._origin)
+        else:
+            self._child.close()
+
+    def _vacate(self) -> bool:
+        """Whether the worker has let go of the job, and may take another. One that is still starting gets a moment."""
+        lag = _LAG_SHARE * (time.monotonic() - self._started_at)
+        with suppress(Exception):  # it is lost, or slow
+            self._future.result(0 if self._has_calls else min(max(lag, _LEAST_LAG_SECONDS), _MOST_LAG_SECONDS))
+            return self._child.submit(boot.vacate).result(_VACATING_SECONDS)
+        return False

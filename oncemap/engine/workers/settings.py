@@ -18,6 +18,10 @@ class Settings(NamedTuple):
     values: list[tuple[Place, object, dict[str, bytes]]]  # each with its digest, and its pickled parts
     options: dict[str, bytes]
 
+    @property
+    def assignments(self) -> set[object]:
+        return {(place.path, digest) for place, digest, _ in self.values}
+
 
 def pack(reach: Reach, options: dict[str, Any]) -> Settings:
     """A function that names no library is sent none of theirs, which would only make its workers import them."""

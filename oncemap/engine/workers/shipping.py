@@ -12,6 +12,8 @@ from contextlib import suppress
 from types import FunctionType, MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from xxhash import xxh3_128_hexdigest
+
 from oncemap._errors import OncemapError
 from oncemap.engine.outside.watcher import files_read_by
 from oncemap.engine.workers import settings
@@ -40,6 +42,10 @@ class _Setting(NamedTuple):
     key: str | None
     value: bytes
 
+    @property
+    def assignment(self) -> object:
+        return self.owner, self.name, self.key
+
 
 class Package(NamedTuple):
     sender: tuple[bytes, int]
@@ -49,17 +55,29 @@ class Package(NamedTuple):
     job_settings: list[_Setting]
     libraries: settings.Settings
     project: str
+    ranks: Mapping[str, str | None]
 
     @property
     def is_in_sender(self) -> bool:
         """Whether it has not left the process that packed it."""
         return self.sender == (_THIS_PROCESS, os.getpid())
 
+    @property
+    def init_digest(self) -> str:
+        parts = self.init, *(part for one in self.init_settings for part in (one.owner, one.name.encode(), one.value))
+        return " ".join(map(xxh3_128_hexdigest, parts))
+
+    @property
+    def assignments(self) -> set[object]:
+        """All that its job would have set on modules, classes and libraries."""
+        return {*(setting.assignment for setting in self.job_settings), *self.libraries.assignments}
+
 
 @others_by_value()
 def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
-    libraries, project = settings.pack(job.key._reach, job.checker.options), job.key._reach.project
-    if job.key._reach.fills:  # a worker gets them filled, and was not there to see how
+    reach = job.key._reach
+    libraries = settings.pack(reach, job.checker.options)
+    if reach.fills:  # a worker gets them filled, and was not there to see how
         job = job._replace(key=recipe_key(job.checker.recipe, warn=False, fills=()))
     options = job.options | {"workers": None, "refresh": False}
     job = job._replace(options=options, checker=None, streamed=None)  # type: ignore[arg-type]
@@ -71,7 +89,8 @@ def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
         init_settings = list(_settings(Recipe(init)))
     sent = {(one.owner, one.name) for one in init_settings}
     job_settings = [one for one in _settings(recipe(job.function, job.options)) if (one.owner, one.name) not in sent]
-    return Package((_THIS_PROCESS, os.getpid()), init_data, init_settings, job_data, job_settings, libraries, project)
+    sender = _THIS_PROCESS, os.getpid()
+    return Package(sender, init_data, init_settings, job_data, job_settings, libraries, reach.project, reach.ranks)
 
 
 class Arrival(NamedTuple):
@@ -81,27 +100,41 @@ class Arrival(NamedTuple):
     read_by_init: list[Input]
     settings: Mapping[str, object]  # as the sender's key has them
     project: str  # likewise
+    ranks: Mapping[str, str | None]  # likewise
     options: Mapping[str, Any] = MappingProxyType({})  # of libraries, to put in force while calls run
     lacking: Sequence[str] = ()  # the settings that could not be made as the sender's
     fills: Sequence[Fill] = ()  # a forked worker has its parent's
+    assigned: frozenset[object] = frozenset()  # those of the package's assignments that may have changed something
 
 
-def unpack(package: Package) -> Arrival:
-    """Run ``init``, and only then load the job. What ``init`` leaves in its globals is there for the function."""
+class Start(NamedTuple):
+    """An ``init`` that has run."""
+
+    init: Callable[[], object] | None
+    read_by_init: list[Input]
+
+
+def start(package: Package) -> Start:
     if not package.is_in_sender:
         _apply(package.init_settings)
     init = pickle.loads(package.init)
-    read_by_init = files_read_by(init) if init else []
+    return Start(init, files_read_by(init) if init else [])
+
+
+def unpack(package: Package, started: Start | None = None) -> Arrival:
+    """Run ``init`` unless it has run, and only then load the job. The function sees the globals that it has set."""
+    init, read_by_init = started or start(package)
     options = settings.apply(package.libraries, is_in_sender=package.is_in_sender)
-    if not package.is_in_sender:
-        _apply(package.job_settings)
+    changed = [] if package.is_in_sender else _apply(package.job_settings)
+    assigned = frozenset({*(setting.assignment for setting in changed), *package.libraries.assignments})
     job, init_copy = pickle.loads(package.job)
     # A script's functions travel by value, and share their globals only with those in the same pickle.
     init_globals, job_globals = (getattr(getattr(one, "func", one), "__globals__", {}) for one in (init, init_copy))
     if init_globals is not job_globals:
         job_globals.update({name: value for name, value in init_globals.items() if not _is_scripts_code(value)})
     lacking = settings.lacking(package.libraries)
-    return Arrival(job, read_by_init, package.libraries.in_key, package.project, options, lacking)
+    as_keyed = package.libraries.in_key, package.project, package.ranks
+    return Arrival(job, read_by_init, *as_keyed, options, lacking, assigned=assigned)
 
 
 def _is_scripts_code(value: object) -> bool:
@@ -109,15 +142,18 @@ def _is_scripts_code(value: object) -> bool:
     return isinstance(value, FunctionType | type) and value.__module__ not in sys.modules.keys() - {"__main__"}
 
 
-def _apply(sent: list[_Setting]) -> None:
+def _apply(sent: list[_Setting]) -> list[_Setting]:
     """Only the values that differ are set: a copy of a sentinel, say, would no longer be the default that it was."""
     values: dict[bytes, object] = {}
+    changed = []
     for setting in sent:
         owner = pickle.loads(setting.owner)
         if setting.key is None or setting.name not in vars(owner) or _key(vars(owner)[setting.name]) != setting.key:
             if setting.value not in values or len(setting.value) < 64:  # two empty lists are not one
                 values[setting.value] = pickle.loads(setting.value)
             setattr(owner, setting.name, values[setting.value])
+            changed.append(setting)
+    return changed
 
 
 def _key(value: object) -> str | None:

@@ -59,7 +59,14 @@ def _checked(arrival: Arrival) -> Job:
     job = arrival.job
     keyed = recipe(job.function, job.options)
     with stamps.kept_by(stamps.Keeper(lambda: job.store.stamps)):
-        key = recipe_key(keyed, warn=False, settings=arrival.settings, project=arrival.project, fills=arrival.fills)
+        key = recipe_key(
+            keyed,
+            warn=False,
+            settings=arrival.settings,
+            project=arrival.project,
+            fills=arrival.fills,
+            ranks=arrival.ranks,
+        )
     changes = job.key.diff(key)
     if differences := [*map(str, changes), *(f"{path} could not be set as it is here" for path in arrival.lacking)]:
         advice = not arrival.lacking and advice_to_ignore(changes)
@@ -91,6 +98,10 @@ class Worker:
         with known.applied(self._options):
             self._job = job = _checked(arrival)
             self._watcher = Watcher(job.checker, job.store.files.folder, environment)
+
+    @property
+    def checker(self) -> Checker:
+        return self._job.checker
 
     def work(
         self,

@@ -8,12 +8,16 @@ from typing import Any, Literal, NamedTuple
 
 
 class Parts:
-    """An object as named members. A hidden one is left out unless the user's code reads an attribute of its name."""
+    """An object as named members. A hidden one is left out unless the user's code reads an attribute of its name.
 
-    __slots__ = ("hidden", "members", "typed")
+    Those named in `placement` are all that a move to another device changes.
+    """
+
+    __slots__ = ("hidden", "members", "placement", "typed")
 
     def __init__(self, members: dict[str, Any], hidden: dict[str, Any] | None = None, typed: bool = True) -> None:
         self.members, self.hidden, self.typed = members, hidden or {}, typed
+        self.placement: tuple[str, ...] = ()
 
 
 class Content(NamedTuple):

@@ -10,6 +10,7 @@ from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers.parts import Content, Parts, hide, without
 
 _BOOKKEEPING = ("_is_hf_initialized", "_output_capturing_hooks_installed", "_flat_weight_refs", "_compiled_call_impl")
+_LOST_IN_A_MOVE = ("_is_buffer", "persistent")  # marks that `nn.Buffer` leaves on a tensor
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _HOOK_FLAGS = ("_forward_hooks_with_kwargs", "_forward_hooks_always_called", "_forward_pre_hooks_with_kwargs")
 _SAVING = ("_state_dict_hooks", "_state_dict_pre_hooks", "_load_state_dict_pre_hooks", "_load_state_dict_post_hooks")
@@ -50,6 +51,13 @@ def _tensor(tensor: Any) -> Parts:
     parts.members |= {"dtype": str(tensor.dtype), "shape": shape, "device": tensor.device.type}
     parts.members["requires_grad"] = tensor.requires_grad
     parts.hidden |= {"stride": tensor.stride, "is_contiguous": tensor.is_contiguous}
+    parts.placement = ("device", *_LOST_IN_A_MOVE, *["values"] * tensor.is_meta)
+    return parts
+
+
+def _device(device: Any) -> Parts:
+    parts = Parts({"type": device.type}, hide(device, ["index"]))
+    parts.placement = ("type", "index")
     return parts
 
 
@@ -110,7 +118,7 @@ REDUCERS = {
     "torch.RecursiveScriptModule": _scripted,
     "torch.TopLevelTracedModule": lambda net: _scripted(net._actual_script_module),
     "torch.ScriptFunction": lambda function: [function.code, *_beyond_code(function)],
-    "torch.device": lambda device: Parts({"type": device.type}, hide(device, ["index"])),
+    "torch.device": _device,
     "torch.Generator": lambda generator: [generator.get_state()],
     "function of torch": _compiled_function,
 }

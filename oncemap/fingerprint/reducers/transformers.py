@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from oncemap.fingerprint.code.devices import first_of_kind, is_numbered
 from oncemap.fingerprint.reducers.parts import Parts, hide, without
 
 # Where a tokenizer was loaded from and with what, all of which has taken effect in its other attributes.
@@ -58,7 +59,16 @@ def _processor(processor: Any) -> Parts:
 def _model(model: Any) -> Parts:
     from oncemap.fingerprint.reducers.torch import module
 
-    return module(model, ("name_or_path", "warnings_issued", "_cache", "_compiled_call", "_last_compile_config"))
+    parts = module(model, ("name_or_path", "warnings_issued", "_cache", "_compiled_call", "_last_compile_config"))
+    if type(devices := parts.members.get("hf_device_map")) is dict and len(devices) == 1:
+        parts.members["hf_device_map"] = {layer: _as_first(device) for layer, device in devices.items()}
+    return parts
+
+
+def _as_first(device: object) -> object:
+    if type(device) is int:
+        return 0
+    return first_of_kind(device) if type(device) is str and is_numbered(device) else device
 
 
 def _sentence_module(model: Any) -> Parts:

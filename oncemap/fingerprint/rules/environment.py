@@ -3,11 +3,12 @@
 import os
 
 from oncemap.fingerprint.code.symbols import Symbol
+from oncemap.fingerprint.devices import all_of, only_numbers_device
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings
 from oncemap.fingerprint.rules.paths import link_files
 from oncemap.fingerprint.walk import Walk
-from oncemap.inputs.variables import is_schedulers
+from oncemap.inputs.variables import ALL, is_schedulers
 
 # When all variables count, these do not: they describe the shell or the process, and differ in a run's own workers.
 _INCIDENTAL = ("_", "OLDPWD", "PYTHONFAULTHANDLER", "PYTHONHASHSEED", "SHLVL", "TOKENIZERS_PARALLELISM")
@@ -28,6 +29,7 @@ def getenv(walk: Walk, node: Node, symbol: Symbol, bindings: Bindings) -> None:
 
 def everything(walk: Walk, node: Node) -> None:
     node.say("all environment variables")
+    walk.reach.variables.add(ALL)
     for name in sorted(os.environ):
         is_incidental = name in _INCIDENTAL or name.startswith("ONCEMAP_") or name.endswith(_PER_WORKER)
         if not is_incidental and not is_schedulers(name):  # the watch sees one that the code does read
@@ -47,6 +49,22 @@ def _link(walk: Walk, node: Node, reads: list[Symbol], tested: list[Symbol], kno
 
 
 def _variable(walk: Walk, node: Node, name: str, *uses: tuple[Symbol, Bindings]) -> None:
-    node.say("variable", name, os.environ.get(name), text="str" if name in os.environ else "unset")
+    def count(value: str | None) -> None:
+        node.facts.clear()
+        node.say("variable", name, value, text="unset" if value is None else "str")
+
+    def count_as_it_is() -> None:
+        walk.reach.variables.add(name)
+        count(os.environ.get(name))
+
+    value = os.environ.get(name)
+    is_rank = is_schedulers(name) and (value is None or value.isdigit())
+    proofs = [only_numbers_device(*use) for use in uses if is_rank]
+    if proofs and (relied_on := all_of(proofs)) is not None:
+        walk.reach.ranks[name] = walk.ranks.get(name, value and "0")
+        count(walk.reach.ranks[name])
+        walk.assume(relied_on, otherwise=count_as_it_is)
+    else:
+        count_as_it_is()
     for read, bindings in uses if name in os.environ else ():  # it may name a file
         link_files(walk, node, os.environ[name], read, bindings)

@@ -43,8 +43,10 @@ def used(walk: Walk, node: Node, obj: Any, symbol: Symbol, bindings: Bindings, r
         node.say("undefined", symbol.name if symbol.kind == "global" else None)
     elif cls is str or is_path(obj):
         _path(walk, node, obj, symbol, bindings)
+    elif cls is int:
+        spelling.add_number(walk, node, obj, symbol, bindings)
     elif cls in values.SCALARS:
-        values.whole(walk, node, spelling.of_number(obj, symbol, bindings) if cls is int else obj)
+        values.whole(walk, node, obj)
     elif obj is os.environ:
         environment.environ(walk, node, symbol, bindings)
     elif obj is os.getenv:

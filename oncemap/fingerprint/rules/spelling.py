@@ -8,6 +8,7 @@ from oncemap.fingerprint.code.devices import first_of_kind, is_numbered
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings
+from oncemap.fingerprint.rules import values
 from oncemap.fingerprint.walk import Walk
 
 
@@ -25,6 +26,13 @@ def add(walk: Walk, node: Node, value: Any, symbol: Symbol | None = None, bindin
     walk.assume(relied_on or [], otherwise=lambda: node.facts.append(text))
 
 
-def of_number(number: int, symbol: Symbol, bindings: Bindings) -> int:
+def add_number(walk: Walk, node: Node, number: int, symbol: Symbol, bindings: Bindings) -> None:
     """Any device's number stands for the first."""
-    return 0 if number > 0 and devices.only_numbers_device(symbol, bindings) else number
+
+    def count(value: int) -> None:
+        node.facts.clear()
+        values.whole(walk, node, value)
+
+    relied_on = devices.only_numbers_device(symbol, bindings) if number > 0 else None
+    count(number if relied_on is None else 0)
+    walk.assume(relied_on or [], otherwise=lambda: count(number))

@@ -269,6 +269,8 @@ def _object(walk: Walk, node: Node, obj: Any) -> None:
 
 def _reduced(walk: Walk, node: Node, obj: object, parts: Parts, mentions: set[str]) -> None:
     node.say("object", text=type(obj).__name__ if parts.typed or parts.members else "nothing that counts")
+    if parts.placement:
+        walk.reach.placements[node] = parts.placement
     extended = named_package(str(type(obj).__module__)) is None  # a reducer for its base cannot know what it adds
     if parts.typed or extended:
         classes.link(walk, node, "class", type(obj))

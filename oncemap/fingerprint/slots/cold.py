@@ -13,11 +13,14 @@ from oncemap.fingerprint.slots import mutation
 from oncemap.fingerprint.slots.finding import is_self
 from oncemap.fingerprint.slots.program import Cold, Program, require
 from oncemap.fingerprint.slots.routines import Guard, Routine
+from oncemap.inputs.variables import is_schedulers
 
 _COROUTINE = 0x80
 _LOADS, _STORES = ("LOAD_FAST", "LOAD_DEREF"), ("STORE_FAST", "STORE_DEREF")
 _FETCHES = ("BINARY_SUBSCR", "BUILD_TUPLE", "COPY", "LOAD_", "POP_TOP", "PUSH_NULL", "SWAP")
 _DEEPEST = 8
+_EXPRESSIONS = ("BUILD_TUPLE", "COMPARE_OP", "IS_OP", "TO_BOOL")
+_RANK = "(the rank)"  # stands for it among the arguments, and begins what stands for a value worked out from it
 
 
 def arguments_used(program: Program, code: Cold) -> list[object]:
@@ -46,9 +49,11 @@ def _locals_read(name: str, argument: Any) -> tuple[str, ...]:
     return argument.co_freevars if isinstance(argument, CodeType) else (argument,) if name in _LOADS else ()
 
 
-def _behind(program: Program, symbol: Symbol, code: Cold) -> list[object]:
+def _behind(program: Program, symbol: Symbol, code: Cold, depth: int = 0) -> list[object]:
     """The arguments behind a value that cold code takes from warm code."""
     routine, _, fills = code
+    if symbol.kind == "const" and type(symbol.name) is str and is_schedulers(symbol.name):
+        return [_RANK]
     if symbol.kind in ("const", "global", "closure", "import") or routine.slots_of(symbol):
         return []
     if is_self(symbol, routine.bindings):
@@ -56,14 +61,38 @@ def _behind(program: Program, symbol: Symbol, code: Cold) -> list[object]:
         require(is_own(program, code), fills)
         return []
     if symbol.kind == "parameter":
-        values = _ever_given(program, symbol, code)
+        values = _ever_given(program, symbol, code, depth)
         is_one_value = all(_is_same(value, values[0]) for value in values)
         require(is_one_value or _is_key(symbol, code), fills)
         return values[:1] if is_one_value else []
-    is_expression = symbol.kind in ("attr", "item", "op", "call") or symbol.made == "BUILD_TUPLE"
+    if symbol.made == "merge":  # as from `rank or 0`
+        parts = _merged_from(routine.actions, symbol)
+        require(parts and not mutation.is_changed(symbol), fills)
+        return [value for part in parts for value in _behind(program, part, code, depth)]
+    is_expression = symbol.kind in ("attr", "item", "op", "call") or symbol.made in _EXPRESSIONS
     require(is_expression and symbol.name != "spread" and not mutation.is_changed(symbol), fills)
-    parts = (*symbol.args, *symbol.keywords.values(), symbol.base)
-    return [value for part in parts if part for value in _behind(program, part, code)]
+    operands = (*symbol.args, *symbol.keywords.values(), symbol.base)
+    return [value for part in operands if part for value in _behind(program, part, code, depth)]
+
+
+def _merged_from(actions: list[flow.Action], merged: Symbol) -> list[Symbol]:
+    """The values that an expression chooses between, and what it tests to do so. Nothing if that is not known."""
+    start = end = next((place for place, action in enumerate(actions) if merged in action.operands), 0)
+    values, tests = list(merged.args), list[Symbol]()
+    for place in reversed(range(end)):
+        op, operands, *_ = actions[place]
+        if op.target is None or not start <= op.target <= end:
+            continue
+        start = place + 1 if op.name in flow.JUMPS else place
+        tests += [] if op.name in flow.JUMPS else operands[-1:]
+        blanks = [value for value in values if value.kind == "unknown" and not value.made]
+        if op.name.endswith("_OR_POP") and op.target == end and blanks:  # on Python 3.11, it stands for what is tested
+            values.remove(blanks[0])
+    return [*values, *tests] if tests else []
+
+
+def follows_rank(values: list[object]) -> bool:
+    return any(type(value) is str and value.startswith(_RANK) for value in values)
 
 
 def _fills_only_for_class(program: Program, code: Cold) -> bool:
@@ -88,6 +117,8 @@ def _ever_given(program: Program, parameter: Symbol, code: Cold, depth: int = 0)
     routine, name = code.routine, parameter.name
     bindings = routine.bindings
     require(not parameter.stored and depth < _DEEPEST, code.fills)
+    if program.is_rank(parameter, routine):
+        return [_RANK]
     if name in bindings.bound and name not in bindings.guessed and name not in program.varying:
         values = [it.bindings.bound.get(name, MISSING) for it in program.routines if it.function is routine.function]
     else:
@@ -98,11 +129,19 @@ def _ever_given(program: Program, parameter: Symbol, code: Cold, depth: int = 0)
                 values.append(default_values(routine.function).get(name, MISSING))
             elif any(argument is each for each in caller.bindings.analysis.parameters.values()):
                 values += _ever_given(program, argument, code._replace(routine=caller), depth + 1)
+            elif premises(argument, caller.bindings) is not None:
+                values.append(caller.bindings.value(argument))
             else:
-                is_certain = premises(argument, caller.bindings) is not None
-                values.append(caller.bindings.value(argument) if is_certain else MISSING)
+                values.append(_from_rank(program, argument, code._replace(routine=caller), depth + 1))
     require(all(value is not MISSING for value in values), code.fills)
     return values
+
+
+def _from_rank(program: Program, argument: Symbol, code: Cold, depth: int) -> object:
+    """What stands for an argument that is worked out from the rank and from no row, or else MISSING."""
+    places = [place for place, action in enumerate(code.routine.actions) if argument in action.operands]
+    is_ranks = follows_rank(_behind(program, argument, code, depth)) and places
+    return f"{_RANK} at {places[0]} in {code.routine.function.__qualname__}" if is_ranks else MISSING
 
 
 def _is_same(one: object, other: object) -> bool:

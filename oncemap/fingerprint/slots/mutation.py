@@ -18,7 +18,7 @@ _CHANGING = (
     *("fit", "fit_predict", "fit_transform", "partial_fit", "pop", "popitem", "popleft", "setdefault"),
 )
 _FETCHING = ("get", "items", "setdefault", "values")
-_HARMLESS = ("debug", "error", "info", "print", "to", "warning")
+_HARMLESS = ("cuda", "debug", "error", "info", "print", "set_device", "to", "warning")
 _DOING = ("BINARY_OP", "CALL", "STORE")
 _DEEPEST = 6
 Trace = tuple[Symbol, Routine, int]  # a value, and how far inside it the changed one lies

@@ -47,6 +47,7 @@ class Program:
         self.methods = {bindings.function for bindings in methods}
         self._handed_on, self._root = reach.handed_on, _innermost(recipe)
         self.varying = recipe.options.get("arguments", {}).keys()  # a memoized call's arguments are its row
+        self._recipe = recipe
         self.fillers: dict[str, SlotIds] = {}  # the functions that fill slots with no guard of their own
         while self._find_fillers():
             pass
@@ -85,6 +86,21 @@ class Program:
             for call in filter(None, caller.calls_of(routine.name)):
                 given = dict(zip(names, call.args, strict=False)) | call.keywords
                 yield caller, call.args[0] if call.name == "spread" else given.get(parameter.name)
+
+    def is_rank(self, parameter: Symbol, routine: Routine) -> bool:
+        """Whether it is where `with_rank` puts the rank. That, or else its default, is one for all a worker's calls."""
+        options = self._recipe.options
+        if routine.function is not unwrap(self._recipe.function)[0] or "arguments" in options:
+            return False
+        columns, code = options.get("input_columns"), routine.function.__code__
+        before = (1 if columns is None else len(columns)) + bool(options.get("with_indices"))
+        given = [
+            name
+            for name in code.co_varnames[: code.co_argcount]
+            if name not in routine.bindings.bound or name in routine.bindings.guessed
+        ]
+        is_called_by_others = any(list(other.calls_of(routine.name)) for other in self.routines)
+        return given[before : before + 1] == [parameter.name] and not is_called_by_others
 
     def _is_handed_on(self, routine: Routine) -> bool:
         return routine.function is self._root or id(routine.function) in self._handed_on

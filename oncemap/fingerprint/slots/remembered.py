@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from oncemap.fingerprint.graph import seal
+from oncemap.fingerprint.graph import Node, digest_of, seal
 from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.rules import values
@@ -19,25 +19,39 @@ def remember(fills: Iterable[Fill]) -> None:
         FILLS.pop(slot_id, None)
 
 
-def digested(value: object, fills: Iterable[Fill] = ()) -> tuple[str, Reach]:
+def _walked(value: object, fills: Iterable[Fill] = ()) -> Walk:
     """What has no key, such as a model in native code, is passed over."""
     walk = Walk(lenient=True, fills=by_id(fills))
     seal(walk.run(values.whole, [value]))
-    return walk.root.digest.hex(), walk.reach
+    return walk
+
+
+def digested(value: object, fills: Iterable[Fill] = ()) -> str:
+    return _walked(value, fills).root.digest.hex()
+
+
+def _weights(root: Node) -> str:
+    nodes = [root]
+    for node in nodes:
+        nodes += {child for _, child in node.edges if child.parent is node}
+    return digest_of(sorted({node.digest for node in nodes if node.kind == "content"})).hex()
 
 
 def as_fills(slots: list[Slot], reach: Reach, recipe: Recipe) -> list[Fill]:
     """Those of some filled slots that are not state. A generator is, whether or not it can be seen into."""
+    from oncemap.fingerprint.slots.cold import follows_rank
     from oncemap.fingerprint.slots.proof import proven
 
     likely = proven(slots, reach, recipe, [])  # only these are worth digesting
     slots = [slot for slot in slots if slot.id in likely]
-    contents = {slot.id: digested(slot.value) for slot in slots}
-    moving = {slot_id for slot_id, (_, inside) in contents.items() if inside.met_live_value or inside.generators}
-    methods = [method for _, inside in contents.values() for method in inside.functions]
+    contents = {slot.id: _walked(slot.value) for slot in slots}
+    moving = {slot_id for slot_id, walk in contents.items() if walk.reach.met_live_value or walk.reach.generators}
+    methods = [method for walk in contents.values() for method in walk.reach.functions]
     bases = proven([slot for slot in slots if slot.id not in moving], reach, recipe, methods)
-    fills = [Fill(slot.id, slot.empty, contents[slot.id][0], "") for slot in slots if slot.id in bases]
-    return [fill._replace(basis=digested(bases[fill.id], fills)[0]) for fill in fills]
+    fills = [Fill(slot.id, slot.empty, contents[slot.id].root.digest.hex(), "") for slot in slots if slot.id in bases]
+    by_rank = [slot_id for slot_id, basis in bases.items() if follows_rank(basis) or reach.ranks]
+    weights = {slot_id: _weights(contents[slot_id].root) for slot_id in by_rank}
+    return [fill._replace(basis=digested(bases[fill.id], fills), weights=weights.get(fill.id, "")) for fill in fills]
 
 
 def slot_of(fill: Fill, reach: Reach) -> Slot:

@@ -53,6 +53,7 @@ class Fill(NamedTuple):
     empty: object
     digest: str  # of the value
     basis: str  # a digest of the code that filled it, with all that this uses
+    weights: str = ""  # of its bulk data, if the rest may show the rank that it was loaded for
     inputs: tuple[Input, ...] = ()  # what may have been read for it
 
 
