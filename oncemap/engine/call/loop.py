@@ -19,6 +19,8 @@ from oncemap.inputs.watch import tracing
 
 _THREAD = "oncemap-loop"
 _starting = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_starting._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 @cache

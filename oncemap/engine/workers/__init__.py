@@ -2,9 +2,10 @@
 
 lanes      which lanes a map gets
 local      this thread, or other threads
-processes  a ``child`` process, spawned or forked, which starts in ``boot``
+processes  a ``child`` process, spawned or forked, which starts in ``boot``; if ``forked``, it frees its locks
 spares     those that wait for the next map, if their ``tenancy`` shows no trace of the last in their ``memory``
 foreign    a slot on the user's own Executor
 shipping   what those two send, by ``pickling``, with the ``settings`` of libraries;
            ``worker`` is what they run at the far end
+ties       how locks and weak references are pickled; ``importable`` says which code goes by value
 """

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.outside.watcher import files_read_by
+from oncemap.engine.workers.forked import free_locks
 from oncemap.engine.workers.shipping import Arrival, Package
 from oncemap.engine.workers.tenancy import Outdated, Tenancy
 
@@ -62,6 +63,8 @@ def assign(assignment: Assignment) -> None:
     """Prepare a map's worker."""
     global _assignment, _worker, _tenancy
     _assignment, _worker, _tenancy = assignment, None, None
+    if assignment.inherited:
+        free_locks(assignment.inherited[0].key._reach)
     signal.signal(signal.SIGINT, _interrupts.handle)
     if sys.platform != "win32" and assignment.timeout:  # so that what a stuck call has started can be ended with it
         os.setpgid(0, 0)

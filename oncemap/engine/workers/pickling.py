@@ -6,22 +6,21 @@ import marshal
 import pickle
 import random
 import sys
-import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pkgutil import resolve_name
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
-from weakref import ReferenceType, WeakKeyDictionary, WeakValueDictionary
 
 import cloudpickle
 
 from oncemap._errors import TransformError
 from oncemap._lazy import lazy
 from oncemap._wording import type_name
-from oncemap.engine.workers.importable import is_importable, others_by_value
+from oncemap.engine.workers import ties
+from oncemap.engine.workers.importable import is_importable, others_by_value, stand_in, unfinished
 from oncemap.engine.wrapper import make_findable
 from oncemap.fingerprint.reducers import chemistry, find_pickler
 from oncemap.inputs.packages import is_library
@@ -30,7 +29,7 @@ from oncemap.inputs.packages import is_library
 _GLOBAL_GENERATORS = ((random.__name__, "_inst"), ("numpy.random.mtrand", "_rand"))
 _STABLE_MARSHAL = 2  # in later formats, the same code's bytes vary with counts of references
 _Cached = type(lru_cache(len))
-_RLock = type(threading.RLock())
+Members = Mapping[str, Collection[str]]  # for some modules, the names in each that are used
 
 
 class Unsendable(Exception):
@@ -40,9 +39,9 @@ class Unsendable(Exception):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, for_dill: set[type]) -> None:
+    def __init__(self, file: io.BytesIO, for_dill: set[type], members: Members | None) -> None:
         super().__init__(file)
-        self.for_dill, self.last = for_dill, None
+        self.for_dill, self.members, self.last = for_dill, members, None
         self.cells: dict[int, object] = {}  # by the identity of the cell that each stands for
         self.find_pickler: Any = cache(find_pickler)
         self.generator_names = {
@@ -64,6 +63,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         self.last = obj
+        if reduce := ties.REDUCERS.get(type(obj)):
+            return reduce(obj)
+        if type(obj) is ModuleType and obj.__name__ in unfinished():
+            return stand_in, (obj.__name__,), self._sent_of(obj), None, None, _fill_module
         if id(obj) in self.generator_names:
             return resolve_name, (self.generator_names[id(obj)],)
         if type(obj) is object and id(obj) in self.sentinel_names:
@@ -72,18 +75,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return parts
         if isinstance(obj, type) and type(obj) in copyreg.dispatch_table:  # cloudpickle would copy such a class
             return copyreg.dispatch_table[type(obj)](obj)
-        if type(obj) is ReferenceType and type(obj()) is FunctionType:  # as from jaxtyping's wrapper to itself
-            return ReferenceType, (obj(),)
         if isinstance(obj, FunctionType):
             make_findable(obj)
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs
             return marshal.loads, (marshal.dumps(obj, _STABLE_MARSHAL),)
         if type(obj) is _Cached and (not is_importable(obj.__module__) or "<locals>" in obj.__qualname__):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
-        if type(obj) in (WeakKeyDictionary, WeakValueDictionary):  # as in singledispatch; weak references do not pickle
-            return type(obj), (), None, None, iter(list(obj.items()))
-        if type(obj) is _RLock:  # dill's copy of a free one can never be acquired
-            return threading.RLock, ()
         if type(obj) in self.for_dill:
             import dill
 
@@ -97,12 +94,21 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._with_shared_cells(obj, *reduced) if type(obj) is FunctionType and type(reduced) is tuple else reduced
         )
 
+    def _sent_of(self, module: ModuleType) -> dict[str, object]:
+        held = vars(module)
+        names = held if self.members is None else ("__path__", *self.members.get(module.__name__, ()))
+        return {name: held[name] for name in names if name in held and name not in ("__builtins__", "__spec__")}
+
     def _with_shared_cells(self, function: FunctionType, make: Any, arguments: Any, *rest: Any) -> tuple[Any, ...]:
         """cloudpickle gives each closure cells of its own, so that one would no longer see what another assigns."""
         *others, cells = arguments
         pairs = zip(function.__closure__ or (), cells or (), strict=True)
         shared = tuple(self.cells.setdefault(id(original), empty) for original, empty in pairs)
         return make, (*others, shared or cells), *rest
+
+
+def _fill_module(module: ModuleType, values: dict[str, object]) -> None:
+    vars(module).update(values)
 
 
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
@@ -116,10 +122,11 @@ def _tokenizer(data: bytes, encode_special_tokens: bool) -> Any:
     return tokenizer
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, members: Members | None = None) -> bytes:
+    """The stand-in for a module gets only the ``members`` that are used, if those are known."""
     for_dill: set[type] = set()
     while True:
-        pickler = _Pickler(file := io.BytesIO(), for_dill)
+        pickler = _Pickler(file := io.BytesIO(), for_dill, members)
         try:
             pickler.dump(value)
             return file.getvalue()
@@ -130,11 +137,11 @@ def dumps(value: object) -> bytes:
             for_dill.add(type(last))
 
 
-def send(value: object, roots: Mapping[str, object], remedy: str) -> bytes:
+def send(value: object, roots: Mapping[str, object], remedy: str, members: Members | None = None) -> bytes:
     """A pickle, or an error with the way from one of ``roots`` to what cannot be pickled."""
     try:
         with others_by_value():
-            return dumps(value)
+            return dumps(value, members)
     except Unsendable as error:
         paths = (path for path, part in _reachable(roots) if part is error.culprit)
         raise TransformError(

@@ -16,9 +16,9 @@ from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import OncemapError
 from oncemap.engine.outside.watcher import files_read_by
-from oncemap.engine.workers import settings
-from oncemap.engine.workers.importable import is_importable, others_by_value
-from oncemap.engine.workers.pickling import Unsendable, dumps, send
+from oncemap.engine.workers import settings, ties
+from oncemap.engine.workers.importable import forget_stand_ins, is_importable, others_by_value, unfinished
+from oncemap.engine.workers.pickling import Members, Unsendable, dumps, send
 from oncemap.engine.wrapper import recipe
 from oncemap.fingerprint import Recipe, key, module_values, recipe_key
 from oncemap.fingerprint.slots.tables import Fill
@@ -81,14 +81,16 @@ def pack(job: "Job", init: Callable[[], object] | None = None) -> Package:
         job = job._replace(key=recipe_key(job.checker.recipe, warn=False, fills=()))
     options = job.options | {"workers": None, "refresh": False}
     job = job._replace(options=options, checker=None, streamed=None)  # type: ignore[arg-type]
-    init_data = send(init, {"init": init}, _REMEDY)
-    roots = {job.name: job.function, f"{job.name} -> fn_kwargs": job.options["fn_kwargs"]}
-    job_data = send((job, init), roots, _REMEDY)
-    init_settings: list[_Setting] = []
+    used_by_init, used_by_job = [], module_values(recipe(job.function, job.options))
     with suppress(OncemapError):  # unlike the function, it need not have a key
-        init_settings = list(_settings(Recipe(init)))
+        used_by_init = module_values(Recipe(init))
+    stood_in_for = [sys.modules[name] for name in sorted(unfinished())]
+    init_data = send((init, stood_in_for), {"init": init}, _REMEDY, _by_module(used_by_init))
+    roots = {job.name: job.function, f"{job.name} -> fn_kwargs": job.options["fn_kwargs"]}
+    job_data = send((job, init, stood_in_for), roots, _REMEDY, _by_module(used_by_job))
+    init_settings = list(_settings(used_by_init))
     sent = {(one.owner, one.name) for one in init_settings}
-    job_settings = [one for one in _settings(recipe(job.function, job.options)) if (one.owner, one.name) not in sent]
+    job_settings = [one for one in _settings(used_by_job) if (one.owner, one.name) not in sent]
     sender = _THIS_PROCESS, os.getpid()
     return Package(sender, init_data, init_settings, job_data, job_settings, libraries, reach.project, reach.ranks)
 
@@ -105,6 +107,7 @@ class Arrival(NamedTuple):
     lacking: Sequence[str] = ()  # the settings that could not be made as the sender's
     fills: Sequence[Fill] = ()  # a forked worker has its parent's
     assigned: frozenset[object] = frozenset()  # those of the package's assignments that may have changed something
+    referents: Sequence[object] = ()  # what the job refers to weakly
 
 
 class Start(NamedTuple):
@@ -112,29 +115,32 @@ class Start(NamedTuple):
 
     init: Callable[[], object] | None
     read_by_init: list[Input]
+    referents: list[object]  # what it refers to weakly
 
 
 def start(package: Package) -> Start:
+    forget_stand_ins()  # an earlier job's
     if not package.is_in_sender:
         _apply(package.init_settings)
-    init = pickle.loads(package.init)
-    return Start(init, files_read_by(init) if init else [])
+    init, _ = pickle.loads(package.init)
+    return Start(init, files_read_by(init) if init else [], ties.take_referents())
 
 
 def unpack(package: Package, started: Start | None = None) -> Arrival:
     """Run ``init`` unless it has run, and only then load the job. The function sees the globals that it has set."""
-    init, read_by_init = started or start(package)
+    init, read_by_init, referents = started or start(package)
     options = settings.apply(package.libraries, is_in_sender=package.is_in_sender)
     changed = [] if package.is_in_sender else _apply(package.job_settings)
     assigned = frozenset({*(setting.assignment for setting in changed), *package.libraries.assignments})
-    job, init_copy = pickle.loads(package.job)
+    job, init_copy, _ = pickle.loads(package.job)
     # A script's functions travel by value, and share their globals only with those in the same pickle.
     init_globals, job_globals = (getattr(getattr(one, "func", one), "__globals__", {}) for one in (init, init_copy))
     if init_globals is not job_globals:
         job_globals.update({name: value for name, value in init_globals.items() if not _is_scripts_code(value)})
     lacking = settings.lacking(package.libraries)
     as_keyed = package.libraries.in_key, package.project, package.ranks
-    return Arrival(job, read_by_init, *as_keyed, options, lacking, assigned=assigned)
+    referents = [*referents, *ties.take_referents()]
+    return Arrival(job, read_by_init, *as_keyed, options, lacking, assigned=assigned, referents=referents)
 
 
 def _is_scripts_code(value: object) -> bool:
@@ -162,8 +168,16 @@ def _key(value: object) -> str | None:
     return None
 
 
-def _settings(of: Recipe) -> Iterator[_Setting]:
-    for owner, name in module_values(of):
+def _by_module(used: list[tuple[object, str]]) -> Members:
+    members: dict[str, list[str]] = {}
+    for owner, name in used:
+        if isinstance(owner, ModuleType):
+            members.setdefault(owner.__name__, []).append(name)
+    return members
+
+
+def _settings(used: list[tuple[object, str]]) -> Iterator[_Setting]:
+    for owner, name in used:
         value = vars(owner).get(name)
         if name in vars(owner) and _is_imported(owner) and not _is_defined_by_import(owner, name, value):
             with suppress(Unsendable):

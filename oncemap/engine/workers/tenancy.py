@@ -21,6 +21,7 @@ import cloudpickle
 
 from oncemap.engine.outside.checker import Checker
 from oncemap.engine.workers import shipping
+from oncemap.engine.workers.importable import forget_stand_ins
 from oncemap.engine.workers.memory import Memory
 from oncemap.engine.workers.shipping import Arrival, Package
 from oncemap.fingerprint.lookup import own_attributes
@@ -100,6 +101,7 @@ class Tenancy:
         classes = _classes_sent_by_value()
         for name in set(classes) - self._inits_classes:  # or the next job would be given this one's, as it left them
             classes.pop(name, None)
+        forget_stand_ins()
         _free_memory()
         if sys.platform == "win32":  # where a process's working folder cannot be deleted
             os.chdir(sys.prefix)

@@ -93,7 +93,7 @@ class Worker:
     """``environment`` is the process's, as it was before ``init``. In a shared process, other code draws too."""
 
     def __init__(self, arrival: Arrival, environment: Mapping[str, str], is_shared: bool = False) -> None:
-        self._is_shared = is_shared
+        self._is_shared, self._kept_alive = is_shared, arrival.referents
         self._options, self._read_by_init = arrival.options, arrival.read_by_init
         with known.applied(self._options):
             self._job = job = _checked(arrival)

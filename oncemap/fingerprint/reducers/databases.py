@@ -1,5 +1,6 @@
 """A connection to a SQLite or DuckDB file counts by that file. No other database can be seen into."""
 
+import operator
 import os
 import re
 from typing import Any
@@ -59,6 +60,12 @@ def _duckdb(connection: Any) -> Parts:
     )
 
 
+def _without_connections(pool: Any) -> Any:
+    """A worker makes connections of its own."""
+    has_any = pool.checkedin() or pool.checkedout()
+    return (operator.getitem, ([pool.recreate()], 0)) if has_any else NotImplemented
+
+
 # Clients that connect only when they are used would pickle as no more than an address.
 _ENGINES = (
     *("sqlalchemy.Engine", "sqlalchemy.Connection", "sqlalchemy.Pool", "sqlalchemy.AsyncEngine", "peewee.Database"),
@@ -70,4 +77,5 @@ REDUCERS = {
     "sqlite3.Cursor": live,  # it has a place in the rows of its last query
     **{f"{top}.DuckDBPyConnection": _duckdb for top in ("duckdb", "_duckdb")},
     **dict.fromkeys(_ENGINES, live),
+    "pickle of sqlalchemy.QueuePool": _without_connections,
 }
