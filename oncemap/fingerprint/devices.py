@@ -15,6 +15,7 @@ from oncemap.fingerprint.premises import Premise
 from oncemap.inputs.packages import PYTHON, named_package
 
 Proof = list[Premise] | None
+_ProofOfUse = Callable[[str, Symbol, Symbol, Bindings], Proof]
 _FILLERS = ("_replace", "assign", "format", "render", "replace", "substitute", "update")  # of templates and records
 _NUMBERING = ("diffusers", "sentence_transformers", "torch", "transformers")  # to others, `device=1` may be any gadget
 
@@ -38,10 +39,12 @@ def all_of(proofs: Iterable[Proof]) -> Proof:
     return relied_on
 
 
-def _of_each_use(symbol: Symbol, bindings: Bindings, prove: Callable[[str, Symbol, Symbol, Bindings], Proof]) -> Proof:
+def _of_each_use(symbol: Symbol, bindings: Bindings, prove: _ProofOfUse) -> Proof:
     def of_use(how: str, other: Symbol) -> Proof:
         if how == "none":
             return []
+        if how == "escape":
+            return _of_choices(symbol, bindings, prove)
         if how == "index":
             return _names_own_entry(other, bindings)
         if how == "pass" and other.called() == "get" and other.base and other.args == [symbol]:
@@ -51,6 +54,15 @@ def _of_each_use(symbol: Symbol, bindings: Bindings, prove: Callable[[str, Symbo
         return prove(how, symbol, other, bindings)
 
     return None if symbol.attrs or symbol.items else all_of(of_use(*use) for use in symbol.uses)
+
+
+def _of_choices(symbol: Symbol, bindings: Bindings, prove: _ProofOfUse) -> Proof:
+    """As in `device if has_gpu else "cpu"`. The analysis takes each such use for an escape."""
+    operands = {operand for action in bindings.analysis.actions for operand in action.operands}
+    choices = [operand for operand in operands if operand.made == "merge" and symbol in operand.args]
+    if len(choices) != sum(how == "escape" for how, _ in symbol.uses):
+        return None
+    return all_of(_of_each_use(choice, bindings, prove) for choice in choices)
 
 
 def _use_of_text(how: str, symbol: Symbol, call: Symbol, bindings: Bindings) -> Proof:

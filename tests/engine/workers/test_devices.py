@@ -240,6 +240,7 @@ def keys_of_ranks(monkeypatch, source):
         "on = functools.cache(lambda number: tied().to(f'cuda:{number}'))\nf = lambda row: on(rank)",
         "M = {}\ndef f(row):\n if rank not in M: M[rank] = tied().cuda(rank)\n return M[rank]",
         "M = {}\ndef f(row):\n if M.get(device) is None: M[device] = tied().to(device)\n return M[device]",
+        "def f(row):\n on = f'cuda:{rank}' if torch.cuda.is_available() else 'cpu'\n return row.to(on)",
         "where = torch.device('cuda', rank)\nf = lambda row: row.to(where)",
     ],
 )
@@ -251,6 +252,8 @@ def test_ranks_that_only_pick_devices_share_a_key(monkeypatch, source):
     "source",
     [
         "f = lambda row: row.to(rank)",
+        "def f(row):\n on = device if row else 'cpu'\n return torch.ones(1).to(on), on",
+        "f = lambda row: (torch.ones(1).to(device if row else 'cpu'), [device])",
         "f = lambda row: (torch.ones(1), row.query(device=rank))",
         "f = lambda row: torch.ones(1).to(7 % rank)",
         "f = lambda row: torch.ones(int(os.environ['LOCAL_RANK']))",
