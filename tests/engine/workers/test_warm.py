@@ -77,8 +77,8 @@ def wait_for_end(pid):
 
 
 def test_the_next_map_has_the_same_worker_and_new_random_numbers(helpers):
-    first, pid = run(lambda: [helpers.clip(5), random.random(), np.random.rand()])
-    second, again = run(lambda: [helpers.clip(0), random.random(), np.random.rand()])
+    first, pid = run(lambda: [helpers.clip(5), random.random(), np.random.rand()], ignore="random")
+    second, again = run(lambda: [helpers.clip(0), random.random(), np.random.rand()], ignore="random")
     assert again == pid != os.getpid()
     assert (first[0], second[0]) == (1, 0) and len({*first[1:], *second[1:]}) == 4
     assert not multiprocessing.active_children()
