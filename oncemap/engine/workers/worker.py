@@ -59,7 +59,14 @@ def _checked(arrival: Arrival) -> Job:
     job = arrival.job
     keyed = recipe(job.function, job.options)
     with stamps.kept_by(stamps.Keeper(lambda: job.store.stamps)):
-        key = recipe_key(keyed, warn=False, settings=arrival.settings, project=arrival.project, fills=arrival.fills)
+        key = recipe_key(
+            keyed,
+            warn=False,
+            settings=arrival.settings,
+            project=arrival.project,
+            fills=arrival.fills,
+            ranks=arrival.ranks,
+        )
     changes = job.key.diff(key)
     if differences := [*map(str, changes), *(f"{path} could not be set as it is here" for path in arrival.lacking)]:
         advice = not arrival.lacking and advice_to_ignore(changes)
@@ -86,11 +93,15 @@ class Worker:
     """``environment`` is the process's, as it was before ``init``. In a shared process, other code draws too."""
 
     def __init__(self, arrival: Arrival, environment: Mapping[str, str], is_shared: bool = False) -> None:
-        self._is_shared = is_shared
+        self._is_shared, self._kept_alive = is_shared, arrival.referents
         self._options, self._read_by_init = arrival.options, arrival.read_by_init
         with known.applied(self._options):
             self._job = job = _checked(arrival)
             self._watcher = Watcher(job.checker, job.store.files.folder, environment)
+
+    @property
+    def checker(self) -> Checker:
+        return self._job.checker
 
     def work(
         self,
