@@ -1,10 +1,12 @@
 """The options of a step. Each is declared once, with its type, its default, its check and its part in the key."""
 
+import math
 import operator
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypedDict, cast, get_args
 
 from oncemap._errors import InputError
@@ -26,26 +28,32 @@ class Workers:
 
     Args:
         count: How many workers.
-        kind: ``"spawn"`` for fresh processes, ``"fork"`` for copies of this one, or ``"thread"``.
+        kind: ``"spawn"`` for fresh processes, ``"fork"`` for copies of this one, ``"thread"``, or ``"ray"`` for actors
+            on the Ray cluster that this process is connected to.
         init: Runs in each worker before the function is unpickled.
         env: Variables for each process, or a function of its rank that gives them. They are set before any import.
         timeout: The seconds that one call may take. A worker that takes longer is replaced.
+        resources: What each Ray actor needs: ``num_cpus`` (1 by default), ``num_gpus``, ``memory`` and custom ones.
 
     Example:
         >>> one_gpu_each = oncemap.Workers(2, env=lambda rank: {"CUDA_VISIBLE_DEVICES": str(rank)})
+        >>> on_a_cluster = oncemap.Workers(8, kind="ray", resources={"num_gpus": 1})
     """
+
+    resources: Mapping[str, float] = MappingProxyType({})  # an instance has it only if given, as it may be in a key
 
     def __init__(
         self,
         count: int,
         *,
-        kind: Literal["spawn", "fork", "thread"] = "spawn",
+        kind: Literal["spawn", "fork", "thread", "ray"] = "spawn",
         init: Callable[[], object] | None = None,
         env: Mapping[str, str] | Callable[[int], Mapping[str, str]] | None = None,
         timeout: float | None = None,
+        resources: Mapping[str, float | Mapping[str, float]] | None = None,
     ) -> None:
         _at_least(1)("the count of workers", count)
-        _one_of(*(("spawn", "fork", "thread") if hasattr(os, "fork") else ("spawn", "thread")))("kind", kind)
+        _one_of("spawn", *(["fork"] if hasattr(os, "fork") else []), "thread", "ray")("kind", kind)
         if kind == "thread" and env is not None:
             raise InputError("threads share this process's environment. Drop env=, or use kind='spawn'.")
         if not (env is None or isinstance(env, Mapping) or callable(env)):
@@ -54,6 +62,10 @@ class Workers:
             raise InputError(f"init is {init!r}, but must be a function that takes no arguments.")
         if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
             raise InputError(f"timeout is {timeout!r}, but must be a positive number of seconds.")
+        if resources is not None:
+            if kind != "ray":
+                raise InputError("only Ray places workers by resources. Drop resources=, or use kind='ray'.")
+            self.resources = _amounts(resources)
         self.count, self.kind, self.init, self.env, self.timeout = int(count), kind, init, env, timeout
 
     def _variables(self, rank: int) -> dict[str, str]:
@@ -64,6 +76,21 @@ class Workers:
 
     def __repr__(self) -> str:
         return f"Workers({self.count}, kind={self.kind!r})"
+
+
+def _amounts(resources: object) -> dict[str, float]:
+    """Custom resources may stand beside the others, or under "resources" as in Ray's own options."""
+    if not isinstance(resources, Mapping):
+        raise InputError(f'resources is {resources!r}, but must be a dict such as {{"num_gpus": 1}}.')
+    amounts: dict[str, float] = {}
+    for name, amount in resources.items():
+        if name == "resources":
+            amounts |= _amounts(amount)
+        elif isinstance(name, str) and isinstance(amount, Real) and 0 <= float(amount) < math.inf:
+            amounts[name] = float(amount)
+        else:
+            raise InputError(f"resources has {name!r}: {amount!r}, but must give a number, 0 or more, for each name.")
+    return amounts
 
 
 def as_names(option: str, value: Any) -> tuple[Any, ...]:

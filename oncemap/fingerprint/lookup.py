@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import sys
+import types
 from collections.abc import Container, Iterator, Mapping
 from importlib import import_module
 from types import (
@@ -25,6 +26,7 @@ from oncemap.inputs.packages import PYTHON, function_package, is_exported, modul
 
 MISSING: Any = type("Missing", (), {})()
 OPAQUE: Any = type("Opaque", (), {})()  # only running code that is not followed would tell
+LAZY_IMPORT: Any = getattr(types, "LazyImportType", None)  # from Python 3.15, what a name holds until its first use
 _PLAIN_LOOKUP = ("builtins", "collections", "types", "functools", "_functools")
 _PLAIN_GETTERS = ("__name__", "__qualname__", "__doc__", "__module__", "__class__", "__defaults__", "__kwdefaults__")
 _PATH_FUNCTIONS = ("abspath", "dirname", "expanduser", "join", "normpath", "realpath")
@@ -55,6 +57,22 @@ def own_attributes(obj: object) -> dict[str, Any]:
             found = object.__getattribute__(obj, "__dict__")
             return found if isinstance(found, dict) else {}
     return {}
+
+
+def resolved(value: Any) -> Any:
+    """What a lazy import stands for, or MISSING if it fails. Any other value is given back."""
+    try:
+        return value.resolve() if type(value) is LAZY_IMPORT else value
+    except Exception:  # the function will meet the same error, if it gets that far
+        return MISSING
+
+
+def global_value(names: dict[str, Any], name: str) -> Any:
+    """A module's variable, or MISSING. A lazy import is bound as its first use would, so that use changes no key."""
+    found = names.get(name, MISSING)
+    if type(found) is LAZY_IMPORT and (found := resolved(found)) is not MISSING:
+        names[name] = found
+    return found
 
 
 def is_path(obj: object) -> bool:
@@ -99,6 +117,8 @@ def attribute(obj: Any, name: str, own: Mapping[str, Any] | None = None) -> Any:
         if (found := on_class(obj, name)) is not MISSING:
             return _bind(found, MISSING, obj)
     elif name in (own := own_attributes(obj) if own is None else own):
+        if type(own[name]) is LAZY_IMPORT and issubclass(cls, ModuleType):
+            return global_value(own_attributes(obj), name)
         # A library's cached property is part of the object: it must not matter whether it has been filled.
         return OPAQUE if kind is functools.cached_property and not is_users(member.func) else own[name]
     elif issubclass(cls, ModuleType) and "__getattr__" in own:
@@ -148,7 +168,7 @@ def _members(path: Member, symbol: Symbol, module: Any) -> Iterator[Member]:
         return
     for name, member in symbol.attrs.items():
         if not member.stored and not name.startswith("__"):
-            value = vars(module)[name] if name in vars(module) else submodule(module, name)
+            value = global_value(vars(module), name) if name in vars(module) else submodule(module, name)
             if name in vars(module):
                 yield (*path, name)
                 yield from _members((*path, name), member, value)
@@ -201,9 +221,9 @@ class Bindings:
     def variable(self, symbol: Symbol) -> Any:
         function: Any = self.function
         if symbol.base:
-            return own_attributes(self.variable(symbol.base)).get(symbol.name, MISSING)
+            return global_value(own_attributes(self.variable(symbol.base)), symbol.name)
         if symbol.kind == "global":
-            found = function.__globals__.get(symbol.name, MISSING)
+            found = global_value(function.__globals__, symbol.name)
             if type(found) is FunctionType and found.__globals__.get("__name__") == "IPython.core.interactiveshell":
                 found = found.__dict__.get("__wrapped__", found)  # a notebook's `open`
             return function.__builtins__.get(symbol.name, MISSING) if found is MISSING else found

@@ -13,6 +13,7 @@ class Reach:
     def __init__(self) -> None:
         self.inputs: list[Input] = []  # a captured string that was tried as a path may be a secret
         self.project = ""  # the folder that some paths count relative to, if any do
+        self.variables: set[str] = set()  # of the environment, by name; among them `variables.ALL`, if all count
         self.codes: set[CodeType] = set()  # of the user's functions, and all that is nested in them
         self.functions: list[Bindings] = []  # the user's
         self.handed_on: set[int] = set()  # the identities of functions and other things that code passes around

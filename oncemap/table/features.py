@@ -88,9 +88,7 @@ def declared_schema(given: Any) -> pa.Schema:
         return pa.schema(others.field(name) if has_column(others, name) else freeform.field(name) for name in given)
     try:
         if isinstance(given, Mapping) and any("datasets" in library_of(one) for one in (given, *given.values())):
-            import datasets
-
-            return from_features(datasets.Features(given))
+            return from_features(require("datasets", "schema").Features(given))
         return given if isinstance(given, pa.Schema) else pa.schema([] if given is None else given)
     except (TypeError, ValueError) as error:
         raise InputError(

@@ -66,12 +66,13 @@ def _parquet(file: IO[bytes], options: Options) -> Iterator[pa.Table]:
     steps = [_rows_per_part(group.num_rows, group.total_byte_size) for group in groups if group.num_rows]
     if not steps:
         return
-    # Stored sizes are after dictionary encoding, so measure some decoded rows too.
-    probe = next(reader.iter_batches(min(64, *steps), columns=columns, use_threads=False))
-    step = min(1 << 18, _rows_per_part(probe.num_rows, probe.nbytes), *steps)
     # Dictionaries inside lists and structs cannot be read across the end of a row group.
     apart = any(field.type.num_fields and "dictionary<" in str(field.type) for field in reader.schema_arrow)
-    for chosen in [[index] for index in range(len(groups))] if apart else [None]:
+    runs = [[index] for index, group in enumerate(groups) if group.num_rows] if apart else [list(range(len(groups)))]
+    # Stored sizes are after dictionary encoding, so measure some decoded rows too.
+    probe = next(reader.iter_batches(min(64, *steps), row_groups=runs[0], columns=columns, use_threads=False))
+    step = min(1 << 18, _rows_per_part(probe.num_rows, probe.nbytes), *steps)
+    for chosen in runs:
         for batch in reader.iter_batches(step, row_groups=chosen, columns=columns):
             yield pa.Table.from_batches([batch])
 

@@ -35,7 +35,8 @@ def _pack_polars(packer: Packer, frame: Any) -> list[Any]:
     for name, dtype in frame.schema.items():
         if "Object" in str(dtype) or "Int128" in str(dtype):
             raise Unstorable(f"[{name!r}] is a Polars column of {dtype}")
-    table = frame.to_arrow(compat_level=pl.CompatLevel.newest())
+    as_it_is = {"compat_level": pl.CompatLevel.newest()} if hasattr(pl, "CompatLevel") else {"future": True}  # in 1.0
+    table = frame.to_arrow(**as_it_is)
     back = pl.DataFrame(table.slice(0, 1))
     if back.schema != frame.schema or back.height != min(1, frame.height):
         raise Unstorable(f" is a Polars frame whose types, {frame.schema}, Arrow gives back as {back.schema}")

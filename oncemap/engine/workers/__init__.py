@@ -4,6 +4,7 @@ lanes      which lanes a map gets
 local      this thread, or other threads
 processes  a process, spawned or forked, which starts in ``boot``
 foreign    a slot on the user's own Executor
-shipping   what those two send, by ``pickling``, with the ``settings`` of libraries;
+ray        an actor on a Ray cluster
+shipping   what those three send, by ``pickling``, with the ``settings`` of libraries;
            ``worker`` is what they run at the far end
 """

@@ -49,26 +49,36 @@ def _serve(task: _Task, package: Package | None) -> Outcome | None:
 
 def _load(token: str, package: Package) -> worker.Worker:
     arrival = shipping.unpack(package)
-    job = arrival.job
-    if not job.store.sees_token(token):
-        raise CacheError(
-            f"{job.name}: a worker cannot reach the cache at {job.store.files.url}, and workers read and write it"
-            " themselves.\n  Use a folder that every machine mounts at the same path, or a URL such as s3://."
-        )
+    check_token(arrival.job, token)
     if not package.is_in_sender:
         worker.reseed()
     return worker.Worker(arrival, dict(os.environ), is_shared=True)
 
 
+def leave_token(job: Job, stack: ExitStack) -> str:
+    """Name a file that a worker can see only if it reaches the same cache."""
+    token = os.urandom(16).hex()
+    job.store.leave_token(token)
+    stack.callback(job.store.remove_token, token)
+    return token
+
+
+def check_token(job: Job, token: str) -> None:
+    if not job.store.sees_token(token):
+        raise CacheError(
+            f"{job.name}: a worker cannot reach the cache at {job.store.files.url}, and workers read and write it"
+            " themselves.\n  Use a folder that every machine mounts at the same path, or a URL such as s3://."
+        )
+
+
 def foreign_lanes(job: Job, executor: Any, most: int, stack: ExitStack) -> Iterator[Lane]:
     """One lane, and so one task in flight, for each of the executor's workers."""
-    token, client = os.urandom(16).hex(), getattr(executor, "_client", None)
+    client = getattr(executor, "_client", None)
     client = client if getattr(client, "status", None) == "running" else None
     workers = sum(client.nthreads().values()) if client else getattr(executor, "_max_workers", None)
     count = min(most, workers or os.cpu_count() or 1)
     parcel = _Parcel(shipping.pack(job.for_processes(count)), client)
-    job.store.leave_token(token)
-    stack.callback(job.store.remove_token, token)
+    token = leave_token(job, stack)
     for rank in range(count):
         yield ForeignLane(executor, parcel, token, job.name, rank)
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from oncemap._extras import require
 from oncemap.engine.call.job import Job
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.options import Workers
@@ -61,6 +62,11 @@ def _lanes(job: Job, watch: Watch, most: int, stack: ExitStack) -> Iterator[Lane
         return foreign_lanes(job, workers, most, stack)
     if workers.kind == "thread":
         return (ThreadLane(job, watch, workers, rank) for rank in range(min(most, workers.count)))
+    if workers.kind == "ray":
+        require("ray", 'Workers(kind="ray")')
+        from oncemap.engine.workers.ray.lanes import ray_lanes
+
+        return ray_lanes(job, workers, most, stack)
     from oncemap.engine.workers.processes import process_lanes
 
     return process_lanes(job, workers, most)

@@ -3,6 +3,7 @@
 import copyreg
 import io
 import marshal
+import operator
 import pickle
 import random
 import sys
@@ -23,6 +24,7 @@ from oncemap._lazy import lazy
 from oncemap._wording import type_name
 from oncemap.engine.workers.importable import is_importable, others_by_value
 from oncemap.engine.wrapper import make_findable
+from oncemap.fingerprint.lookup import LAZY_IMPORT
 from oncemap.fingerprint.reducers import chemistry, find_pickler
 from oncemap.inputs.packages import is_library
 
@@ -73,6 +75,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return copyreg.dispatch_table[type(obj)](obj)
         if type(obj) is ReferenceType and type(obj()) is FunctionType:  # as from jaxtyping's wrapper to itself
             return ReferenceType, (obj(),)
+        if type(obj) is LAZY_IMPORT:
+            return operator.getitem, ([obj.resolve()], 0)
         if isinstance(obj, FunctionType):
             make_findable(obj)
         if isinstance(obj, CodeType):  # cloudpickle would drop the file's name, which a traceback needs

@@ -24,7 +24,7 @@ from oncemap.engine.workers.shipping import Package
 from oncemap.table import Positions
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA", "RAYON")
-_THREAD_COUNTS = (
+THREAD_COUNTS = (
     *(f"{pool}_NUM_THREADS" for pool in _POOLS),
     *("VECLIB_MAXIMUM_THREADS", "POLARS_MAX_THREADS", "TF_NUM_INTRAOP_THREADS"),
 )
@@ -34,7 +34,7 @@ _EXIT_SECONDS = 0.5
 def environment(workers: Workers, rank: int) -> dict[str, str]:
     """A worker's share of the cores, unless the user has said otherwise, and the user's own settings."""
     share = str(max(1, loky.cpu_count() // workers.count))
-    env = {name: os.environ.get(name, share) for name in _THREAD_COUNTS}
+    env = {name: os.environ.get(name, share) for name in THREAD_COUNTS}
     if sys.flags.optimize:  # loky passes on no flags, and this one changes the bytecode
         env["PYTHONOPTIMIZE"] = str(sys.flags.optimize)
     if workers.kind == "fork":

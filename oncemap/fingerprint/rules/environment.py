@@ -7,7 +7,7 @@ from oncemap.fingerprint.graph import Node
 from oncemap.fingerprint.lookup import Bindings
 from oncemap.fingerprint.rules.paths import link_files
 from oncemap.fingerprint.walk import Walk
-from oncemap.inputs.variables import is_schedulers
+from oncemap.inputs.variables import ALL, is_schedulers
 
 # When all variables count, these do not: they describe the shell or the process, and differ in a run's own workers.
 _INCIDENTAL = ("_", "OLDPWD", "PYTHONFAULTHANDLER", "PYTHONHASHSEED", "SHLVL", "TOKENIZERS_PARALLELISM")
@@ -28,10 +28,18 @@ def getenv(walk: Walk, node: Node, symbol: Symbol, bindings: Bindings) -> None:
 
 def everything(walk: Walk, node: Node) -> None:
     node.say("all environment variables")
-    for name in sorted(os.environ):
-        is_incidental = name in _INCIDENTAL or name.startswith("ONCEMAP_") or name.endswith(_PER_WORKER)
-        if not is_incidental and not is_schedulers(name):  # the watch sees one that the code does read
-            walk.link(node, f"environment {name}", _variable, name, name=name, variable=True)
+    walk.reach.variables.add(ALL)
+    for name in all_that_count():
+        walk.link(node, f"environment {name}", _variable, name, name=name, variable=True)
+
+
+def all_that_count() -> list[str]:
+    """If the code does read one of the others, the watch sees it."""
+    return [name for name in sorted(os.environ) if not _is_incidental(name) and not is_schedulers(name)]
+
+
+def _is_incidental(name: str) -> bool:
+    return name in _INCIDENTAL or name.startswith("ONCEMAP_") or name.endswith(_PER_WORKER)
 
 
 def _link(walk: Walk, node: Node, reads: list[Symbol], tested: list[Symbol], known: bool, bindings: Bindings) -> None:
@@ -47,6 +55,7 @@ def _link(walk: Walk, node: Node, reads: list[Symbol], tested: list[Symbol], kno
 
 
 def _variable(walk: Walk, node: Node, name: str, *uses: tuple[Symbol, Bindings]) -> None:
+    walk.reach.variables.add(name)
     node.say("variable", name, os.environ.get(name), text="str" if name in os.environ else "unset")
     for read, bindings in uses if name in os.environ else ():  # it may name a file
         link_files(walk, node, os.environ[name], read, bindings)

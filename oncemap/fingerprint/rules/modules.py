@@ -18,6 +18,7 @@ from oncemap.fingerprint.lookup import (
     OPAQUE,
     Bindings,
     attribute,
+    global_value,
     import_or_missing,
     is_path,
     own_attributes,
@@ -63,7 +64,7 @@ def namespace(walk: Walk, node: Node, names: dict[str, Any], module: ModuleType 
         special = is_dunder and name not in ("__getattr__", "__all__", "__version__")
         history = notebook and (name in _NOTEBOOK or (name[0] == "_" and not name.strip("_i0123456789")))
         if not special and not history and name.isidentifier():
-            members[name] = names[name]
+            members[name] = global_value(names, name)
             if module:
                 walk.note_value(module, name)
     values.link_members(walk, node, members, variables=True)

@@ -17,7 +17,7 @@ from oncemap._errors import OncemapError
 from oncemap._wording import type_name
 from oncemap.fingerprint import generators
 from oncemap.fingerprint.graph import Node
-from oncemap.fingerprint.lookup import is_path, own_attributes
+from oncemap.fingerprint.lookup import LAZY_IMPORT, is_path, own_attributes, resolved
 from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.reducers import find
 from oncemap.fingerprint.reducers.parts import Content, FileContent, Live, Parts, hide
@@ -92,6 +92,8 @@ def whole(walk: Walk, node: Node, obj: Any) -> None:
         classes.whole(walk, node, obj)
     elif issubclass(cls, ModuleType):
         modules.whole(walk, node, obj)
+    elif cls is LAZY_IMPORT:
+        whole(walk, node, resolved(obj))
     elif obj is os.environ:
         environment.everything(walk, node)
     else:
