@@ -58,22 +58,30 @@ def is_cut_off():
 
 
 @contextmanager
+def ray_cluster():
+    """A cluster of this machine alone."""
+    import ray
+
+    ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", logging_level="ERROR")
+    try:
+        ray.data.DataContext.get_current().enable_progress_bars = False
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
 def on_ray(table):
-    """A rival for ``race`` on a cluster of this machine alone, whose start is not timed. None if there can be none."""
+    """A rival for ``race`` on a cluster whose start is not timed. None if there can be none."""
     if not is_installed("Ray Data", "ray") or not is_cut_off():
         yield None
         return
-    import ray
 
     def rival(_):
         blocks = [table.select(["text"]).slice(start, 50_000) for start in range(0, len(table), 50_000)]
         data = ray.data.from_arrow(blocks).materialize()
         return lambda: data.map(lambda row: {"words": row["text"].count(" ") + 1}).materialize()
 
-    ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", logging_level="ERROR")
-    try:
-        ray.data.DataContext.get_current().enable_progress_bars = False
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
+    with ray_cluster() as ray:
         yield rival
-    finally:
-        ray.shutdown()

@@ -56,10 +56,19 @@ if sys.version_info >= (3, 15):
         write_helper(2)
         assert [script(program, workers).stdout for workers in (2, 1)] == ["4 1\n", "4 0\n"]
 
-    @pytest.mark.parametrize("workers", [1, 2])
-    def test_a_lazy_import_that_would_fail_is_harmless_until_it_is_used(script, workers):
+    def test_a_lazy_import_that_would_fail_has_a_key_but_cannot_be_sent(script):
         program = LAZY_PROGRAM.format(statement="lazy import absent", expression="row['x'] or absent.value")
-        assert script(program, workers).stdout == "1 1\n"
+        assert "global absent is a builtins.lazy_import (No module" in script(program, 2, check=False).stderr
+        assert script(program, 1).stdout == "1 1\n"
+
+    def test_a_setting_in_a_library_that_is_imported_lazily_counts(script):
+        program = """
+            lazy import numpy as np
+            import sys, oncemap as om
+            np.UNIT = sys.argv[1]
+            print(om.key(lambda: np.ones(1)))
+        """
+        assert script(program, "m").stdout != script(program, "km").stdout
 
 
 if sys.version_info >= (3, 14):

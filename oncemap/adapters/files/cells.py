@@ -87,7 +87,7 @@ class Reading(NamedTuple):
             values = cells.cast(self.type)
         except pa.ArrowInvalid:
             cells = pc.ascii_trim(cells, " ")
-            values = pc.if_else(pc.equal(cells, ""), None, cells).cast(self.type)
+            values = nulled(cells, pc.equal(cells, "")).cast(self.type)
         if pa.types.is_floating(self.type) and not _all_match(cells.filter(pc.is_inf(values.cast("f8"))), "[iI]"):
             raise pa.ArrowInvalid("a number is too large")
         return values
@@ -141,6 +141,12 @@ def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
 
 
+def nulled(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Given one null to put in a slice of texts, older releases of pyarrow, such as 21, garble the others."""
+    is_sliced = any(chunk.offset for chunk in cells.chunks)
+    return pc.if_else(where, pa.nulls(len(cells), cells.type) if is_sliced else None, cells)
+
+
 def is_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Which cells are a usual spelling of a missing value. They mean that only in a column that is not text."""
     return pc.is_in(pc.ascii_trim(cells, " "), pa.array(_MISSING))
@@ -190,7 +196,7 @@ class Column:
         missing = is_missing(filled)
         if pc.any(missing).as_py():
             self.has_missing = True
-            filled, cells = filled.filter(pc.invert(missing)), pc.if_else(is_missing(cells), None, cells)
+            filled, cells = filled.filter(pc.invert(missing)), nulled(cells, is_missing(cells))
             if not len(filled):
                 return
         self.has_values = True
@@ -255,7 +261,7 @@ class Column:
     def with_nulls(self, cells: pa.ChunkedArray, reading: Reading) -> pa.ChunkedArray:
         """The cells with null for each missing value, unless they are to be text."""
         means_null = _is_scalar(reading.type) or (reading == NULL and self.asked is None)
-        return pc.if_else(is_missing(cells), None, cells) if self.has_missing and means_null else cells
+        return nulled(cells, is_missing(cells)) if self.has_missing and means_null else cells
 
     def _infer(self, proven: set[str]) -> Reading:
         if not self.filled:

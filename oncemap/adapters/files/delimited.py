@@ -10,6 +10,7 @@ import pyarrow.csv
 
 from oncemap._errors import InputError
 from oncemap.adapters.files import layout, parts, streams
+from oncemap.adapters.files.cells import nulled
 from oncemap.adapters.files.dialect import Dialect
 from oncemap.adapters.files.evidence import Evidence, Readings
 from oncemap.adapters.files.layout import Layout
@@ -155,7 +156,7 @@ def _parse(source: Source, block: Block, shape: Layout, options: Options) -> Par
     columns = {name: column for name, column in zip(names, table.columns, strict=True) if options.wants(name)}
     if options.na_values:
         missing = pa.array(options.na_values)
-        columns = {name: pc.if_else(pc.is_in(column, missing), None, column) for name, column in columns.items()}
+        columns = {name: nulled(column, pc.is_in(column, missing)) for name, column in columns.items()}
 
     def place(row: int) -> str:
         offsets = [offset for offset, _ in fitted()]
