@@ -32,7 +32,9 @@ def _tables(data: Any, types: pa.Schema) -> Iterator[pa.Table]:
     elif "pandas" in libraries:
         yield pandas.to_table(data, types)
     elif "polars" in libraries:
-        yield from map(polars.with_json_tagged, _from_stream(polars.collected(data)))
+        frame = polars.collected(data)
+        stream = frame if hasattr(frame, "__arrow_c_stream__") else frame.to_arrow()  # its first releases are none
+        yield from map(polars.with_json_tagged, _from_stream(stream))
     elif isinstance(data, Mapping):
         yield from_columns(data, types=types)
     elif hasattr(data, "__arrow_c_stream__"):

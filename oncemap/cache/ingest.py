@@ -11,7 +11,7 @@ from oncemap._errors import InputError
 from oncemap.cache.manifest import Manifest
 from oncemap.cache.rows import Rows
 from oncemap.cache.store.store import SHARD_BYTES, Ref, Store
-from oncemap.table import Mismatch, Widening, common_schema, conform_table, family, no_columns
+from oncemap.table import Mismatch, Widening, common_schema, conform_table, family, no_columns, size_of
 
 _SMALL_BYTES = 64 * 2**10
 
@@ -55,7 +55,7 @@ class ShardWriter:
 
     def add(self, table: pa.Table) -> None:
         schema = storable_schema(table.schema)
-        row_bytes = 1 + table.nbytes // max(1, len(table))
+        row_bytes = 1 + size_of(table) // max(1, len(table))
         with _counting_from(self._rows_added):
             self._widening.add(schema, table.column)
         start = 0

@@ -9,7 +9,17 @@ media      images, sounds and labels, which ``features`` describes
 arrays     row numbers, and NumPy's memory as Arrow's
 """
 
-from oncemap.table.arrays import Positions, as_arrow, expand, groups, has_column, is_run, no_columns, only_columns
+from oncemap.table.arrays import (
+    Positions,
+    as_arrow,
+    expand,
+    groups,
+    has_column,
+    is_run,
+    no_columns,
+    only_columns,
+    size_of,
+)
 from oncemap.table.columns import from_columns, from_rows
 from oncemap.table.features import FILES, declared_schema, dictionary_digests, signature
 from oncemap.table.formats import to_batch, to_lists, to_rows

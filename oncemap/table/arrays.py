@@ -44,6 +44,14 @@ def no_columns(rows: int) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(rows)], [""]).select([])
 
 
+def size_of(rows: pa.Table | pa.RecordBatch) -> int:
+    """The bytes of rows from outside. Before release 24, pyarrow cannot measure the views that those may hold."""
+    try:
+        return int(rows.nbytes)
+    except pa.ArrowTypeError:
+        return int(rows.get_total_buffer_size())
+
+
 def has_column(schema: pa.Schema, name: str) -> bool:
     """``name in schema.names`` would make a list of all the names, which is quadratic in a loop over the columns."""
     return bool(schema.get_all_field_indices(name))

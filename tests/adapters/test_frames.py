@@ -211,3 +211,13 @@ def test_a_missing_library_gives_the_install_command(method, library, extra, mon
     monkeypatch.delitem(sys.modules, f"oncemap.adapters.{library}", raising=False)
     with pytest.raises(om.InputError, match=rf"{method} needs {library}.*pip install 'oncemap\[{extra}\]'"):
         getattr(data, method)()
+
+
+def test_a_table_of_views_is_mapped_and_streamed():
+    table = pa.table({"text": pa.array(["a" * 30, "b"], pa.string_view())})
+
+    def measure(row):
+        return {"size": len(row["text"])}
+
+    assert om.map(table, measure)["size"].to_pylist() == [30, 1]
+    assert [row["size"] for row in om.stream(table).map(measure)] == [30, 1]

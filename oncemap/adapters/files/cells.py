@@ -142,7 +142,7 @@ def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
 
 
 def nulled(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Given one null to put in a slice of texts, older releases of pyarrow, such as 21, garble the others."""
+    """Given one null to put in a slice of texts, pyarrow before release 24 garbles the others."""
     is_sliced = any(chunk.offset for chunk in cells.chunks)
     return pc.if_else(where, pa.nulls(len(cells), cells.type) if is_sliced else None, cells)
 

@@ -13,7 +13,7 @@ from oncemap.adapters.files import compression, parts, saved, streams
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part
 from oncemap.adapters.files.sources import Source
-from oncemap.table import conform_table
+from oncemap.table import conform_table, size_of
 
 _MAP_ABOVE_BYTES = 256 << 20  # One Arrow batch may be the whole file. Mapped, it need not fit in memory.
 
@@ -28,7 +28,7 @@ def read(source: Source, options: Options) -> Iterator[Part]:
                 if source.is_saved:
                     schema = saved.schema_of(table.schema)
                     table = pa.Table.from_arrays(conform_table(table, schema).columns, schema=schema)
-                step = _rows_per_part(table.num_rows, _size(table))
+                step = _rows_per_part(table.num_rows, size_of(table))
                 for start in range(0, max(1, table.num_rows), step):
                     yield parts.numbered(table.slice(start, step), source.name, done + start)
                 done += table.num_rows
@@ -39,13 +39,6 @@ def read(source: Source, options: Options) -> Iterator[Part]:
             f"{source.name}{f', after row {done}' if done else ''}: is cut short, damaged or not "
             f"{source.format.title()}: {source.reason(error)}. If it is another format, pass format=."
         ) from None
-
-
-def _size(rows: pa.Table | pa.RecordBatch) -> int:
-    try:
-        return int(rows.nbytes)
-    except pa.ArrowTypeError:  # older releases of pyarrow, such as 21, cannot measure views
-        return int(rows.get_total_buffer_size())
 
 
 def _rows_per_part(rows: int, size: int) -> int:
@@ -78,7 +71,7 @@ def _parquet(file: IO[bytes], options: Options) -> Iterator[pa.Table]:
     runs = [[index] for index, group in enumerate(groups) if group.num_rows] if apart else [list(range(len(groups)))]
     # Stored sizes are after dictionary encoding, so measure some decoded rows too.
     probe = next(reader.iter_batches(min(64, *steps), row_groups=runs[0], columns=columns, use_threads=False))
-    step = min(1 << 18, _rows_per_part(probe.num_rows, _size(probe)), *steps)
+    step = min(1 << 18, _rows_per_part(probe.num_rows, size_of(probe)), *steps)
     for chosen in runs:
         for batch in reader.iter_batches(step, row_groups=chosen, columns=columns):
             yield pa.Table.from_batches([batch])
@@ -98,7 +91,7 @@ def _arrow(file: IO[bytes], source: Source) -> Iterator[pa.Table]:
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
         batch.validate()
         held.append(batch)
-        held_bytes += _size(batch)
+        held_bytes += size_of(batch)
         if held_bytes > parts.BLOCK_BYTES:
             yield pa.Table.from_batches(held)
             held, held_bytes = [], 0

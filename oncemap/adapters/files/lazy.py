@@ -19,7 +19,7 @@ from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part, excerpt
 from oncemap.adapters.files.sources import Source
 from oncemap.cache.ingest import storable_schema
-from oncemap.table import Mismatch, Widening, conform_table, first_failure, freeform, no_columns
+from oncemap.table import Mismatch, Widening, conform_table, first_failure, freeform, no_columns, size_of
 
 _TABLE_BYTES = 16 << 20
 _TABLE_ROWS = 1 << 18
@@ -157,7 +157,7 @@ def _after(part: Part, rows: int) -> Part:
 
 def _rows_per_table(table: pa.Table, schema: pa.Schema) -> int:
     """A column that the table lacks will take room too."""
-    row_bytes = 1 + table.nbytes // max(1, len(table)) + 8 * (len(schema) - table.num_columns)
+    row_bytes = 1 + size_of(table) // max(1, len(table)) + 8 * (len(schema) - table.num_columns)
     return max(1, min(_TABLE_ROWS, _TABLE_BYTES // row_bytes))
 
 

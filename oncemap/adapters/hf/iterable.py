@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from datasets.iterable_dataset import _BaseExamplesIterable
 
 from oncemap._errors import InputError
 from oncemap.adapters.hf.formatted import Form, formatted
-from oncemap.adapters.hf.streaming import cursor_over
+from oncemap.adapters.hf.streaming import cursor_over, order_of
 from oncemap.adapters.hf.view import features_of
 from oncemap.cache import Home
 from oncemap.engine.options import MapOptions
@@ -36,8 +36,10 @@ def map_iterable(data: Any, function: Callable[..., Any], home: Home, given: Map
     info.features = _features_after(data.features, options)
     stage = Sendable(Apply("map", function, given))
     examples = MappedExamples(data._ex_iterable, home, stage, kind, data.features, info.features)
-    distributed = deepcopy(data._distributed)
-    return datasets.IterableDataset(examples, info, data.split, data._formatting, distributed, data._token_per_repo_id)
+    tokens = data._token_per_repo_id
+    return datasets.IterableDataset(
+        examples, info, data.split, data._formatting, token_per_repo_id=tokens, **order_of(data)
+    )
 
 
 def _features_after(before: Any, options: MapOptions) -> Any:

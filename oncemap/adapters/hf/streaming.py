@@ -1,6 +1,7 @@
 """The datasets of ``datasets`` as the source of a stream, with their cells in stored form."""
 
 from collections.abc import Generator
+from copy import deepcopy
 from typing import Any
 
 import datasets
@@ -41,18 +42,26 @@ class HfRows:
         data = self._data
         if isinstance(data, datasets.Dataset):
             return TableCursor(_tagged(_slices(data), data.features))
-        # With no features and no format, nothing is decoded. The epoch, the node and a loaded state still count.
-        bare = datasets.IterableDataset(data._ex_iterable, distributed=data._distributed)
-        bare.set_epoch(data.epoch)
-        bare._starting_state_dict = data._starting_state_dict
+        # The epoch, the node and a loaded state count. The features stay, since the form of a state may depend on them.
+        plain = datasets.IterableDataset(data._ex_iterable, data.info, **order_of(data))
+        plain.set_epoch(data.epoch)
+        plain._starting_state_dict = data._starting_state_dict
         rows = 1 if data._starting_state_dict else _ROWS  # a state that was saved row by row counts in those
-        return cursor_over(bare._prepare_ex_iterable_for_iteration(batch_size=rows), data.features)
+        examples = plain._prepare_ex_iterable_for_iteration(batch_size=rows)
+        is_decoded = data.features and data._ex_iterable.features != data.features  # by one more layer
+        return cursor_over(examples.ex_iterable if is_decoded else examples, data.features)
 
     def __oncemap_key__(self) -> object:
         return self._data
 
     def __repr__(self) -> str:
         return f"a datasets.{type(self._data).__name__}"
+
+
+def order_of(data: Any) -> dict[str, Any]:
+    """The arguments that give a new ``IterableDataset`` the order and share of another. Later releases have fewer."""
+    names = [name for name in ("distributed", "shuffling") if hasattr(data, f"_{name}")]
+    return {name: deepcopy(getattr(data, f"_{name}")) for name in names}
 
 
 def cursor_over(examples: Any, features: Any) -> Cursor:

@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 from oncemap.inputs.packages import is_installed, module_package
 
-_IMPORT = re.compile(r"(?m)(?:^|[:;])[ \t]*(?:lazy[ \t]+)?(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|[^\n;#]*)")
+_IMPORT = re.compile(
+    r"(?m)(?:^|[:;])[ \t]*(?:lazy[ \t]+)?(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|[^\n;#]*)"
+)
 _NAME_AND_ALIAS = re.compile(r"([\w.]+)(?:\s+as\s+(\w+))?")
 _STATEMENT = re.compile(r"(?m)(?:^|;|:(?=[ \t]))[ \t]*(\w+)([\w.]*)(\[.*\])?[ \t]*(\(|[-+*|]?=(?!=))")
 

@@ -98,7 +98,7 @@ def test_the_users_modules_are_imported_and_an_edited_one_is_an_error(monkeypatc
 
     ray_rules.LIMIT = 5
     assert om.map({"x": [3, 9]}, ray_rules.clip, workers=ONE)["y"] == [3, 5]
-    source.write_text(source.read_text().replace("min(", "sum(["). replace("LIMIT)", "LIMIT])"))
+    source.write_text(source.read_text().replace("min(", "sum([").replace("LIMIT)", "LIMIT])"))
     with pytest.raises(om.TransformError, match="not the same in a worker"):
         om.map({"x": [4]}, ray_rules.clip, workers=ONE)
 

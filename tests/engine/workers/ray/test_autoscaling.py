@@ -15,14 +15,15 @@ CONFIG = {
     "cluster_name": "test",
     "max_workers": 1,
     "provider": {
-        "type": "fake_multinode",
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
     },
-    "head_node_type": "head",
+    "head_node_type": "ray.head.default",
     "available_node_types": {
-        "head": NODE | {"resources": {"CPU": 0}, "max_workers": 0},
+        "ray.head.default": NODE | {"resources": {"CPU": 0}, "max_workers": 0},
         "large": NODE | {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 100_000_000}, "max_workers": 1},
     },
     "auth": {},
@@ -65,14 +66,16 @@ def start_cluster(ray_environment, tmp_path, wait_for):
         (tmp_path / "cluster.json").write_text(json.dumps(CONFIG | {"provider": provider}))
         env = {"FAMILY": family, "RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
         env |= {"RAY_enable_autoscaler_v2": str(version - 1), "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head_id}
-        env |= {"RAY_CLOUD_INSTANCE_ID": head_id, "RAY_NODE_TYPE_NAME": "head"} if version == 2 else {}
+        env |= {"RAY_CLOUD_INSTANCE_ID": head_id} if version == 2 else {}
         options = [f"--port={port}", "--num-cpus=0", "--include-dashboard=false", "--object-store-memory=100000000"]
         command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", *options]
         subprocess.run([*command, f"--autoscaling-config={tmp_path}/cluster.json"], env=os.environ | env, check=True)
         return f"127.0.0.1:{port}"
 
     def has_ended():
-        members = [one for one in psutil.process_iter(["environ"]) if (one.info["environ"] or {}).get("FAMILY") == family]
+        members = [
+            one for one in psutil.process_iter(["environ"]) if (one.info["environ"] or {}).get("FAMILY") == family
+        ]
         for member in members:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
