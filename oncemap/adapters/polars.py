@@ -30,7 +30,16 @@ def with_json_tagged(table: pa.Table) -> pa.Table:
 
 
 def to_polars(manifest: Manifest) -> Any:
-    return require("polars", "to_polars").from_arrow(manifest.to_arrow(), rechunk=False)
+    polars, table = require("polars", "to_polars"), manifest.to_arrow()
+    return polars.from_arrow(table if hasattr(polars, "Extension") else _with_json_as_text(table), rechunk=False)
+
+
+def _with_json_as_text(table: pa.Table) -> pa.Table:
+    """For a release of Polars that has no extension types."""
+    for place, field in enumerate(table.schema):
+        if isinstance(field.type, pa.JsonType):
+            table = table.set_column(place, field.name, table.column(place).cast(field.type.storage_type))
+    return table
 
 
 def like(data: Any, result: Manifest, kept: Untouched | None) -> Any:

@@ -221,3 +221,8 @@ def test_a_table_of_views_is_mapped_and_streamed():
 
     assert om.map(table, measure)["size"].to_pylist() == [30, 1]
     assert [row["size"] for row in om.stream(table).map(measure)] == [30, 1]
+
+
+def test_json_goes_to_any_polars():
+    frame = om.dataset({"chat": [{"a": 1}, [2]]}, schema={"chat": "json"}).to_polars()
+    assert [text.replace(" ", "") for text in frame["chat"].to_arrow().to_pylist()] == ['{"a":1}', "[2]"]

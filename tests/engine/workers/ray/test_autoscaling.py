@@ -73,9 +73,8 @@ def start_cluster(ray_environment, tmp_path, wait_for):
         return f"127.0.0.1:{port}"
 
     def has_ended():
-        members = [
-            one for one in psutil.process_iter(["environ"]) if (one.info["environ"] or {}).get("FAMILY") == family
-        ]
+        found = psutil.process_iter(["environ"])
+        members = [one for one in found if (one.info["environ"] or {}).get("FAMILY") == family]
         for member in members:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
