@@ -45,29 +45,40 @@ def check_connection(name: str) -> None:
         )
 
 
-def check_room(name: str, needs: Needs) -> None:
+def check_room(name: str, needs: Needs) -> bool:
+    """Whether a node is large enough now. If none ever will be, that is an error."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    if not any(map(needs.fit_in, nodes)) and not _may_grow_to_fit(needs):
+    has_node = any(map(needs.fit_in, nodes))
+    if not has_node and not _may_grow_to_fit(needs):
         offers = "; ".join(sorted({needs.described(node) for node in nodes}))
         raise InputError(
             f"{name}: each worker needs {needs}, but no node of the Ray cluster has that, and none can be started.\n"
             f"  Its nodes have: {offers}. Ask for other resources, or add such a node."
         )
+    return has_node
 
 
 def _may_grow_to_fit(needs: Needs) -> bool:
     """Ray has no public way to ask. When in doubt, it may: the run then says what it waits for."""
     try:
-        config = ray._private.state.state.get_cluster_config()
-        if config is None:
-            return _has_first_autoscaler()
-        return any(group.max_count and needs.fit_in(group.resources) for group in config.node_group_configs)
+        from ray.autoscaler.v2.utils import is_autoscaler_v2
+
+        return not _is_declined(needs) if is_autoscaler_v2(fetch_from_server=True) else _has_first_autoscaler()
     except Exception:
         return True
 
 
+def _is_declined(needs: Needs) -> bool:
+    """Ray's second autoscaler lists the requests that it cannot meet, a few seconds after they are made."""
+    from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+
+    status = GetClusterStatusReply.FromString(internal_kv.internal_kv_get_gcs_client().get_cluster_status())
+    wanted = {name: amount for name, amount in needs.amounts.items() if amount}
+    return any(dict(one.resources_bundle) == wanted for one in status.autoscaling_state.infeasible_resource_requests)
+
+
 def _has_first_autoscaler() -> bool:
-    """Ray's first autoscaler does not publish what it can start. Where it can start nothing, each node is a type."""
+    """Ray's first autoscaler does not say what it can start. Where it can start nothing, each node is a type."""
     status = json.loads(internal_kv._internal_kv_get("__autoscaling_status") or "{}")
     node_types = (status.get("autoscaler_report") or {}).get("node_type_mapping") or {}
     return any(node_type != f"node_{node}" for node, node_type in node_types.items())

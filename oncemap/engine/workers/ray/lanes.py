@@ -29,6 +29,7 @@ from oncemap.engine.workers.ray.surroundings import Surroundings
 from oncemap.table import Positions
 
 _EXIT_SECONDS = 0.5
+_ASKING_SECONDS = 1.0
 _PATIENCE = 60.0  # how long an actor that has a place may take to start
 _RemoteWorker = ray.remote(OncemapWorker)
 _teams: "WeakSet[_Team]" = WeakSet()
@@ -37,9 +38,9 @@ _teams: "WeakSet[_Team]" = WeakSet()
 def ray_lanes(job: Job, workers: Workers, most: int, stack: ExitStack) -> Iterator[Lane]:
     needs, count = Needs(workers.resources), min(most, workers.count)
     check_connection(job.name)
-    check_room(job.name, needs)
+    has_node = check_room(job.name, needs)
     package = shipping.pack(job.for_processes(count), workers.init)
-    team = _Team(needs, package, Surroundings.here(job.key._reach))
+    team = _Team(job.name, needs, has_node, package, Surroundings.here(job.key._reach))
     stack.callback(_teams.discard, team)
     token = leave_token(job, stack)
     thread_counts = dict.fromkeys(THREAD_COUNTS, str(max(1, int(needs.amounts["CPU"]))))
@@ -52,7 +53,10 @@ def ray_lanes(job: Job, workers: Workers, most: int, stack: ExitStack) -> Iterat
 class _Team:
     """The lanes of one map, and what each actor is given. Ray sends that to a node once."""
 
-    def __init__(self, needs: Needs, package: shipping.Package, surroundings: Surroundings) -> None:
+    def __init__(
+        self, name: str, needs: Needs, has_node: bool, package: shipping.Package, surroundings: Surroundings
+    ) -> None:
+        self._name, self._has_node, self._asked_at = name, has_node, time.monotonic()
         self.needs, self.package, self.surroundings = needs, ray.put(package), surroundings
         self.lanes: WeakSet[RayLane] = WeakSet()
         self.note_activity()
@@ -63,6 +67,11 @@ class _Team:
 
     def placed(self) -> "list[RayLane]":
         return [lane for lane in self.lanes if lane.has_place]
+
+    def ask_for_node(self) -> None:
+        """While there is no node for an actor, see now and then whether the autoscaler has given up."""
+        if not self._has_node and time.monotonic() > self._asked_at + _ASKING_SECONDS:
+            self._has_node, self._asked_at = check_room(self._name, self.needs), time.monotonic()
 
     def make_room(self) -> None:
         """A stream's stages keep their actors while they take turns on one thread, so one could starve another."""
@@ -135,6 +144,7 @@ class RayLane(DistantLane):
     def overdue(self) -> bool:
         """Once this process has left the cluster, no answer will come."""
         if ray.is_initialized():
+            self._team.ask_for_node()
             self._team.make_room()
         return not ray.is_initialized()
 

@@ -40,10 +40,11 @@ CONFIG = {
 }
 PROGRAM = """
 import sys, time, ray, oncemap as om
+from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.experimental.internal_kv import _internal_kv_get
 ray.init(sys.argv[1])
-while not (_internal_kv_get("__autoscaling_status") or ray._private.state.state.get_cluster_config()):
-    time.sleep(0.1)  # for the autoscaler to start
+while _internal_kv_get("__autoscaling_status") is None and not is_autoscaler_v2():
+    time.sleep(0.1)  # for the first autoscaler to start
 for gpus in map(int, sys.argv[2:]):
     workers = om.Workers(1, kind="ray", resources={"num_gpus": gpus})
     try:
