@@ -1,8 +1,12 @@
-"""What only some Pythons have: lazy imports, pools of interpreters, and a standard library behind a link."""
+"""What only some Pythons have: lazy imports, interpreter pools, other ways to test a path, a link to the library."""
 
+import os
 import sys
+from pathlib import Path
 
 import pytest
+
+import oncemap as om
 
 HELPER = "FACTOR = {0}\ndef times(x):\n    return x * {0}\n"
 LAZY_PROGRAM = """
@@ -101,3 +105,24 @@ def test_a_step_that_logs_is_cached_where_python_is_behind_a_link(script, tmp_pa
     """
     script(program, env={"PYTHONHOME": str(tmp_path / "opt")})
     assert (tmp_path / "etl.log").read_text() == "started\n"
+
+
+PATH_TESTS = {
+    "lexists": lambda root: os.path.lexists(os.path.join(root, "a", "done")),
+    "exists": lambda root: Path(root, "a", "done").exists(),
+    "is_file": lambda root: Path(root, "a", "done").is_file(),
+    "a glob with no wildcard": lambda root: any(Path(root).glob("a/done")),
+    "a glob that ends in a name": lambda root: any(Path(root).glob("*/done")),
+    "rglob": lambda root: any(Path(root).rglob("a/done")),
+}
+if sys.version_info >= (3, 14):
+    PATH_TESTS["info"] = lambda root: Path(root, "a", "done").info.exists()
+
+
+@pytest.mark.parametrize("test", PATH_TESTS.values(), ids=PATH_TESTS)
+def test_a_step_runs_again_when_a_path_that_it_tested_appears(test):
+    step = om.memoize(lambda day: test(f"day{day:02d}"))
+    os.makedirs("day01/a")
+    assert not step(1)
+    Path("day01/a/done").touch()
+    assert step(1)

@@ -37,6 +37,7 @@ _ASPECTS: dict[str, Aspect] = {
     **dict.fromkeys(("exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "glob", "iglob", "rglob"), "kind"),
     **dict.fromkeys(("stat", "lstat", "getmtime", "getctime"), "stat"),
     "getsize": "size",
+    "select_exists": "kind",  # the last part of a glob
 }
 _WRITER = re.compile(r"(^|\.)(write|sink)_|Writer\.")
 _copy_of_os: tuple[dict[str, Any], ModuleType] | None = None  # with the names that `os` had
@@ -58,6 +59,9 @@ def install() -> None:
     for name in _USERS_OF_OS:
         if getattr(module := sys.modules.get(name), "os", None) is os:
             replacing.replace(module, "os", watched)
+    globber = getattr(sys.modules.get("glob"), "_StringGlobber", None)
+    if hasattr(globber, "lstat"):  # on Python 3.13, pathlib's globs test for a path by this reference of their own
+        replacing.replace(globber, "lstat", staticmethod(watched.lstat))
     replacing.wrap(type(os.environ), "__getitem__", _get_variable)
     replacing.wrap(type(os.environ), "__iter__", _list_variables)
     replacing.wrap(threading.Thread, "start", _start)
