@@ -211,3 +211,18 @@ def test_a_missing_library_gives_the_install_command(method, library, extra, mon
     monkeypatch.delitem(sys.modules, f"oncemap.adapters.{library}", raising=False)
     with pytest.raises(om.InputError, match=rf"{method} needs {library}.*pip install 'oncemap\[{extra}\]'"):
         getattr(data, method)()
+
+
+def test_a_table_of_views_is_mapped_and_streamed():
+    table = pa.table({"text": pa.array(["a" * 30, "b"], pa.string_view())})
+
+    def measure(row):
+        return {"size": len(row["text"])}
+
+    assert om.map(table, measure)["size"].to_pylist() == [30, 1]
+    assert [row["size"] for row in om.stream(table).map(measure)] == [30, 1]
+
+
+def test_json_goes_to_any_polars():
+    frame = om.dataset({"chat": [{"a": 1}, [2]]}, schema={"chat": "json"}).to_polars()
+    assert [text.replace(" ", "") for text in frame["chat"].to_arrow().to_pylist()] == ['{"a":1}', "[2]"]

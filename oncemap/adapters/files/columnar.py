@@ -13,7 +13,7 @@ from oncemap.adapters.files import compression, parts, saved, streams
 from oncemap.adapters.files.options import Options
 from oncemap.adapters.files.parts import Part
 from oncemap.adapters.files.sources import Source
-from oncemap.table import conform_table
+from oncemap.table import conform_table, size_of
 
 _MAP_ABOVE_BYTES = 256 << 20  # One Arrow batch may be the whole file. Mapped, it need not fit in memory.
 
@@ -28,7 +28,7 @@ def read(source: Source, options: Options) -> Iterator[Part]:
                 if source.is_saved:
                     schema = saved.schema_of(table.schema)
                     table = pa.Table.from_arrays(conform_table(table, schema).columns, schema=schema)
-                step = _rows_per_part(table.num_rows, table.nbytes)
+                step = _rows_per_part(table.num_rows, size_of(table))
                 for start in range(0, max(1, table.num_rows), step):
                     yield parts.numbered(table.slice(start, step), source.name, done + start)
                 done += table.num_rows
@@ -66,12 +66,13 @@ def _parquet(file: IO[bytes], options: Options) -> Iterator[pa.Table]:
     steps = [_rows_per_part(group.num_rows, group.total_byte_size) for group in groups if group.num_rows]
     if not steps:
         return
-    # Stored sizes are after dictionary encoding, so measure some decoded rows too.
-    probe = next(reader.iter_batches(min(64, *steps), columns=columns, use_threads=False))
-    step = min(1 << 18, _rows_per_part(probe.num_rows, probe.nbytes), *steps)
     # Dictionaries inside lists and structs cannot be read across the end of a row group.
     apart = any(field.type.num_fields and "dictionary<" in str(field.type) for field in reader.schema_arrow)
-    for chosen in [[index] for index in range(len(groups))] if apart else [None]:
+    runs = [[index] for index, group in enumerate(groups) if group.num_rows] if apart else [list(range(len(groups)))]
+    # Stored sizes are after dictionary encoding, so measure some decoded rows too.
+    probe = next(reader.iter_batches(min(64, *steps), row_groups=runs[0], columns=columns, use_threads=False))
+    step = min(1 << 18, _rows_per_part(probe.num_rows, size_of(probe)), *steps)
+    for chosen in runs:
         for batch in reader.iter_batches(step, row_groups=chosen, columns=columns):
             yield pa.Table.from_batches([batch])
 
@@ -90,7 +91,7 @@ def _arrow(file: IO[bytes], source: Source) -> Iterator[pa.Table]:
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
         batch.validate()
         held.append(batch)
-        held_bytes += batch.nbytes
+        held_bytes += size_of(batch)
         if held_bytes > parts.BLOCK_BYTES:
             yield pa.Table.from_batches(held)
             held, held_bytes = [], 0

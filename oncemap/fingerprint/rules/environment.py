@@ -30,10 +30,17 @@ def getenv(walk: Walk, node: Node, symbol: Symbol, bindings: Bindings) -> None:
 def everything(walk: Walk, node: Node) -> None:
     node.say("all environment variables")
     walk.reach.variables.add(ALL)
-    for name in sorted(os.environ):
-        is_incidental = name in _INCIDENTAL or name.startswith("ONCEMAP_") or name.endswith(_PER_WORKER)
-        if not is_incidental and not is_schedulers(name):  # the watch sees one that the code does read
-            walk.link(node, f"environment {name}", _variable, name, name=name, variable=True)
+    for name in all_that_count():
+        walk.link(node, f"environment {name}", _variable, name, name=name, variable=True)
+
+
+def all_that_count() -> list[str]:
+    """If the code does read one of the others, the watch sees it."""
+    return [name for name in sorted(os.environ) if not _is_incidental(name) and not is_schedulers(name)]
+
+
+def _is_incidental(name: str) -> bool:
+    return name in _INCIDENTAL or name.startswith("ONCEMAP_") or name.endswith(_PER_WORKER)
 
 
 def _link(walk: Walk, node: Node, reads: list[Symbol], tested: list[Symbol], known: bool, bindings: Bindings) -> None:
