@@ -13,8 +13,9 @@ if _TYPE_CHECKING:
     from oncemap._api.cache import Cache
     from oncemap._api.dataset import Dataset
     from oncemap._api.keys import key
-    from oncemap._api.mapping import map, transform
+    from oncemap._api.mapping import filter, last_run, map, transform
     from oncemap._api.memoizing import memoize
+    from oncemap._api.patching import patch_datasets
     from oncemap._api.reading import dataset, load, read
     from oncemap._api.snapshots import Snapshot, snapshot
     from oncemap._api.stream import Stream, stream
@@ -25,6 +26,7 @@ if _TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Cache", "Dataset", "Key", "Run", "Snapshot", "Stream", "Workers"]
 __all__ += ["dataset", "key", "load", "map", "memoize", "read", "register_reducer", "snapshot", "stream", "transform"]
+__all__ += ["filter", "last_run", "patch_datasets"]
 __all__ += ["CacheError", "InputError", "OncemapError", "TransformError", "UnhashableError"]
 
 # Names load on first use, so that `import oncemap` costs nothing.
@@ -32,8 +34,9 @@ _HOMES = {
     "_api.cache": ("Cache",),
     "_api.dataset": ("Dataset",),
     "_api.keys": ("key",),
-    "_api.mapping": ("map", "transform"),
+    "_api.mapping": ("filter", "last_run", "map", "transform"),
     "_api.memoizing": ("memoize",),
+    "_api.patching": ("patch_datasets",),
     "_api.reading": ("dataset", "load", "read"),
     "_api.snapshots": ("Snapshot", "snapshot"),
     "_api.stream": ("Stream", "stream"),

@@ -1,4 +1,4 @@
-"""``map`` and ``transform``. Decorating a function imports nothing heavy."""
+"""``map``, ``filter``, ``last_run`` and ``transform``. Decorating a function imports nothing heavy."""
 
 # The last overload of a map takes whatever the others do not.
 # mypy: disable-error-code="overload-overlap"
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, Protocol, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, Protocol, Self, TypeVar, Unpack, overload
 
 import oncemap
 from oncemap._extras import library_of
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from oncemap._api.cache import CacheLike
     from oncemap._api.dataset import Dataset
     from oncemap._api.stream import Stream
+    from oncemap.engine.report import Run
 
 
 class _Frame(Protocol):
@@ -62,25 +63,71 @@ def map(data: Any, fn: Function, *, cache: CacheLike = None, **options: Unpack[M
         >>> oncemap.map([{"text": "to be"}], lambda row: {"words": len(row["text"].split())})
         [{'text': 'to be', 'words': 2}]
     """
+    return _apply("map", data, fn, cache, options)
+
+
+@overload
+def filter(data: Stream, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Stream: ...
+@overload
+def filter(data: Same, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Same: ...
+@overload
+def filter(data: Mapping[str, Any], fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Row: ...
+@overload
+def filter(data: Rows, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> list[Row]: ...
+@overload
+def filter(data: object, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Dataset: ...
+def filter(data: Any, fn: Function, *, cache: CacheLike = None, **options: Unpack[MapOptions]) -> Any:
+    """Keep the rows of anything tabular for which a function is true, and return the same kind of thing.
+
+    Args:
+        data: As for ``map``. A ``datasets.Dataset`` keeps its format, split and info.
+        fn: Takes a row and returns true or false, or takes a batch and returns one answer for each row.
+        cache: A Cache, a path or a URL. The default is that of a Dataset or Stream, or else the default cache.
+        **options: As for ``Dataset.map``.
+
+    Example:
+        >>> oncemap.filter([{"text": "to be"}, {"text": ""}], lambda row: row["text"])
+        [{'text': 'to be'}]
+    """
+    return _apply("filter", data, fn, cache, options)
+
+
+def last_run() -> Run | None:
+    """What the latest map or filter in this thread did, whatever kind of thing it returned.
+
+    A stream's counts once its pass has ended. It is None before the first, and after a map that ``patch_datasets``
+    left to ``datasets``.
+
+    Example:
+        >>> rows = oncemap.map([{"text": "to be"}], lambda row: {"letters": len(row["text"])})
+        >>> oncemap.last_run().rows
+        1
+    """
+    from oncemap.engine.latest import get_last_run
+
+    return get_last_run()
+
+
+def _apply(kind: Literal["map", "filter"], data: Any, fn: Function, cache: CacheLike, options: MapOptions) -> Any:
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        return oncemap.read(paths, cache=cache).map(fn, **options)
+        return getattr(oncemap.read(paths, cache=cache), kind)(fn, **options)
     if isinstance(data, oncemap.Dataset):
-        return oncemap.dataset(data, cache=cache).map(fn, **options)
+        return getattr(oncemap.dataset(data, cache=cache), kind)(fn, **options)
     if isinstance(data, oncemap.Stream):
-        return oncemap.stream(data, cache=cache).map(fn, **options)
+        return getattr(oncemap.stream(data, cache=cache), kind)(fn, **options)
     if "datasets" in library_of(data):
         from oncemap._api.cache import as_cache
-        from oncemap.adapters.hf import map_hf
+        from oncemap.adapters.hf import apply_to_hf
 
-        return map_hf(data, fn, as_cache(cache)._home, options)
+        return apply_to_hf(kind, data, fn, as_cache(cache)._home, options)
     from oncemap.adapters import memory
     from oncemap.engine.map.step import Map
 
     original = oncemap.dataset(memory.mapped_part(data), schema=_free_form(fn, options), cache=cache)
-    step = Map(original._cache._home, original._manifest, "map", fn, options)
+    step = Map(original._cache._home, original._manifest, kind, fn, options)
     result = original._with(*step.run())
-    converted = memory.like(data, original._manifest, result._manifest, step.left_out)
+    converted = memory.like(data, original._manifest, result._manifest, step.dropped_rows())
     return result if converted is None else converted
 
 

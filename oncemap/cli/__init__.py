@@ -8,6 +8,7 @@ output       data to stdout, narration to stderr; layout makes the tables and un
 failures     errors as messages and exit codes
 removing     asking first
 completion   for the shell
+startup/     what `run` has Python do as it starts
 """
 
 import warnings
@@ -18,10 +19,10 @@ import click
 from oncemap import __version__
 from oncemap.cli import failures
 from oncemap.cli.command import Command
-from oncemap.cli.commands import accept, diff, dir, export, gc, key, ls, map, pin, rm, show, stats, verify, why
+from oncemap.cli.commands import accept, diff, dir, export, gc, key, ls, map, pin, rm, run, show, stats, verify, why
 
 _COMMANDS = (
-    *(map.map, key.key, why.why, diff.diff, accept.accept),
+    *(run.run, map.map, key.key, why.why, diff.diff, accept.accept),
     *(ls.ls, show.show, export.export, stats.stats, dir.dir),
     *(verify.verify, gc.gc, rm.rm, pin.pin, pin.unpin),
 )
@@ -50,8 +51,8 @@ class _Group(Command, click.Group):
 def oncemap() -> None:
     """A content-addressed cache for data transforms.
 
-    Every command takes --cache and --json. Exit codes: 0; 1 for damage or a difference; 2 for usage; 3 for could not
-    run; 130 for Ctrl-C.
+    Every command takes --cache, and all but run take --json. Exit codes: 0; 1 for damage or a difference; 2 for usage;
+    3 for could not run; 130 for Ctrl-C.
 
     For completion in bash, put this in ~/.bashrc:
 

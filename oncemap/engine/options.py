@@ -18,6 +18,12 @@ Reuse = Literal["row", "batch", "dataset"]
 OnError = Literal["raise", "skip"]
 Columns = str | Sequence[str]
 _PERIODS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
+# Options of `datasets`. These say where it keeps a result, and cannot change its rows.
+_STORAGE_OPTIONS = (
+    *("keep_in_memory", "writer_batch_size", "suffix_template"),
+    *("cache_file_name", "cache_file_names", "new_fingerprint"),
+)
+_ACCEPTED_IF_OFF = ("drop_last_batch", "disable_nullable", "with_split")
 Check = Callable[[str, Any], Any]  # takes an option's name and value, and gives the value in its one spelling
 
 
@@ -169,6 +175,16 @@ class MapOptions(KeyOptions, total=False):
     num_proc: int | None
     features: Any
     load_from_cache_file: bool | None
+    # Those of its options that have no effect here.
+    keep_in_memory: bool
+    writer_batch_size: int | None
+    cache_file_name: str | None
+    cache_file_names: Mapping[str, str | None] | None
+    suffix_template: str
+    new_fingerprint: str | None
+    drop_last_batch: Literal[False]
+    disable_nullable: Literal[False]
+    with_split: Literal[False]
 
 
 _OPTIONS: dict[str, _Option] = {
@@ -196,6 +212,14 @@ def updated(options: MapOptions, given: Mapping[str, Any]) -> MapOptions:
 
 
 def _in_our_spelling(given: dict[str, Any]) -> dict[str, Any]:
+    for name in _STORAGE_OPTIONS:
+        given.pop(name, None)
+    for name in _ACCEPTED_IF_OFF:
+        if given.pop(name, False):
+            raise InputError(
+                f"{name}=True can change the result, and only datasets has it. Drop it, or call the dataset's own map"
+                " under oncemap.patch_datasets()."
+            )
     if (cached := given.pop("load_from_cache_file", None)) is not None and not cached:
         given["refresh"] = True
     for theirs, ours in (("num_proc", "workers"), ("features", "schema")):

@@ -5,6 +5,7 @@ from types import FunctionType
 from typing import Any
 
 from oncemap.fingerprint.calling import default_values, unwrap
+from oncemap.fingerprint.code.digest import analyse
 from oncemap.fingerprint.code.symbols import Symbol
 from oncemap.fingerprint.lookup import MISSING, Bindings
 from oncemap.fingerprint.premises import premises
@@ -12,6 +13,8 @@ from oncemap.fingerprint.recipe import Recipe
 from oncemap.fingerprint.rules import functions
 from oncemap.fingerprint.walk import Walk
 from oncemap.inputs.packages import function_package
+
+_ASSIGNING = ("setdefault", "update")
 
 
 def columns_read(function: object, kwargs: Mapping[str, Any] | None = None) -> frozenset[str] | None:
@@ -40,6 +43,16 @@ def columns_read(function: object, kwargs: Mapping[str, Any] | None = None) -> f
         if not all(walk.holds(each or []) for each in needed):
             return None
     return frozenset(name for names, _ in found for name in names)
+
+
+def assigns_to_row(function: object) -> bool:
+    """Whether the function's own code assigns to its row, which it does not return."""
+    target, args, _, _ = unwrap(function)
+    if type(target) is not FunctionType or target.__code__.co_argcount <= len(args):
+        return False
+    row = analyse(target.__code__)[0].parameters[target.__code__.co_varnames[len(args)]]
+    assigns = any(item.stored for item in row.items.values()) or not row.attrs.keys().isdisjoint(_ASSIGNING)
+    return assigns and "return" not in row.hows()
 
 
 def _keys(row: Symbol, bindings: Bindings) -> list[Symbol] | None:

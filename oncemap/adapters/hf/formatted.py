@@ -24,8 +24,8 @@ class Form(NamedTuple):
     features: Any
 
 
-def formatted(form: Form, function: Callable[..., Any], options: MapOptions) -> Configured[..., Any]:
-    """A transform that takes Arrow columns, formats them and calls the function."""
+def formatted(step: str, form: Form, function: Callable[..., Any], options: MapOptions) -> Configured[..., Any]:
+    """A transform that takes Arrow columns, formats them and calls the function. ``step`` is "map" or "filter"."""
     kind, columns = form.kind, tuple(form.features)
     names = options["input_columns"]
     if names is None and kind not in (*_TABLES, "custom"):
@@ -33,19 +33,23 @@ def formatted(form: Form, function: Callable[..., Any], options: MapOptions) -> 
         names = tuple(sorted(name for name in columns if name in read))
     names = names or columns
     removed = options["remove_columns"] or ()
-    if kind in _TABLES:  # what the function returns is then the whole result
+    if step == "map" and kind in _TABLES:  # what the function returns is then the whole result
         removed = tuple(dict.fromkeys((*removed, *columns)))
     wrapper = _AsyncFormatted if is_async(function) else _Formatted
     changed = options | {"batch_format": "arrow", "input_columns": names, "remove_columns": removed}
-    return Configured(wrapper(function, form, names, options), changed)
+    return Configured(wrapper(step, function, form, names, options), changed)
 
 
 class _Formatted:
-    def __init__(self, function: Callable[..., Any], form: Form, names: Sequence[str], options: MapOptions) -> None:
+    def __init__(
+        self, step: str, function: Callable[..., Any], form: Form, names: Sequence[str], options: MapOptions
+    ) -> None:
         self.__qualname__ = name_of(function)
         self.function, self.names, self.features = function, names, form.features
         self.kind, self.settings = form.kind, form.settings
         self.query, self.spread = "batch" if options["batched"] else "row", options["input_columns"] is not None
+        # A per-row filter is given a dict of cells, and never a table of one row.
+        self.gives_cells = step == "filter" and self.query == "row" and self.kind in _TABLES
 
     def __oncemap_key__(self) -> Recipe:
         """Features are not here: those that change what the function sees are in the key of each call."""
@@ -58,6 +62,8 @@ class _Formatted:
     def _arguments(self, args: tuple[Any, ...]) -> tuple[pa.Table, list[Any]]:
         table = pa.table(dict(zip(self.names, args, strict=False)))
         data = self._format(table, self.kind, self.settings)
+        if self.gives_cells:
+            data = {name: data[name][0] for name in self.names}
         return table, [*([data[name] for name in self.names] if self.spread else [data]), *args[len(self.names) :]]
 
     def _format(self, table: pa.Table, kind: str | None, settings: dict[str, Any]) -> Any:

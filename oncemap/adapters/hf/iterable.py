@@ -1,10 +1,10 @@
-"""``oncemap.map`` in place of ``datasets.IterableDataset.map``."""
+"""``oncemap.map`` and ``oncemap.filter`` in place of the methods of a ``datasets.IterableDataset``."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from copy import copy, deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import datasets
 import pyarrow as pa
@@ -28,23 +28,25 @@ from oncemap.table import Mismatch, declared_schema
 from oncemap.table.joining import widened
 
 
-def map_iterable(data: Any, function: Callable[..., Any], home: Home, given: MapOptions) -> Any:
-    options = checked_options(function, "map", given)
+def apply_to_iterable(
+    kind: Literal["map", "filter"], data: Any, function: Callable[..., Any], home: Home, given: MapOptions
+) -> Any:
+    options = checked_options(function, kind, given)
     is_formatted = data._formatting and options["batch_format"] == "python" and "batch_format" not in given
-    kind = data._formatting.format_type if is_formatted else None
+    form = data._formatting.format_type if is_formatted else None
     info = data.info.copy()
-    info.features = _features_after(data.features, options)
-    stage = Sendable(Apply("map", function, given))
-    examples = MappedExamples(data._ex_iterable, home, stage, kind, data.features, info.features)
+    info.features = _features_after(kind, data.features, options)
+    stage = Sendable(Apply(kind, function, given))
+    examples = MappedExamples(data._ex_iterable, home, stage, form, data.features, info.features)
     distributed = deepcopy(data._distributed)
     return datasets.IterableDataset(examples, info, data.split, data._formatting, distributed, data._token_per_repo_id)
 
 
-def _features_after(before: Any, options: MapOptions) -> Any:
+def _features_after(kind: str, before: Any, options: MapOptions) -> Any:
     """Before a call, only ``features=`` can say which columns the function returns."""
-    if not isinstance(given := options["schema"], datasets.Features):
-        return None
     kept = {name: feature for name, feature in (before or {}).items() if name not in (options["remove_columns"] or ())}
+    if not isinstance(given := options["schema"], datasets.Features):
+        return datasets.Features(kept) if kind == "filter" and before and given is None else None
     return given.copy() if set(kept) <= set(given) else datasets.Features(kept | given)
 
 
@@ -156,9 +158,9 @@ class _FormattedMap(Cursor):
         if self._mapped is None:
             if (schema := self._input.first_schema()) is None:
                 return None
-            options = checked_options(self._stage.function, "map", self._stage.given)
+            options = checked_options(self._stage.function, self._stage.kind, self._stage.given)
             plain, _ = configuration(self._stage.function)
-            function = formatted(Form(self._form, {}, features_of(schema)), plain, options)
+            function = formatted(self._stage.kind, Form(self._form, {}, features_of(schema)), plain, options)
             self._mapped = replace(self._stage, function=function, given={}).open(self._input, self._home)
         return self._mapped.read(most)
 

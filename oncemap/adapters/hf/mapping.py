@@ -1,8 +1,9 @@
-"""``oncemap.map`` in place of ``datasets.Dataset.map``."""
+"""``oncemap.map`` and ``oncemap.filter`` in place of the methods of a ``datasets.Dataset``."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
+from oncemap._errors import warn
 from oncemap.adapters.hf.reading import from_hf
 from oncemap.adapters.hf.view import to_hf
 from oncemap.cache import Home
@@ -11,24 +12,31 @@ from oncemap.engine.options import MapOptions, updated
 from oncemap.engine.wrapper import configuration
 
 
-def map_hf(data: Any, function: Callable[..., Any], home: Home, given: MapOptions) -> Any:
+def apply_to_hf(
+    kind: Literal["map", "filter"], data: Any, function: Callable[..., Any], home: Home, given: MapOptions
+) -> Any:
     import datasets
 
     if isinstance(data, datasets.DatasetDict | datasets.IterableDatasetDict):
-        return type(data)({split: map_hf(part, function, home, given) for split, part in data.items()})
+        return type(data)({split: apply_to_hf(kind, part, function, home, given) for split, part in data.items()})
     if isinstance(data, datasets.IterableDataset):
-        from oncemap.adapters.hf.iterable import map_iterable
+        from oncemap.adapters.hf.iterable import apply_to_iterable
 
-        return map_iterable(data, function, home, given)
+        return apply_to_iterable(kind, data, function, home, given)
     original = from_hf(data, home)
-    plain, attached = configuration(function, "map")
+    if given.get("cache_file_name") or any((given.get("cache_file_names") or {}).values()):
+        warn(
+            "the result is kept in oncemap's cache, so no file is written at cache_file_name.\n"
+            "  If you need that file, call the dataset's own method under oncemap.patch_datasets()."
+        )
+    plain, attached = configuration(function, kind)
     options = updated(attached, given)
     if data.format["type"] and options["batch_format"] == "python" and "batch_format" not in given:
         from oncemap.adapters.hf.formatted import Form, formatted
 
         form = Form(data.format["type"], data.format["format_kwargs"], data.features)
-        function, given = formatted(form, plain, options), {}
-    result, _ = Map(home, original, "map", function, given).run()
+        function, given = formatted(kind, form, plain, options), {}
+    result, _ = Map(home, original, kind, function, given).run()
     if isinstance(options["schema"], datasets.Features) and set(options["schema"]) == set(result.columns):
         result = result.only(options["schema"])
     return _in_format_of(data, to_hf(result, home, data.info, data.split))

@@ -15,6 +15,7 @@ import numpy as np
 
 from oncemap._errors import InputError
 from oncemap.cache import SHARD_BYTES
+from oncemap.engine.call.assignments import Assignments
 from oncemap.engine.call.convert import Given, RowResults, of_batch, of_packed
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored
@@ -23,6 +24,7 @@ from oncemap.engine.call.tracebacks import drop_variables
 from oncemap.engine.drift import Drift
 from oncemap.engine.interrupts import Interrupts
 from oncemap.engine.outside.watcher import News
+from oncemap.fingerprint.columns import assigns_to_row
 from oncemap.inputs.input import Input
 from oncemap.inputs.watch import listeners
 from oncemap.inputs.watch.session import Running
@@ -48,6 +50,7 @@ class Outcome:
     seconds: float = 0.0
     output_bytes: int = 0
     inputs: dict[int, list[Input]] = field(default_factory=dict)  # of each call that has any of its own
+    dropped: list[str] = field(default_factory=list)  # columns that calls assigned to their rows, and did not return
     # A worker in another process stores its outputs itself, keys the function again, and has a watch of its own.
     news: News | None = None
     stored: list[Stored] = field(default_factory=list)
@@ -71,6 +74,10 @@ class Caller:
         self._only_key: str | None = None
         self._stops_at_a_failure = options["on_error"] == "raise"
         self._reports_each_failure = self._stops_at_a_failure or options["max_errors"] is not None
+        self._assignments = Assignments(job.removed)
+        # Looking for assignments takes time. It stops after the first calls, unless the function's code has one.
+        self._checks_assignments = job.kind == "map" and options["input_columns"] is None
+        self._shows_assignment = self._checks_assignments and assigns_to_row(job.function)
         self._expired = self._halted = False
         self._rows_ahead: list[Any] = []
         self._rows_at_once = 16
@@ -131,6 +138,7 @@ class Caller:
                     outcome.taken += self._rows(rest[: min(self._rows_at_once, self._job.input.python_block)])
                 else:
                     outcome.taken += self._batch(rest[: self._job.calls_per_invocation])
+                self._checks_assignments &= self._shows_assignment
                 has_failed = outcome.failures and (self._reports_each_failure or outcome.failures[-1].fatal)
                 is_full = outcome.output_bytes >= SHARD_BYTES
                 if outcome.stop or has_failed or is_full or time.monotonic() - started > seconds:
@@ -138,6 +146,7 @@ class Caller:
         except BaseException as stop:
             outcome.stop = stop
         timer.cancel()
+        outcome.dropped = list(self._assignments.dropped)
         outcome.seconds = time.monotonic() - started
         each = max(0.0, outcome.seconds - self._waited) / max(1, outcome.taken)
         outcome.outputs = [output._replace(seconds=each * len(output.calls)) for output in outcome.outputs]
@@ -147,6 +156,9 @@ class Caller:
         options = self._job.options
         arguments = [data] if options["input_columns"] is None else [data[name] for name in options["input_columns"]]
         return self._function(*arguments, *([index] if options["with_indices"] else ()), *self._rank)
+
+    def _checked(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return partial(self._assignments.call, function) if self._checks_assignments else function
 
     def _keep(self, output: Output) -> None:
         size = output.table.get_total_buffer_size()
@@ -184,7 +196,7 @@ class Caller:
             self._outcome.invocations += 1
             try:
                 with self._running, self._interrupts.allowed():
-                    result = self._invoke(given.batch, index)
+                    result = self._checked(partial(self._invoke, index=index))(given.batch)
                 break
             except Exception as error:
                 if not self._may_retry(attempt):
@@ -280,6 +292,7 @@ class Caller:
         if not self._takes_only_the_row:
             indices = iter(self._job.row_numbers(work.calls[len(results) :]).tolist())
             function = lambda row: self._invoke(row, next(indices))  # noqa: E731  (it takes the other's place)
+        function = self._checked(function)
         self._rows_ahead = rows[len(results) :]
         if self._expired:
             del self._rows_ahead[1:]

@@ -11,6 +11,7 @@ from oncemap._errors import TransformError
 from oncemap._wording import counted
 from oncemap.cache import SHARD_BYTES, Manifest, segments
 from oncemap.engine.call import own
+from oncemap.engine.call.assignments import dropped_warning
 from oncemap.engine.call.caller import Outcome
 from oncemap.engine.call.job import Job
 from oncemap.engine.call.outputs import Failed, Output, Stored, rows_in_words, store_outputs
@@ -99,7 +100,7 @@ class Collector:
     ) -> None:
         self._only, self._original = only, original
         self.usage = Usage(job)
-        self.has_started_again = False
+        self.has_started_again = self._has_told_of_dropped = False
         self.crew: Crew | None = None  # workers that outlast it
         self.job, self.calls, self.found, self._report, self._publishes = job, calls, found, report, publishes
         self.failures: list[Failed] = []
@@ -136,6 +137,9 @@ class Collector:
     def add(self, outcome: Outcome) -> BaseException | None:
         """Take in a unit's outcome, and give back what ends the run at once, if anything does."""
         self.invocations += outcome.invocations
+        if outcome.dropped and not self._has_told_of_dropped:
+            self._has_told_of_dropped = True
+            self.job.warn(dropped_warning(self.job.name, outcome.dropped))
         self.state.note(outcome.drift)
         if outcome.inputs:
             self.found.inputs.add_own(outcome.inputs)

@@ -111,6 +111,12 @@ def load(job: Job, original: Manifest, entry: Record) -> Result:
     raise CacheError(f"the result of {job.name} has lost some of its data, or was made beside other columns")
 
 
+def kept_rows(entry: Record) -> Ref | None:
+    """The ``input_rows`` of a stored result."""
+    rows = entry["made"]["kept"]
+    return Ref(*rows) if rows else None
+
+
 def describe(job: Job, original: Manifest, columns: NewColumns, seconds: float) -> Record:
     """The fields that a map's entry has."""
     return {

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oncemap._wording import counted
-from oncemap.cache import History, Home, Manifest, Reason, Record
+from oncemap.cache import History, Home, Manifest, Reason, Record, get_positions
 from oncemap.cache.acceptances import Earlier, Reading
 from oncemap.cache.positions import LEAST_AS_BITS
 from oncemap.engine.call.job import make_job
 from oncemap.engine.checked import CheckedStep
+from oncemap.engine.latest import set_last_run
 from oncemap.engine.map import results
 from oncemap.engine.map.files import Digests, file_digests
 from oncemap.engine.map.results import Result
@@ -64,6 +65,7 @@ class Map(CheckedStep):
         return self._result.manifest, run
 
     def tell_of(self, run: Run) -> None:
+        set_last_run(run)
         if run.errors:
             others = " and others" if len(run.errors) > 1 else ""
             self.report.say(f"left out row {run.errors[0].row}{others}: {run.errors[0].error!r}")
@@ -75,6 +77,14 @@ class Map(CheckedStep):
     def left_out(self) -> Positions:
         """The input rows that have no result."""
         return self._result.left_out
+
+    def dropped_rows(self) -> Positions:
+        """Those, and the rows that a filter did not keep."""
+        if self.kind == "map":
+            return self.left_out
+        kept = self._kept_rows if self._stored else self._miss.new_columns.input_rows
+        assert kept
+        return np.delete(np.arange(self.original.length), get_positions(self.store, kept))
 
     def _compute(self) -> None:
         miss = self._miss
@@ -121,6 +131,7 @@ class Map(CheckedStep):
 
     def load(self, record: Record) -> None:
         self._stored = results.load(self.job, self.original, record)
+        self._kept_rows = results.kept_rows(record)
 
     def prepare(self) -> str:
         from oncemap.engine.map.calls import Calls

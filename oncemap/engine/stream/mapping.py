@@ -62,6 +62,8 @@ class _PassReport(Report):
 
 
 class MapCursor(Cursor):
+    round_class = Round
+
     def __init__(
         self,
         home: Home,
@@ -115,7 +117,7 @@ class MapCursor(Cursor):
             self._has_ended = True
             return
         budget = math.ceil(plan.budget / (step if self._pass.options["batched"] else 1))
-        self._round(Round(self._pass, table, budget))
+        self._round(self.round_class(self._pass, table, budget))
 
     def _round(self, latest: Round) -> None:
         started = time.monotonic()
