@@ -24,7 +24,7 @@ settings.load_profile("seeded")
 SLOW = """
     adapters/mindspore adapters/tf adapters/test_examples.py adapters/test_hf*.py adapters/test_media.py
     adapters/test_torch*.py cache/test_faults.py cache/test_holds.py cache/test_remote.py cache/test_upkeep.py
-    cli/test_targets.py engine/map/test_large.py engine/map/test_model.py
+    cli/test_run.py cli/test_targets.py engine/map/test_large.py engine/map/test_model.py
     engine/map/test_options.py engine/map/test_tokenizer.py engine/snapshot/test_indexable.py engine/workers
     engine/map/test_costly.py engine/map/test_history.py engine/outside
     engine/map/test_against_datasets.py fingerprint/libraries fingerprint/test_properties.py

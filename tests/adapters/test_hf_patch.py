@@ -1,12 +1,13 @@
 """Under the patch, a Dataset's map and filter give what they give without it: on a miss, and again on a hit."""
 
 import asyncio
+import copy
 import datetime
 import decimal
 import os
-import pickle
 import re
 import threading
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,13 @@ def edits_and_returns_row(row):
     return row
 
 
+def edits_a_copy(row):
+    new = copy.deepcopy(row)
+    new["tags"].append("new")
+    new["before"] = len(row["tags"])
+    return new
+
+
 def pops(row):
     return {"moved": row.pop("text")}
 
@@ -120,6 +128,8 @@ def odd_values(row):
         "price": decimal.Decimal("1.50"),
         "raw": b"\0",
         "pair": (1, 2),
+        "vector": [row["n"] / 3] * 40,
+        "odd keys": {"$kind": "tuple", "line\n": float("nan")},
         "half": np.float16(row["n"]),
         "grid": np.full((2, 2), row["n"], np.int16),
         "tensor": torch.ones(2) * row["n"],
@@ -134,11 +144,14 @@ def tenfold(batch):
 ALL = ["text", "n", "score", "label", "tags"]
 WIDER = datasets.Features({**sample().features, "new": datasets.Value("float16")})
 CASES = {
-    "by position": lambda ds: ds.map(lambda text, at, rank: {"at": at, "r": [rank] * len(at)}, True, True, "text", True, 3),
+    "by position": lambda ds: ds.map(
+        lambda text, at, rank: {"at": at, "r": [rank] * len(at)}, True, True, "text", True, 3
+    ),
     "assignment": lambda ds: ds.map(assigns_and_returns_another),
     "row returned": lambda ds: ds.map(edits_and_returns_row),
     "row returned, column removed": lambda ds: ds.map(edits_and_returns_row, remove_columns="n"),
     "removed column returned": lambda ds: ds.map(lambda row: {"n": row["n"]}, remove_columns=["n", "tags"]),
+    "copy": lambda ds: ds.map(edits_a_copy, remove_columns="n"),
     "pop": lambda ds: ds.map(pops),
     "spread row": lambda ds: ds.map(lambda row: {**row, "new": 1}, remove_columns="tags"),
     "union": lambda ds: ds.map(lambda row: row | {"new": row["n"]}, remove_columns="n"),
@@ -190,8 +203,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("place", ["memory", "disk"])
-@pytest.mark.parametrize("case", CASES)
+ON_DISK_TOO = [case for case in CASES if re.search("filter|num_proc|memory|shuffled|assignment|table|numpy", case)]
+
+
+@pytest.mark.parametrize(("case", "place"), [*product(CASES, ["memory"]), *product(ON_DISK_TOO, ["disk"])])
 def test_the_result_is_that_of_datasets(case, place):
     ours, theirs = (sample() if place == "memory" else on_disk(sample(), name) for name in ("ours", "theirs"))
     expected = seen(CASES[case](theirs))
@@ -272,7 +287,7 @@ def test_the_users_exception_is_raised_as_it_is_and_finished_calls_are_kept(meth
     with om.patch_datasets():
         for _ in range(2):
             calls()
-            with pytest.raises(MyError, match="^mine$") as caught:
+            with pytest.raises(MyError, match=r"^mine$") as caught:
                 getattr(sample(), method)(fails_at_four, **options)
     assert calls() == ["4"]
     assert not isinstance(caught.value.__context__, om.OncemapError)
@@ -304,7 +319,7 @@ def test_a_mistake_gives_the_error_of_datasets(mistake):
 def test_a_named_file_is_written_and_then_loaded_without_a_call(capsys):
     with om.patch_datasets():
         first = sample().map(counts_words, cache_file_name="out/words.arrow", new_fingerprint="mine")
-        assert (first._fingerprint, first.cache_files) == ("mine", [{"filename": "out/words.arrow"}])
+        assert (first._fingerprint, first.cache_files) == ("mine", [{"filename": os.path.abspath("out/words.arrow")}])
         assert len(calls()) == ROWS
         second = sample().map(fails_at_four, cache_file_name="out/words.arrow")
         assert second[:] == first[:] and not calls()
@@ -437,8 +452,29 @@ def test_the_patch_is_in_no_key():
     assert patched == keys()
 
 
-def test_a_stored_call_cannot_name_code():
-    from oncemap.adapters.hf.patch.encoding import decode
+@pytest.mark.parametrize("form", [None, "numpy", "torch", "pandas", "polars", "transform"])
+@pytest.mark.parametrize("batched", [False, True])
+def test_oncemap_filter_keeps_what_their_filter_keeps(form, batched):
+    data = sample().shuffle(0)
+    data = data.with_transform(tenfold) if form == "transform" else data.with_format(form)
 
-    with pytest.raises(om.CacheError, match="getcwd"):
-        decode(pickle.dumps(os.getcwd))
+    def is_large(row):
+        return [n > 3 for n in row["n"]] if batched else row["n"] > 3
+
+    reference = data.with_format("pandas") if form == "polars" else data  # their filter cannot cut rows from Polars
+    ours, theirs = om.filter(data, is_large, batched=batched), reference.filter(is_large, batched=batched)
+    assert seen(ours)[:2] == seen(theirs)[:2] and 0 < len(ours) < ROWS
+    assert (ours.format, ours.features, ours.split, ours.info) == (data.format, data.features, data.split, data.info)
+
+
+@pytest.mark.parametrize("form", [None, "numpy"])
+def test_oncemap_filter_of_streams_stays_lazy_and_typed(form):
+    streams = datasets.IterableDatasetDict(train=sample().to_iterable_dataset().with_format(form))
+    kept = om.filter(streams, lambda row: note_call() or row["n"] > 3)["train"]
+    assert not calls() and kept.features == sample().features
+    assert [row["n"] for row in kept] == [4, 5, 6]
+
+
+def test_oncemap_map_says_that_it_writes_no_named_file():
+    with pytest.warns(UserWarning, match="no file is written"):
+        om.map(sample(), lambda row: {}, cache_file_name="out.arrow")

@@ -70,12 +70,16 @@ async def awaits(row):
 
 
 CASES = {
-    "by position": lambda ds: ds.map(lambda n, at: {"x": [a + b for a, b in zip(n, at, strict=True)]}, True, "n", True, 4),
+    "by position": lambda ds: ds.map(
+        lambda n, at: {"x": [a + b for a, b in zip(n, at, strict=True)]}, True, "n", True, 4
+    ),
     "assignment": lambda ds: ds.map(assigns),
     "row returned": lambda ds: ds.map(returns_row, remove_columns="n"),
     "batches": lambda ds: ds.map(sizes, with_indices=True, batched=True, batch_size=5),
     "drop_last_batch": lambda ds: ds.map(sizes, with_indices=True, batched=True, batch_size=5, drop_last_batch=True),
-    "more rows": lambda ds: ds.select_columns("text").map(lambda b: {"text": b["text"] * 2}, batched=True, batch_size=4),
+    "more rows": lambda ds: ds.select_columns("text").map(
+        lambda b: {"text": b["text"] * 2}, batched=True, batch_size=4
+    ),
     "async": lambda ds: ds.map(awaits),
     "torch": lambda ds: ds.with_format("torch").map(lambda row: {"x": row["n"] / 2}),
     "numpy batches": lambda ds: ds.with_format("numpy").map(lambda b: {"x": b["n"] / 2}, batched=True, batch_size=4),

@@ -59,7 +59,10 @@ def test_exit_codes_and_tracebacks_are_pythons(write, source):
 def test_the_users_own_sitecustomize_and_datasets_are_left_alone(write):
     write("site/sitecustomize.py", "print('customized')")
     write("datasets.py", "NAME = 'mine'")
-    write("main.py", "import datasets, sitecustomize as site; print(datasets.NAME, site.__file__, type(datasets.__loader__))")
+    write(
+        "main.py",
+        "import datasets, sitecustomize as site; print(datasets.NAME, site.__file__, type(datasets.__loader__))",
+    )
     env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, ["site", os.environ.get("PYTHONPATH")]))}
     code, printed, errors = python("main.py", env=env)
     assert python(*RUN, "main.py", env=env) == (code, "customized\n" + printed, errors)  # oncemap is Python too

@@ -75,6 +75,8 @@ def installed(walk: Walk, node: Node, obj: object, home: object, name: str) -> N
     home = home if isinstance(home, str) else ""
     kind = "module" if not name else "function" if callable(obj) else "value"
     package = (function_package(obj) if type(obj) is FunctionType else None) or named_package(home)
+    if package is ONCEMAP and home.startswith("datasets."):  # our patch counts as the method that it stands in for
+        package = named_package(home)
     if package is ONCEMAP:
         node.say(kind, *name_in_keys(name), text=f"{kind} oncemap.{name}".rstrip("."))
         return

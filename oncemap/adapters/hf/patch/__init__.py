@@ -10,6 +10,6 @@ lazy        an IterableDataset; ``lookahead`` reads its rows before ``datasets``
 request     the arguments of one map or filter, and the error by which it is left to ``datasets``
 handing     the function's arguments, as ``datasets`` would make them
 recording   the transform that the engine maps
-outcomes    what one call did, and how to do that again; ``encoding`` makes bytes of it
+outcomes    what one call did, and how to do that again; ``encoding`` and ``kinds`` make bytes of it
 replaying   the stand-ins for the function
 """

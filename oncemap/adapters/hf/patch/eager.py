@@ -9,6 +9,7 @@ from string import Formatter
 from typing import Any, Literal
 
 import datasets
+import multiprocess
 import numpy as np
 from datasets.arrow_dataset import transmit_format
 from datasets.fingerprint import update_fingerprint
@@ -202,8 +203,7 @@ def _workers(request: Request, shards: int, calls: int) -> int | Workers | None:
         return int(min(calls, datasets.config.MAX_NUM_RUNNING_ASYNC_MAP_FUNCTIONS_IN_PARALLEL))
     if shards == 1:
         return None
-    processes = datasets.arrow_dataset.mp
-    method = processes.get_start_method(allow_none=True) or processes.get_all_start_methods()[0]
+    method = multiprocess.get_start_method(allow_none=True) or multiprocess.get_all_start_methods()[0]
     return Workers(shards, kind="fork" if method == "fork" else "spawn")
 
 

@@ -1,28 +1,23 @@
 """Python values as bytes, and back, for results whose Arrow types only ``datasets`` may decide.
 
-The bytes use the opcodes of ``pickle``, which are quick and exact for the built-in types. They can name nothing but
-``rebuild``, which knows a fixed list of kinds. So reading a cache imports and runs nothing that the cache names.
+The bytes are a line of JSON, and then the binary data that it refers to. Reading them imports and runs nothing that
+they name: a value that JSON lacks is one of the fixed list in ``kinds``.
 """
 
-import datetime
-import decimal
 import io
+import json
 import pickle
-import sys
-import uuid
-import zlib
-import zoneinfo
-from collections import OrderedDict, UserDict, defaultdict
-from collections.abc import Callable
-from importlib import import_module
+from types import NoneType
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from oncemap._errors import CacheError
+from oncemap.adapters.hf.patch.kinds import parts_of, parts_of_view, rebuild
 
-Parts = tuple[Any, ...]  # a kind, and the arguments of its builder
+_SCALARS = {str, int, float, bool, NoneType}
+_KIND = "$kind"  # the only key of an object that stands for something else
+_MANY_FLOATS = 32  # from here on they are quicker as binary data
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
 class NoEncoding(Exception):
@@ -30,191 +25,67 @@ class NoEncoding(Exception):
 
 
 def encode(value: object) -> bytes:
+    binary = bytearray()
     try:
-        return _dumped(_Encoder, value)
-    except (RecursionError, ValueError, pickle.PicklingError) as error:  # a list that holds itself, say
-        raise NoEncoding(f"value that cannot be stored ({error})") from None
+        text = _to_json(_as_json(value, binary))
+    except (RecursionError, ValueError, TypeError) as error:  # a list that holds itself, say
+        raise NoEncoding(f"value ({error})") from None
+    return b"".join((text.encode("utf-8", "surrogatepass"), b"\n", binary))
 
 
-def decode(data: bytes) -> Any:
-    return _Decoder(io.BytesIO(data)).load()
+def _as_json(value: Any, binary: bytearray) -> Any:
+    kind = type(value)
+    if kind in _SCALARS:
+        return value
+    if kind is list:
+        kinds = set(map(type, value))
+        if len(value) >= _MANY_FLOATS and kinds == {float}:
+            return {_KIND: ["floats", _as_json(np.array(value), binary)]}
+        return value if kinds <= _SCALARS else [_as_json(item, binary) for item in value]
+    if kind is dict and _KIND not in value and all(type(name) is str for name in value):
+        return {name: _as_json(item, binary) for name, item in value.items()}
+    if kind is bytes:
+        binary += value
+        return {_KIND: ["bytes", len(binary) - len(value), len(binary)]}
+    if (parts := parts_of(value)) is None:
+        raise NoEncoding(f"{kind.__module__}.{kind.__qualname__}")
+    return {_KIND: [_as_json(part, binary) for part in parts]}
+
+
+def decode(data: bytes, keeps_devices: bool = True) -> Any:
+    """Unless it ``keeps_devices``, a tensor comes back on the CPU."""
+    line, _, binary = data.partition(b"\n")
+    text = line.decode("utf-8", "surrogatepass")
+    if _KIND not in text:
+        return json.loads(text)
+
+    def built(members: dict[str, Any]) -> Any:
+        match members.get(_KIND):
+            case None:
+                return members
+            case ["bytes", start, stop]:
+                return binary[start:stop]
+            case ["tensor", values, dtype, _] if not keeps_devices:
+                return rebuild("tensor", values, dtype, "cpu")
+            case parts:
+                return rebuild(*parts)
+
+    return json.loads(text, object_hook=built)
 
 
 def snapshot(value: object) -> bytes | None:
-    """An ordinary pickle that is the same for equal values, or None if there is none. It must never be stored."""
+    """A pickle that is the same for equal values, or None if there is none. It stays in memory, and is never stored."""
+    buffer = io.BytesIO()
+    pickler = _Snapshotter(buffer, protocol=5)
+    pickler.fast = True  # or the bytes would show which equal objects are one and the same
     try:
-        return _dumped(_Snapshotter, value)
+        pickler.dump(value)
     except Exception:
         return None
-
-
-def _dumped(kind: type[pickle.Pickler], value: object) -> bytes:
-    buffer = io.BytesIO()
-    pickler = kind(buffer, protocol=5)
-    pickler.fast = True  # or the bytes would show which equal objects are one and the same
-    pickler.dump(value)
     return buffer.getvalue()
-
-
-class _Encoder(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if value is rebuild:
-            return NotImplemented
-        parts = _of_python(value) or _of_numpy(value) or _of_arrow(value) or _of_tensor(value) or _of_other(value)
-        if parts is None:
-            raise NoEncoding(f"{type(value).__module__}.{type(value).__qualname__}")
-        return rebuild, parts
 
 
 class _Snapshotter(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """A tensor's own pickle has its address in it, and that of an Arrow slice has the whole array."""
-        parts = _of_arrow(value) or _of_tensor(value)
+        parts = parts_of_view(value)
         return (rebuild, parts) if parts else NotImplemented
-
-
-class _Decoder(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if name != "rebuild":
-            raise CacheError(f"a stored call names {module}.{name}, which oncemap never writes. Run: oncemap verify")
-        return rebuild
-
-
-def rebuild(kind: str, *arguments: Any) -> Any:
-    return _BUILDERS[kind](*arguments)
-
-
-def _is_a(value: object, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def _of_python(value: Any) -> Parts | None:
-    kind = type(value)
-    if kind is datetime.datetime:
-        return "datetime", value.replace(tzinfo=None).isoformat(), value.tzinfo, value.fold
-    if kind is datetime.date or (kind is datetime.time and value.tzinfo is None):
-        return kind.__name__, value.isoformat()
-    if kind is datetime.timedelta:
-        return "timedelta", value.days, value.seconds, value.microseconds
-    if kind is datetime.timezone:
-        return "timezone", value.utcoffset(None)
-    if kind is zoneinfo.ZoneInfo and value.key:
-        return "zone", value.key
-    if kind in (decimal.Decimal, uuid.UUID):
-        return kind.__name__, str(value)
-    if kind is range:
-        return "range", value.start, value.stop, value.step
-    if isinstance(value, OrderedDict | defaultdict | UserDict):  # a tokenizer returns a UserDict
-        return "dict", list(value.items())
-    return None
-
-
-def _of_numpy(value: Any) -> Parts | None:
-    if isinstance(value, np.generic):
-        return "scalar", np.asarray(value)
-    if type(value) not in (np.ndarray, np.memmap):
-        return None
-    if value.dtype == object:
-        return "objects", list(value.flat), value.shape
-    return ("array", value.tobytes(), value.dtype.str, value.shape) if value.dtype.kind in "biufcmMSU" else None
-
-
-def _of_arrow(value: Any) -> Parts | None:
-    if isinstance(value, pa.Table):
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, value.schema) as writer:
-            writer.write_table(value)
-        return "table", sink.getvalue().to_pybytes()
-    if isinstance(value, pa.ChunkedArray):
-        return "chunked", pa.table([value], names=["cells"])
-    if isinstance(value, pa.Array):
-        return "arrow array", pa.chunked_array([value])
-    if isinstance(value, pa.Scalar):
-        return "arrow scalar", pa.repeat(value, 1)
-    return None
-
-
-def _of_tensor(value: Any) -> Parts | None:
-    if not _is_a(value, "torch", "Tensor") or value.layout != sys.modules["torch"].strided or value.is_quantized:
-        return None
-    values = value.detach().cpu()
-    if values.is_floating_point() and values.element_size() < 4:  # NumPy lacks most of these types
-        values = values.float()
-    return "tensor", values.numpy(), str(value.dtype).removeprefix("torch."), str(value.device)
-
-
-def _of_other(value: Any) -> Parts | None:
-    if _is_a(value, "PIL.Image", "Image") and getattr(value, "n_frames", 1) == 1:
-        pixels = zlib.compress(value.tobytes(), 1)
-        palette = value.palette and (value.getpalette(value.palette.mode), value.palette.mode)
-        filename = getattr(value, "filename", "")
-        return "image", value.mode, value.size, pixels, palette, value.info, value.format, filename
-    if _is_a(value, "pandas", "Series") and value.dtype.name != "category":
-        cells = value.to_numpy() if isinstance(value.dtype, np.dtype) else value.tolist()
-        return "series", cells, str(value.dtype), value.index.tolist(), value.name
-    if _is_a(value, "pandas", "Timestamp"):
-        return "timestamp", value.to_datetime64(), value.tzinfo
-    if _is_a(value, "polars", "Series"):
-        return "polars series", value.name, value.to_arrow()
-    if _is_a(value, "datasets.formatting.formatting", "LazyDict"):
-        return "dict", list(value.items())
-    if type(value).__module__.startswith("pytz") and getattr(value, "zone", None):  # Arrow gives these, if it can
-        return "zone", value.zone
-    return None
-
-
-def _objects(cells: list[Any], shape: tuple[int, ...]) -> Any:
-    return np.fromiter(cells, object, len(cells)).reshape(shape)
-
-
-def _tensor(values: Any, dtype: str, device: str) -> Any:
-    import torch
-
-    kind = vars(torch)[dtype]
-    return torch.from_numpy(values).to(device=device, dtype=kind)
-
-
-def _image(mode: str, size: Any, pixels: bytes, palette: Any, info: Any, file_format: Any, filename: str) -> Any:
-    """``datasets`` stores an image by its file name if it has one, and otherwise in its format."""
-    image = import_module("PIL.Image").frombytes(mode, size, zlib.decompress(pixels))
-    if palette:
-        image.putpalette(*palette)
-    image.info, image.format = info, file_format
-    if filename:
-        image.filename = filename
-    return image
-
-
-def _timestamp(moment: Any, zone: Any) -> Any:
-    naive = import_module("pandas").Timestamp(moment)
-    return naive if zone is None else naive.tz_localize("UTC").tz_convert(zone)
-
-
-def _series(cells: Any, dtype: str, index: list[Any], name: Any) -> Any:
-    return import_module("pandas").Series(cells, index, dtype, name)
-
-
-_BUILDERS: dict[str, Callable[..., Any]] = {
-    "datetime": lambda text, zone, fold: datetime.datetime.fromisoformat(text).replace(tzinfo=zone, fold=fold),
-    "date": datetime.date.fromisoformat,
-    "time": datetime.time.fromisoformat,
-    "timedelta": datetime.timedelta,
-    "timezone": datetime.timezone,
-    "zone": zoneinfo.ZoneInfo,
-    "Decimal": decimal.Decimal,
-    "UUID": uuid.UUID,
-    "range": range,
-    "dict": dict,
-    "scalar": lambda array: array[()],
-    "objects": _objects,
-    "array": lambda data, dtype, shape: np.frombuffer(bytearray(data), dtype).reshape(shape),
-    "table": lambda data: pa.ipc.open_stream(data).read_all(),
-    "chunked": lambda table: table.column(0),
-    "arrow array": lambda chunked: chunked.combine_chunks(),
-    "arrow scalar": lambda array: array[0],
-    "tensor": _tensor,
-    "image": _image,
-    "series": _series,
-    "timestamp": _timestamp,
-    "polars series": lambda name, array: import_module("polars").Series(name, array),
-}

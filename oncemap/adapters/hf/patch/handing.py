@@ -28,9 +28,7 @@ class _Noting:
         return self._table_of()
 
     def format(self, name: str) -> Any:
-        cell = self._cell_of(name)
-        self.handed.note(name, cell)
-        return cell
+        return self.handed.hand(name, self._cell_of(name))
 
 
 class _Row(_Noting, LazyRow):  # type: ignore[misc]
@@ -87,11 +85,11 @@ class DatasetHanding(Handing):
 
     def _lazy_row(self, cells: dict[str, Any]) -> Any:
         if self.is_plain:
-            return _Row(cells, cells.__getitem__, lambda: pa.Table.from_pylist([cells], self.features.arrow_schema))
+            return _Row(cells, cells.__getitem__, partial(_table_of, [cells], self.features))
         table, formatter = pa.table(cells), get_formatter(None, features=self.features, lazy=True)
         if self.request.batched:
-            return _Batch(cells, formatter.format_batch(table).format, lambda: table)
-        return _Row(cells, formatter.format_row(table).format, lambda: table)
+            return _Batch(cells, formatter.format_batch(table).format, partial(pa.table, cells))
+        return _Row(cells, formatter.format_row(table).format, partial(pa.table, cells))
 
     def _formatted_row(self, cells: dict[str, Any]) -> Any:
         if self.is_plain:
@@ -104,6 +102,10 @@ class DatasetHanding(Handing):
         batch = formatter.format_batch(table)  # a filter's rows are cut from a formatted batch
         names = batch.keys() if self.request.input_columns is None else self.request.input_columns
         return {name: batch[name][0] for name in names}
+
+
+def _table_of(rows: list[dict[str, Any]], features: Any) -> pa.Table:
+    return pa.Table.from_pylist(rows, features.arrow_schema)
 
 
 def _are_plain(feature: Any) -> bool:

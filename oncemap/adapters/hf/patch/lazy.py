@@ -12,7 +12,7 @@ from datasets.formatting import TensorFormatter, get_formatter
 from datasets.iterable_dataset import FilteredExamplesIterable, MappedExamplesIterable, _examples_to_batch
 
 from oncemap._errors import CacheError, OncemapError, TransformError
-from oncemap.adapters.hf.patch.encoding import decode, snapshot
+from oncemap.adapters.hf.patch.encoding import snapshot
 from oncemap.adapters.hf.patch.lookahead import ROWS, Lookahead, PackedRows
 from oncemap.adapters.hf.patch.outcomes import Handed, Outcome, of_result, of_verdict
 from oncemap.adapters.hf.patch.recording import OUTCOME, Call, Handing, Unstorable, recorder
@@ -136,7 +136,7 @@ class _Pass:
         try:
             with closing(passes.tables(cursor)) as tables:
                 for table in tables:
-                    yield from (Outcome(*decode(cell.as_py())) for cell in table[OUTCOME])
+                    yield from (Outcome.from_bytes(cell.as_py(), keeps_devices=True) for cell in table[OUTCOME])
         except (LeftToDatasets, OncemapError) as error:
             if isinstance(error, CacheError) and current_mode().compares:
                 raise
@@ -216,7 +216,7 @@ class _IterableHanding(Handing):
             return Call(arguments, of_result)
         handed = Handed()
         for name, cell in row.items():
-            handed.note(name, cell)
+            handed.hand(name, cell)
         return Call(arguments, partial(self._outcome, handed, row))
 
     def _batch(self, rows: list[dict[str, Any]]) -> Any:

@@ -1,14 +1,15 @@
 """What one call did: what it returned, and what it did to the row or batch that it was given."""
 
+import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from types import NoneType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import pyarrow as pa
 from datasets.formatting.formatting import LazyDict
 
 from oncemap._extras import library_of
-from oncemap.adapters.hf.patch.encoding import snapshot
+from oncemap.adapters.hf.patch.encoding import decode, encode, snapshot
 
 _IMMUTABLE = {str, bytes, int, float, bool, NoneType}
 
@@ -24,6 +25,17 @@ class Outcome(NamedTuple):
     deleted: Sequence[str] = ()
     altered: Mapping[str, Any] = {}  # the cells that were changed from within, as they are now
 
+    def to_bytes(self) -> bytes:
+        """Most calls only return something, so the empty parts at the end are left out."""
+        parts: list[Any] = list(self)
+        while len(parts) > 2 and not parts[-1]:
+            parts.pop()
+        return encode(parts)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, keeps_devices: bool = False) -> Self:
+        return cls(*decode(data, keeps_devices))
+
     def shape(self) -> str | None:
         """Rows of one shape can be played back as a batch. None, if this one has to be written by itself."""
         if self.form == "value":
@@ -32,7 +44,7 @@ class Outcome(NamedTuple):
         cells = [*returned.values(), *self.assigned.values()]
         if not cells or any(isinstance(cell, pa.Array | pa.ChunkedArray) for cell in cells):
             return None
-        return repr((self.form, list(returned), list(self.assigned), self.deleted))
+        return repr((self.form, list(returned), list(self.assigned), list(self.deleted)))
 
     def play(self, row: Any) -> Any:
         """Do to a row or batch what the call did to its own, and return what the call returned."""
@@ -111,10 +123,17 @@ class Handed:
         self._cells: dict[str, Any] = {}
         self._snapshots: dict[str, bytes | None] = {}
 
-    def note(self, name: str, cell: Any) -> None:
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # the copies of a lazy row hand out the same cells
+
+    def hand(self, name: str, cell: Any) -> Any:
+        """Note a cell, and return it. A copy of the row that asks for it again gets one of its own, as it first was."""
+        if self._cells.get(name) is cell and (before := self._snapshots.get(name)):
+            return pickle.loads(before)
         self._cells[name] = cell
         if type(cell) not in _IMMUTABLE:
             self._snapshots[name] = snapshot(cell)
+        return cell
 
     def _altered(self) -> dict[str, Any]:
         cells = self._cells
@@ -146,7 +165,8 @@ class Handed:
         altered, handed = self._altered(), self._cells
         assigned = {name: cell for name, cell in row.items() if name not in handed or cell is not handed[name]}
         deleted = [name for name in handed if name not in row]
-        return self._returned(row, result, altered)._replace(assigned=assigned, deleted=deleted, altered=altered)
+        form, returned, echoed, *_ = self._returned(row, result, altered)
+        return Outcome(form, returned, echoed, assigned, [], deleted, altered)
 
 
 def _touched(row: Any) -> dict[str, Any]:

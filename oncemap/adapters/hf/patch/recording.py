@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from xxhash import xxh3_64_digest, xxh32_intdigest
 
-from oncemap.adapters.hf.patch.encoding import NoEncoding, encode
+from oncemap.adapters.hf.patch.encoding import NoEncoding
 from oncemap.adapters.hf.patch.outcomes import Outcome, can_refill
 from oncemap.adapters.hf.patch.request import RETURNS_NONE, Request
 from oncemap.engine.wrapper import name_of
@@ -84,7 +84,7 @@ class Recorder:
             if not can_refill(cell):
                 raise Unstorable(f"it changes a {type(cell).__name__} in place", outcome)
         try:
-            return encode(tuple(outcome))
+            return outcome.to_bytes()
         except NoEncoding as error:
             raise Unstorable(f"oncemap cannot store the {error} that it gives", outcome) from None
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._digests import digest_of
-from oncemap.adapters.hf.patch.encoding import decode
 from oncemap.adapters.hf.patch.outcomes import Outcome, as_batch
 from oncemap.adapters.hf.patch.recording import DIGEST, NO_SHAPE, OUTCOME, SHAPE
 from oncemap.adapters.hf.patch.request import Request
@@ -47,7 +46,7 @@ class Recording:
         first = place - place % _BLOCK
         if self._block[0] != first:
             self._block = first, self._stored.slice(first, min(first + _BLOCK, self._stored.length))[OUTCOME]
-        return Outcome(*decode(self._block[1][place - first].as_py()))
+        return Outcome.from_bytes(self._block[1][place - first].as_py())
 
     def play_call(self, row: Any, index: int | list[int]) -> Any:
         outcome = self.at(_first(index))
@@ -57,7 +56,7 @@ class Recording:
     def play_rows(self, batch: Any, indices: list[int]) -> Any:
         """The calls of a per-row function, a batch at a time. That spares ``datasets`` most of its work for a row."""
         cells = self._stored.slice(indices[0], indices[-1] + 1)[OUTCOME].to_pylist()
-        return as_batch([Outcome(*decode(cell)) for cell in cells], batch).play(batch)
+        return as_batch([Outcome.from_bytes(cell) for cell in cells], batch).play(batch)
 
     def or_else(self, request: Request) -> Callable[..., Any]:
         """A function that plays back the calls which were made, and makes the others. It must be given the index."""
