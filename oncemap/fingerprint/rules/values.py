@@ -216,6 +216,8 @@ def _parts(walk: Walk, node: Node, parts: Parts) -> None:
 
 
 def _object(walk: Walk, node: Node, obj: Any) -> None:
+    if "_oncemap_unpatched_class" in vars(type(obj)):  # what the patch of `datasets` adds is in no key
+        obj = obj._plain()
     cls = type(obj)
     if cls not in walk.facts_of_types:
         walk.facts_of_types[cls] = *find(cls), generators.is_generator_class(cls)

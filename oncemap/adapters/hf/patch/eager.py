@@ -19,7 +19,7 @@ from oncemap.adapters.hf.patch.batches import Batches
 from oncemap.adapters.hf.patch.handing import DatasetHanding
 from oncemap.adapters.hf.patch.recording import Unstorable, recorder
 from oncemap.adapters.hf.patch.replaying import Recording
-from oncemap.adapters.hf.patch.request import LeftToDatasets, Request, as_list
+from oncemap.adapters.hf.patch.request import LeftToDatasets, Request, as_list, async_calls
 from oncemap.adapters.hf.reading import from_hf
 from oncemap.cache import Home, Manifest
 from oncemap.engine.map.step import Map
@@ -162,7 +162,8 @@ class _Step(Map):
             self._take_failure(error)
 
     def _take_failure(self, error: TransformError) -> None:
-        failures = self._miss.collector.failures if hasattr(self._miss, "collector") else []
+        has_begun = hasattr(self, "_miss") and hasattr(self._miss, "collector")
+        failures = self._miss.collector.failures if has_begun else []
         cause = error.__cause__
         if isinstance(cause, Mismatch) or not any(it.error is cause and not it.fatal for it in failures):
             raise error
@@ -198,9 +199,9 @@ def _stored(data: Any, features: Any, home: Home) -> Manifest:
 
 
 def _workers(request: Request, shards: int, calls: int) -> int | Workers | None:
-    """As many as ``datasets`` would use, and of the same kind."""
+    """Processes are as many as ``datasets`` would start, and are started in the same way."""
     if request.is_async:
-        return int(min(calls, datasets.config.MAX_NUM_RUNNING_ASYNC_MAP_FUNCTIONS_IN_PARALLEL))
+        return min(calls, async_calls())
     if shards == 1:
         return None
     method = multiprocess.get_start_method(allow_none=True) or multiprocess.get_all_start_methods()[0]

@@ -60,9 +60,10 @@ class DatasetHanding(Handing):
 
     def settings(self) -> dict[str, Any]:
         return {
-            "format": (get_formatter, self._format, self._format_kwargs),
+            "format": self._format,
+            "format_kwargs": self._format_kwargs,
             "features": repr(self.features),
-            "batches": self._uneven and self._uneven.settings,
+            "shards": self._uneven and self._uneven.settings,
         }
 
     def call(self, given: tuple[Any, ...]) -> Call:

@@ -16,7 +16,7 @@ from oncemap.adapters.hf.patch.encoding import snapshot
 from oncemap.adapters.hf.patch.lookahead import ROWS, Lookahead, PackedRows
 from oncemap.adapters.hf.patch.outcomes import Handed, Outcome, of_result, of_verdict
 from oncemap.adapters.hf.patch.recording import OUTCOME, Call, Handing, Unstorable, recorder
-from oncemap.adapters.hf.patch.request import LeftToDatasets, Request, as_list
+from oncemap.adapters.hf.patch.request import LeftToDatasets, Request, as_list, async_calls
 from oncemap.cache import History, Home, Reason
 from oncemap.engine.options import MapOptions
 from oncemap.engine.step import current_mode, is_off
@@ -26,7 +26,6 @@ from oncemap.engine.stream.round import Round
 from oncemap.inputs.input import Input
 
 _ROWS_AHEAD, _DECODED_ROWS_AHEAD = 2048, 64  # rows wait in memory for ``datasets``, with their images decoded
-_ASYNC_CALLS = 64
 _DRAWS = "it draws random numbers, which must be new in each pass"
 
 
@@ -45,17 +44,15 @@ def _cached(plain: Any, home: Home) -> Any:
 class _Cached:
     """What is added to the iterables of ``datasets``. They still make every row, and keep their own state."""
 
-    _plain_class: type[Any]
+    _oncemap_unpatched_class: type[Any]
     _oncemap_home: Home
 
     def _plain(self) -> Any:
-        plain = object.__new__(self._plain_class)
+        """The iterable as ``datasets`` made it. That is also what a key sees."""
+        plain = object.__new__(self._oncemap_unpatched_class)
         vars(plain).update(vars(self))
         del plain._oncemap_home
         return plain
-
-    def __oncemap_key__(self) -> object:
-        return self._plain()
 
     def _init_state_dict(self) -> Any:
         self._state_dict = self._plain()._init_state_dict()
@@ -82,11 +79,11 @@ class _Cached:
 
 
 class CachedMap(_Cached, MappedExamplesIterable):  # type: ignore[misc]
-    _plain_class = MappedExamplesIterable
+    _oncemap_unpatched_class = MappedExamplesIterable
 
 
 class CachedFilter(_Cached, FilteredExamplesIterable):  # type: ignore[misc]
-    _plain_class = FilteredExamplesIterable
+    _oncemap_unpatched_class = FilteredExamplesIterable
 
 
 _CACHED = {MappedExamplesIterable: CachedMap, FilteredExamplesIterable: CachedFilter}
@@ -122,7 +119,7 @@ class _Pass:
         rows = PackedRows(self._lookahead, handing.pack, step, bool(plain.drop_last_batch))
         given: MapOptions = request.key_options() | {"input_columns": ROWS, "remove_columns": ROWS}
         given |= {"with_indices": request.with_indices, "batched": request.batched, "batch_size": step}
-        given |= {"workers": _ASYNC_CALLS if request.is_async else None}
+        given |= {"workers": async_calls() if request.is_async else None}
         cursor = _Cursor(home, rows, "map", recorder(handing), given)
         features = plain.ex_iterable.features
         is_decoded = features and any(features._column_requires_decoding.values())
@@ -189,7 +186,7 @@ class _IterableHanding(Handing):
         self._read = None if self.has_tables else request.columns_read()
 
     def settings(self) -> dict[str, Any]:
-        return {"format": (get_formatter, self._format), "first index": self._first_index}
+        return {"rows": "streamed", "format": self._format, "first index": self._first_index}
 
     def pack(self, content: Any) -> list[bytes | None] | None:
         """A table is a whole call's input, so it goes in the place of its first row."""

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import datasets
 import pyarrow as pa
 from xxhash import xxh3_64_digest, xxh32_intdigest
 
@@ -15,6 +16,7 @@ from oncemap.fingerprint import Recipe
 
 OUTCOME, DIGEST, SHAPE = "call outcome", "call digest", "call shape"  # the columns of that row
 NO_SHAPE = -1
+_CALLING = ("kind", "fn_kwargs", "batched", "with_indices", "with_rank")
 _FORMAT = 1  # of a stored outcome
 
 
@@ -56,11 +58,10 @@ class Recorder:
 
     def __oncemap_key__(self) -> Recipe:
         request = self._request
-        calling = _FORMAT, request.kind, request.input_columns, request.batched, request.with_indices, request.with_rank
-        options: dict[str, Any] = {"datasets": {"calling": calling, **self._handing.settings()}}
-        if request.fn_kwargs:
-            options["fn_kwargs"] = request.fn_kwargs
-        return Recipe(self._function, options)
+        options = {name: getattr(request, name) for name in _CALLING} | self._handing.settings()
+        options["arguments from"] = repr(request.input_columns)
+        options |= {"datasets": datasets.__version__, "outcome format": _FORMAT}
+        return Recipe(self._function, {name: value for name, value in options.items() if value})
 
     def __call__(self, /, *given: Any) -> Any:
         arguments, outcome_of = self._handing.call(given)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
 
+import datasets
+
 from oncemap.engine.latest import set_last_run
 from oncemap.engine.options import MapOptions
 from oncemap.engine.report import Report
@@ -15,6 +17,7 @@ from oncemap.fingerprint import columns_read
 from oncemap.fingerprint.calling import unwrap
 
 RETURNS_NONE = "it returns None, so it is called for its effects"
+_MOST_ASYNC_CALLS = 128  # each takes a thread
 
 
 class LeftToDatasets(Exception):
@@ -63,6 +66,11 @@ class Request:
         set_last_run(None)
         first_line = str(reason).partition("\n")[0].rstrip(".")
         Report(self.desc or name_of(self.plain_function)).say(f"left to datasets, since {first_line}")
+
+
+def async_calls() -> int:
+    """How many calls of an async function may overlap."""
+    return int(min(_MOST_ASYNC_CALLS, datasets.config.MAX_NUM_RUNNING_ASYNC_MAP_FUNCTIONS_IN_PARALLEL))
 
 
 def as_list(names: Any) -> list[str] | None:
