@@ -47,8 +47,11 @@ def patch_datasets(cache: CacheLike = None) -> DatasetsPatch:
         cache: A Cache, a path or a URL. The default is the default cache.
 
     Example:
-        >>> with oncemap.patch_datasets():  # doctest: +SKIP
-        ...     tokenized = dataset.map(tokenize, batched=True)
+        >>> import datasets
+        >>> texts = datasets.Dataset.from_dict({"text": ["to be"]})
+        >>> with oncemap.patch_datasets():
+        ...     texts.map(lambda row: {"words": len(row["text"].split())})[0]
+        {'text': 'to be', 'words': 2}
     """
     datasets = require("datasets", "patch_datasets")
     if cache is not None:

@@ -33,6 +33,8 @@ def test_each_argument_is_explained(function):
     "function", FUNCTIONS + [one for one in [*METHODS, om.Dataset, om.Stream] if ">>>" in one.__doc__], ids=name_of
 )
 def test_each_example_runs(function, monkeypatch):
+    if function is om.patch_datasets:
+        pytest.importorskip("datasets")
     monkeypatch.setattr("oncemap.fingerprint.reducers.REGISTERED", {})
     reviews = om.dataset({"text": ["Great kettle", "Broke in a week"]})
     reviews.write("reviews/a.csv")
