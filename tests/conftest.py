@@ -90,6 +90,15 @@ def script(tmp_path):
 
 
 @pytest.fixture
+def torchrun(tmp_path, monkeypatch):
+    """Python's arguments for a job of two ranks. They meet in a file: a TCP store listens on every interface."""
+    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    meeting = ["--rdzv-backend=c10d", f"--rdzv-endpoint={tmp_path / 'rendezvous'}", "--rdzv-conf=store_type=file"]
+    return ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1", *meeting]
+
+
+@pytest.fixture
 def run_blocks(script, pytestconfig):
     """Run a page's code blocks of one kind as one script, and return how many there were."""
 

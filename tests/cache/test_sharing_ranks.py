@@ -1,6 +1,5 @@
 """The ranks of a real torchrun job share a map."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -35,15 +34,8 @@ dist.destroy_process_group()
 """
 
 
-def test_each_rank_makes_some_calls_and_has_the_whole_result(tmp_path):
+def test_each_rank_makes_some_calls_and_has_the_whole_result(torchrun):
     pytest.importorskip("torch")
     Path("train.py").write_text(TRAIN)
-    # PyTorch's TCP store would listen on every interface, so the ranks meet through files.
-    meeting = ["--rdzv-backend=c10d", f"--rdzv-endpoint={tmp_path / 'rendezvous'}", "--rdzv-conf=store_type=file"]
-    environment = os.environ | {
-        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    }
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-    done = subprocess.run([*torchrun, *meeting, "train.py"], env=environment, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, *torchrun, "train.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

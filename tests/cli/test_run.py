@@ -4,7 +4,6 @@ import importlib.util
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -86,15 +85,11 @@ MAPS = """
 
 @needs("datasets")
 @needs("torch")
-def test_ranks_under_torchrun_make_each_call_once(write):
+def test_ranks_under_torchrun_make_each_call_once(write, torchrun):
     write("train.py", MAPS)
     code, _, said = python(*RUN, "--cache", "chosen", "train.py", "3")
     assert code == 0 and "square: 3 rows, 3 computed" in said
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    torchrun = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}".split()
     code, _, said = python(*torchrun, *RUN, "--cache", "chosen", "train.py", "5")
     assert code == 0, said
     assert sum(map(int, re.findall(r"square: 5 rows, (\d) computed", said))) == 2
