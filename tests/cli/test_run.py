@@ -97,6 +97,35 @@ def test_ranks_under_torchrun_make_each_call_once(write, torchrun):
     assert not Path("cache").exists()
 
 
+MAPS_ON_DISK = """
+    import os, pathlib, time
+    import datasets
+    import oncemap
+
+    def note_call():
+        with open(f"{os.getpid()}.calls", "a") as log:
+            log.write(".")
+        time.sleep(0.05 * (len(list(pathlib.Path().glob("*.calls"))) < 2))
+
+    @oncemap.transform(ignore=["note_call", "./"])
+    def square(row):
+        note_call()
+        return {"square": row["n"] ** 2}
+
+    assert list(datasets.load_from_disk("numbers").map(square)["square"]) == [n**2 for n in range(2000)]
+"""
+
+
+@needs("torch")
+def test_ranks_share_the_map_of_a_dataset_on_disk(write, torchrun):
+    pytest.importorskip("datasets").Dataset.from_dict({"n": range(2000)}).save_to_disk("numbers")
+    write("train.py", MAPS_ON_DISK)
+    code, _, said = python(*torchrun, *RUN, "train.py")
+    assert code == 0, said
+    calls = [len(path.read_text()) for path in Path().glob("*.calls")]
+    assert sum(calls) == 2000 and len(calls) == 2, said
+
+
 @needs("datasets")
 def test_a_python_that_the_program_starts_is_patched_too(write):
     write("train.py", MAPS)

@@ -21,7 +21,7 @@ class SharedMap(Map):
     _helped_seconds = 0.0
     _has_given_up = False
     _has_used_job = False  # whether it has made calls since it took the key
-    _has_lost_state = False  # whether those have changed the state that the key describes
+    has_lost_state = False  # whether those have changed the state that the key describes
 
     def claim_for(self, work: str) -> SharedClaim:
         return SharedClaim(self.store, work, posts=self.mode.access == "write")
@@ -75,14 +75,14 @@ class SharedMap(Map):
         self._has_used_job = False
         with stamps.kept_by(self.stamps):
             drift = self.job.drift()
-            self._has_lost_state = bool(drift and drift.state)
-            if not self._has_lost_state:
+            self.has_lost_state = bool(drift and drift.state)
+            if not self.has_lost_state:
                 self.take_key()
         self.prepare()
 
     def plan(self, history: History) -> Reason | None:
         reason = super().plan(history)
-        if reason and self._has_lost_state:
+        if reason and self.has_lost_state:
             raise TransformError(
                 f"{self.name} changed its own state while it helped another process, which has left no result. So this"
                 " process cannot make the calls in order.\n"

@@ -22,7 +22,8 @@ from oncemap.adapters.hf.patch.replaying import Recording
 from oncemap.adapters.hf.patch.request import LeftToDatasets, Request, as_list, async_calls
 from oncemap.adapters.hf.reading import from_hf
 from oncemap.cache import Home, Manifest
-from oncemap.engine.map.step import Map
+from oncemap.cache.board import Board
+from oncemap.engine.map.shared import SharedMap
 from oncemap.engine.options import MapOptions, Workers
 from oncemap.engine.report import Run
 from oncemap.engine.step import current_mode
@@ -81,12 +82,15 @@ def _is_refused(data: Any, options: Options) -> bool:
 
 def _record(request: Request, data: Any, options: Options, home: Home) -> "_Step | None":
     """None, if it is all left to ``datasets``."""
+    step = None
     try:
         _check(request, data, options)
         step = _Step(request, data, options, home)
         step.record()
     except (LeftToDatasets, OncemapError) as error:
         if isinstance(error, CacheError) and current_mode().compares:  # the difference that it was asked to look for
+            raise
+        if step and step.has_lost_state:  # datasets could not start from the beginning either
             raise
         request.tell_left(error)
         return None
@@ -123,7 +127,7 @@ def _shards(data: Any, options: Options) -> int:
     return int(min(options["num_proc"] or 1, len(data)))
 
 
-class _Step(Map):
+class _Step(SharedMap):
     """The map that makes the calls. Afterwards it has a ``recording``, or else the ``users_error``."""
 
     recording: Recording
@@ -154,6 +158,11 @@ class _Step(Map):
             if not self.batches.are_even or self.batches.lengths.sum() < len(data):
                 rows = rows.select(self.batches.positions())
         super().__init__(home, rows, "map", recorder(handing), given)
+
+    @property
+    def board(self) -> Board | None:
+        """A map in memory may yet be left to ``datasets``, which needs the function's state untouched."""
+        return super().board if self._is_on_disk and (self.batches is None or self.batches.are_even) else None
 
     def record(self) -> None:
         try:
