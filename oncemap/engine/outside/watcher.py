@@ -149,8 +149,14 @@ class _NoKey:
 
 def files_read_by(init: Callable[[], object]) -> list[Input]:
     """Run a worker's ``init``. What it loads, the calls use."""
+    return run_init(init)[0]
+
+
+def run_init(init: Callable[[], object]) -> tuple[list[Input], bool]:
+    """The files that it read, and whether it used the network."""
     watch = Watch(os.devnull, _NoKey(), os.environ, by_call=False)
     with session.opened(watch), session.Running(watch, ()):
         init()
     with listeners.reporting_to(()):
-        return [seen for seen in watch.new_shared_inputs() if seen.aspect in FILE_ASPECTS - {"left"}]
+        files = [seen for seen in watch.new_shared_inputs() if seen.aspect in FILE_ASPECTS - {"left"}]
+    return files, watch.uses_network

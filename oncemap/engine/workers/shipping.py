@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from oncemap._errors import OncemapError
-from oncemap.engine.outside.watcher import files_read_by
+from oncemap.engine.outside.watcher import run_init
 from oncemap.engine.workers import settings, ties
 from oncemap.engine.workers.importable import forget_stand_ins, is_importable, others_by_value, unfinished
 from oncemap.engine.workers.pickling import Members, Unsendable, dumps, send
@@ -116,6 +116,7 @@ class Start(NamedTuple):
     init: Callable[[], object] | None
     read_by_init: list[Input]
     referents: list[object]  # what it refers to weakly
+    used_network: bool
 
 
 def start(package: Package) -> Start:
@@ -123,12 +124,13 @@ def start(package: Package) -> Start:
     if not package.is_in_sender:
         _apply(package.init_settings)
     init, _ = pickle.loads(package.init)
-    return Start(init, files_read_by(init) if init else [], ties.take_referents())
+    files, used_network = run_init(init) if init else ([], False)
+    return Start(init, files, ties.take_referents(), used_network)
 
 
 def unpack(package: Package, started: Start | None = None) -> Arrival:
     """Run ``init`` unless it has run, and only then load the job. The function sees the globals that it has set."""
-    init, read_by_init, referents = started or start(package)
+    init, read_by_init, referents, _ = started or start(package)
     options = settings.apply(package.libraries, is_in_sender=package.is_in_sender)
     changed = [] if package.is_in_sender else _apply(package.job_settings)
     assigned = frozenset({*(setting.assignment for setting in changed), *package.libraries.assignments})

@@ -65,6 +65,8 @@ class Tenancy:
 
     def begin(self, checker: Checker) -> None:
         """Call it once the job has been checked, and before its first call."""
+        if self._start.used_network:  # a new worker might be given something else
+            return
         with suppress(Exception), listeners.reporting_to(()):
             self._note_files(checker.reach.inputs)
             self._stamp_modules()

@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -103,6 +104,25 @@ def init():
     script["scale"] = 10
     assert use("model.pop()") == 300
     assert (use("model[0]"), Path("inits.log").read_text()) == (300, "++++")
+
+
+def test_an_init_that_uses_the_network_runs_again():
+    source = """
+def init():
+    global model
+    with socket.create_connection(address) as line:
+        model = line.recv(1).decode()
+"""
+
+    def answer(text):
+        with suppress(OSError), server.accept()[0] as line:
+            line.sendall(text.encode())
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        exec(source, script := {"__name__": "__main__", "socket": socket, "address": server.getsockname(), "model": ""})
+        for text in "ab":
+            threading.Thread(target=answer, args=[text], daemon=True).start()
+            assert run(eval("lambda: model", script), ignore="model", init=script["init"])[0] == text
 
 
 def test_a_worker_follows_this_process(monkeypatch, tmp_path):
