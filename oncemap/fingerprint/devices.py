@@ -118,13 +118,26 @@ def _takes_device(symbol: Symbol, call: Symbol, bindings: Bindings) -> bool:
 
 
 def _names_own_entry(symbol: Symbol | None, bindings: Bindings) -> Proof:
-    """As in `MODELS[rank]`. In a dict that starts empty and whose keys no code sees, one key is as good as another."""
+    """As in `MODELS[rank]`. Any key will do for an empty dict that one function fills and reads by it alone."""
     table = bindings.value(symbol)
-    return [Premise(empty=table, unless=partial(_may_see_keys, table))] if type(table) is dict else None
+    if symbol is None or type(table) is not dict or not any(item.stored for item in symbol.items.values()):
+        return None
+    return [Premise(empty=table, unless=partial(_may_tell_keys_apart, table, bindings.function))]
 
 
-def _may_see_keys(table: object, bindings: Bindings) -> bool:
+def _may_tell_keys_apart(table: object, filler: object, bindings: Bindings) -> bool:
     found = bindings.analysis
     symbols = (*found.captured(), *found.attributes, *found.parameters.values())
-    uses = (symbol for symbol in symbols if bindings.value(symbol) is table)
-    return any(use.hows() - {"contains"} or use.attrs.keys() - {"get"} for use in uses)
+    uses = [symbol for symbol in symbols if bindings.value(symbol) is table]
+    if any(use.hows() - {"contains"} or use.attrs.keys() - {"get"} for use in uses):
+        return True
+    keys = {key for use in uses for key in _keys_given_to(use)}
+    return len(keys) > 1 if bindings.function is filler else bool(keys)
+
+
+def _keys_given_to(table: Symbol) -> list[Symbol]:
+    """A `get` that is not simply called stands for the keys that are not known."""
+    keys = [*(key for _, key in table.uses), *(item.args[0] for item in table.items.values())]
+    if get := table.attrs.get("get"):
+        keys += [key for call in get.calls() for key in call.args[:1]] if get.only_called() else [get]
+    return keys

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from oncemap.fingerprint.code.devices import is_numbered
 from oncemap.fingerprint.graph import Node, digest_of, seal
 from oncemap.fingerprint.reach import Reach
 from oncemap.fingerprint.recipe import Recipe
@@ -11,6 +12,7 @@ from oncemap.fingerprint.walk import Walk
 
 FILLS: dict[SlotId, Fill] = {}
 _MOST = 1000
+_RANK_DIGITS = 3
 
 
 def remember(fills: Iterable[Fill]) -> None:
@@ -31,10 +33,20 @@ def digested(value: object, fills: Iterable[Fill] = ()) -> str:
 
 
 def _weights(root: Node) -> str:
+    """A digest of a value's bulk data. If it has none, it is of all in it that could not be a rank or a device."""
     nodes = [root]
     for node in nodes:
         nodes += {child for _, child in node.edges if child.parent is node}
-    return digest_of(sorted({node.digest for node in nodes if node.kind == "content"})).hex()
+    bulk = {node.digest for node in nodes if node.kind == "content"}
+    return digest_of(sorted(bulk or {digest_of(_without_ranks(node.facts)) for node in nodes})).hex()
+
+
+def _without_ranks(fact: object) -> object:
+    if type(fact) is list or type(fact) is tuple:
+        return [_without_ranks(part) for part in fact]
+    if type(fact) is str:
+        return 0 if is_numbered(fact) or (fact.isdigit() and len(fact) <= _RANK_DIGITS) else fact
+    return 0 if type(fact) is int and 0 <= fact < 10**_RANK_DIGITS else fact
 
 
 def as_fills(slots: list[Slot], reach: Reach, recipe: Recipe) -> list[Fill]:

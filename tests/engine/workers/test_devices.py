@@ -222,6 +222,22 @@ def f(row, rank):
     assert "starts again in this process" in said
 
 
+@pytest.mark.parametrize(
+    ("parameter", "sample"), [("rank", "os.urandom(8 + rank).hex()"), ("size=8", "os.urandom(size).hex()")]
+)
+def test_rows_that_saw_different_samples_are_not_mixed(parameter, sample):
+    source = f"""
+sample = None
+def f(row, {parameter}):
+    global sample
+    if sample is None:
+        sample = {sample}
+    return {{"y": sample, "x": row["x"]}}
+"""
+    for rows in ([1, 2], [1, 2, 3]):
+        assert len(set(om.map({"x": rows}, defined(source), with_rank=parameter == "rank")["y"])) == 1
+
+
 def keys_of_ranks(monkeypatch, source):
     keys = set()
     for rank in range(3):
@@ -260,6 +276,12 @@ def test_ranks_that_only_pick_devices_share_a_key(monkeypatch, source):
         "f = lambda row: (row.cuda(int(os.environ['LOCAL_RANK'])), os.environ['LOCAL_RANK'])",
         "M = {0: 'a', 1: 'a', 2: 'a'}\nf = lambda row: M[rank]",
         "M = {}\ndef f(row):\n M[rank] = 1\n return list(M)",
+        "M = {}\ndef f(row):\n for i, name in enumerate('abc'): M[i] = name\n return M[rank]",
+        "M = {}\ndef fill(): M[1] = 'a'\ndef f(row):\n fill()\n if rank not in M: M[rank] = 'b'\n return M[rank]",
+        "M = {}\ndef f(row):\n M[row['x']] = 1\n return M.get(rank)",
+        "M = {}\ndef f(row):\n M[rank] = 1\n return row['x'] in M",
+        "M = {}\ndef f(row):\n M[rank] = 1\n return list(map(M.get, row['x']))",
+        "M = {}\nf = lambda row: M[rank]",
     ],
 )
 def test_a_rank_with_any_other_use_counts(monkeypatch, source):
