@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from oncemap.engine.call.caller import Outcome
 
 _HARMLESS_THREADS = ("fsspecIO",)  # which the cache itself starts, to reach a URL
+_MOST_FILES = 10_000  # checking more would cost as much as a new worker
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd")
 _GPU_KEEPERS = ("tensorflow", "jax", "cupy", "onnxruntime", "mindspore", "paddle")
 
@@ -75,6 +76,11 @@ class Tenancy:
     def note(self, outcome: "Outcome") -> None:
         shared = outcome.news.shared if outcome.news else []
         self._note_files(shared)
+        for own in outcome.inputs.values() if self._memory else ():  # native code may keep these unseen
+            self._note_files(own)
+            if len(self._files) > _MOST_FILES:
+                self._memory = None
+                break
         ran_unknown_code = any(seen.aspect == "code" or seen.state == UNKNOWN for seen in shared)
         if outcome.stop or outcome.drift or ran_unknown_code or (outcome.news and outcome.news.uses_network):
             self._memory = None

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import random
 import socket
+import struct
 import sys
 import threading
 import time
@@ -170,6 +171,19 @@ def test_a_file_that_a_library_has_cached_is_read_again():
     for text in ("old\n", "newer\n"):
         Path("words.txt").write_text(text)
         assert run(first_line)[0] == text
+
+
+def test_a_file_that_one_row_named_and_native_code_has_cached_is_read_again(monkeypatch, tmp_path):
+    import zoneinfo
+
+    def name(row):
+        return {"y": zoneinfo.ZoneInfo(row["zone"]).tzname(None)}
+
+    monkeypatch.setenv("PYTHONTZPATH", str(tmp_path))
+    for text in ("OLD", "NEWER"):
+        header = struct.pack(">4s16x6l", b"TZif", 0, 0, 0, 0, 1, len(text) + 1)
+        Path("zone").write_bytes(header + bytes(6) + text.encode() + b"\0")
+        assert om.map({"zone": ["zone"]}, name, workers=om.Workers(1))["y"] == [text]
 
 
 def test_a_scripts_class_does_not_keep_what_a_call_put_on_it():
