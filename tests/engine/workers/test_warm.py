@@ -5,9 +5,11 @@ import multiprocessing
 import os
 import random
 import socket
+import struct
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +107,25 @@ def init():
     assert (use("model[0]"), Path("inits.log").read_text()) == (300, "++++")
 
 
+def test_an_init_that_uses_the_network_runs_again():
+    source = """
+def init():
+    global model
+    with socket.create_connection(address) as line:
+        model = line.recv(1).decode()
+"""
+
+    def answer(text):
+        with suppress(OSError), server.accept()[0] as line:
+            line.sendall(text.encode())
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        exec(source, script := {"__name__": "__main__", "socket": socket, "address": server.getsockname(), "model": ""})
+        for text in "ab":
+            threading.Thread(target=answer, args=[text], daemon=True).start()
+            assert run(eval("lambda: model", script), ignore="model", init=script["init"])[0] == text
+
+
 def test_a_worker_follows_this_process(monkeypatch, tmp_path):
     def probe():
         return [os.popen("echo $COLOUR" if os.name == "posix" else "echo %COLOUR%").read().strip(), os.getcwd()]
@@ -150,6 +171,19 @@ def test_a_file_that_a_library_has_cached_is_read_again():
     for text in ("old\n", "newer\n"):
         Path("words.txt").write_text(text)
         assert run(first_line)[0] == text
+
+
+def test_a_file_that_one_row_named_and_native_code_has_cached_is_read_again(monkeypatch, tmp_path):
+    import zoneinfo
+
+    def name(row):
+        return {"y": zoneinfo.ZoneInfo(row["zone"]).tzname(None)}
+
+    monkeypatch.setenv("PYTHONTZPATH", str(tmp_path))
+    for text in ("OLD", "NEWER"):
+        header = struct.pack(">4s16x6l", b"TZif", 0, 0, 0, 0, 1, len(text) + 1)
+        Path("zone").write_bytes(header + bytes(6) + text.encode() + b"\0")
+        assert om.map({"zone": ["zone"]}, name, workers=om.Workers(1))["y"] == [text]
 
 
 def test_a_scripts_class_does_not_keep_what_a_call_put_on_it():
