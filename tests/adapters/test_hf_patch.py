@@ -289,7 +289,8 @@ def test_the_users_exception_is_raised_as_it_is_and_finished_calls_are_kept(meth
             calls()
             with pytest.raises(MyError, match=r"^mine$") as caught:
                 getattr(sample(), method)(fails_at_four, **options)
-    assert calls() == ["4"]
+    # Another worker may have been stopped before it had made its later calls.
+    assert [call for call in calls() if int(call) <= 4 or not options] == ["4"]
     assert not isinstance(caught.value.__context__, om.OncemapError)
 
 
