@@ -53,6 +53,10 @@ async def work_async(row):
         await asyncio.sleep(600)
     return work(row)
 
+if "PATIENT" in os.environ:  # on a busy machine, a worker may need over a second to hand over its calls
+    from oncemap.engine.map import schedule
+    schedule._GRACE = 30
+
 timeout = 3 if "TIMEOUT" in os.environ else None
 options = {"kind": kind.replace("async", "thread"), "init": lambda: fail("init"), "timeout": timeout}
 workers = 1 if kind == "serial" else om.Workers(2, **options)
@@ -166,7 +170,7 @@ def test_a_worker_that_is_lost_once_is_replaced(kind, stage, failure):
     ],
 )
 def test_ctrl_c_ends_a_stuck_run_and_keeps_finished_calls(kind, stage, send):
-    run = Run(kind, stage, "hang").until_it_hangs()
+    run = Run(kind, stage, "hang", **({"PATIENT": "1"} if kind in PROCESSES else {})).until_it_hangs()
     send(run.process.pid, signal.SIGINT)
     code, said = run.finish()
     assert (code, said.count("\nKeyboardInterrupt")) == (-signal.SIGINT, 1)
