@@ -65,8 +65,11 @@ def _of_choices(symbol: Symbol, bindings: Bindings, prove: _ProofOfUse) -> Proof
     return all_of(_of_each_use(choice, bindings, prove) for choice in choices)
 
 
-def _use_of_text(how: str, symbol: Symbol, call: Symbol, bindings: Bindings) -> Proof:
-    return [_is_not_users(call)] if how == "pass" and _takes_device(symbol, call, bindings) else None
+def _use_of_text(how: str, symbol: Symbol, other: Symbol, bindings: Bindings) -> Proof:
+    if how == "store" and other.kind == "local":  # one that is assigned in each branch of an `if`
+        is_copied = bool(other.hows() - {"pass", "none", "index"})
+        return None if is_copied else only_picks_device(other, bindings)
+    return [_is_not_users(other)] if how == "pass" and _takes_device(symbol, other, bindings) else None
 
 
 def _use_of_number(how: str, symbol: Symbol, other: Symbol, bindings: Bindings) -> Proof:

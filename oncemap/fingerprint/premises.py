@@ -16,7 +16,9 @@ class Premise(NamedTuple):
     obj: object = None  # which no code may change
     unless: Callable[[Bindings], bool] | None = None  # what none of the user's functions may do
     library: str = ""  # which the key must reach
-    empty: dict[object, object] | None = None  # which must hold nothing but what calls have filled in
+    empty: dict[object, object] | None = (
+        None  # which holds only what calls have filled in, and is part of no other value
+    )
 
 
 def premises(symbol: Symbol, bindings: Bindings) -> list[Premise] | None:

@@ -66,6 +66,7 @@ class Walk:
         self.asked: dict[int, set[str]] = {}  # attributes read from an object, if that is all that befalls it
         self.escaped = self.reach.handed_on
         self.written: set[int] = set()
+        self.parts: set[int] = set()  # what lies within a value that counts in whole, and so may be seen through it
         self.cells: dict[int, list[tuple[Node, FunctionType, Symbol]]] = {}  # who uses each, by its identity
         self.facts_of_types: dict[type, Any] = {}
         self.sentinels = self.shared_cells = 0
@@ -112,7 +113,7 @@ class Walk:
             return True
         if premise.library and premise.library not in self.reach.libraries:
             return True
-        if premise.empty is not None and self.unfilled.entries(premise.empty):
+        if premise.empty is not None and (id(premise.empty) in self.parts or self.unfilled.entries(premise.empty)):
             return True
         is_assigned = bool(premise.name) and not self.assigned.isdisjoint((premise.name, "*"))
         return is_assigned or self._may_change(premise.obj)

@@ -55,6 +55,7 @@ def link_members(walk: Walk, node: Node, members: dict[str, Any], variables: boo
             if walk.link(node, label, _held_path, value, name, name=name, variable=variables):
                 node.facts.append(name)
         elif not _is_short(value):
+            walk.parts.add(id(value))
             if link(walk, node, label, value, name, variable=variables):
                 node.facts.append(name)
         elif walk.enter(node, label, name, variables):
@@ -127,6 +128,7 @@ def _elements(walk: Walk, node: Node, items: list[Any], label: str, names: Itera
                 shown = label.format(place)
                 scope = walk.enter(node, shown, name) if type(name) is str else node.scope
                 items[place] = ...
+                walk.parts.add(id(item))
                 link(walk, node, shown, item, scope=scope)
     if len(items) > _SHOWN:
         node.facts.append(xxh3_128_digest(marshal.dumps(items, 2)))

@@ -257,6 +257,7 @@ def keys_of_ranks(monkeypatch, source):
         "M = {}\ndef f(row):\n if rank not in M: M[rank] = tied().cuda(rank)\n return M[rank]",
         "M = {}\ndef f(row):\n if M.get(device) is None: M[device] = tied().to(device)\n return M[device]",
         "def f(row):\n on = f'cuda:{rank}' if torch.cuda.is_available() else 'cpu'\n return row.to(on)",
+        "def f(row):\n if torch.cuda.is_available(): on = f'cuda:{rank}'\n else: on = 'cpu'\n return row.to(on)",
         "where = torch.device('cuda', rank)\nf = lambda row: row.to(where)",
     ],
 )
@@ -270,6 +271,9 @@ def test_ranks_that_only_pick_devices_share_a_key(monkeypatch, source):
         "f = lambda row: row.to(rank)",
         "def f(row):\n on = device if row else 'cpu'\n return torch.ones(1).to(on), on",
         "f = lambda row: (torch.ones(1).to(device if row else 'cpu'), [device])",
+        "def f(row):\n if row: on = device\n else: on = 'cpu'\n return torch.ones(1).to(on), on",
+        "def f(row):\n if row: on = device\n else: on = 'cpu'\n return torch.ones(1).to(on), lambda: on[-1]",
+        "def f(row):\n if row: on = device\n else: on = 'cpu'\n return torch.ones(1).to(on), locals()",
         "f = lambda row: (torch.ones(1), row.query(device=rank))",
         "f = lambda row: torch.ones(1).to(7 % rank)",
         "f = lambda row: torch.ones(int(os.environ['LOCAL_RANK']))",
@@ -282,6 +286,8 @@ def test_ranks_that_only_pick_devices_share_a_key(monkeypatch, source):
         "M = {}\ndef f(row):\n M[rank] = 1\n return row['x'] in M",
         "M = {}\ndef f(row):\n M[rank] = 1\n return list(map(M.get, row['x']))",
         "M = {}\nf = lambda row: M[rank]",
+        "M = {}\nL = [M]\ndef f(row):\n M[rank] = 1\n return str(L)",
+        "import types\nM = {}\nN = types.SimpleNamespace(m=M)\ndef f(row):\n M[rank] = 1\n return str(N)",
     ],
 )
 def test_a_rank_with_any_other_use_counts(monkeypatch, source):
