@@ -17,7 +17,7 @@ class Premise(NamedTuple):
     unless: Callable[[Bindings], bool] | None = None  # what none of the user's functions may do
     library: str = ""  # which the key must reach
     empty: dict[object, object] | None = (
-        None  # which holds only what calls have filled in, and is part of no other value
+        None  # which holds only what calls filled in, and lies in no other value
     )
 
 

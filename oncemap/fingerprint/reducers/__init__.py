@@ -23,7 +23,7 @@ _FILES = {
     **dict.fromkeys(("aiohttp", "botocore", "httpx", "httpx2", "requests", "sdk", "urllib3"), "clients"),
     **dict.fromkeys(("sqlite3", "duckdb", "_duckdb", "sqlalchemy", "peewee", "django", "asyncpg"), "databases"),
     **dict.fromkeys(("psycopg2", "psycopg_pool", "pymongo", "redis"), "databases"),
-    **{name: name for name in ("albumentations", "dspy", "numba", "spacy")},
+    **{name: name for name in ("albumentations", "dateutil", "dspy", "numba", "spacy")},
     **dict.fromkeys(("aiolimiter", "anyio", "asyncio_throttle", "asynciolimiter", "limits"), "limiters"),
     **dict.fromkeys(("pyrate_limiter", "ratelimit", "throttler"), "limiters"),
     **dict.fromkeys(("jieba", "nltk"), "language"),

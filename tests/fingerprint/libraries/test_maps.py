@@ -8,6 +8,10 @@ from .lifetimes import OFFLINE
 from .test_llms import server  # noqa: F401  (a fixture)
 
 STEPS = {
+    "dateutil": """
+from dateutil.tz import gettz
+step = lambda row: {"y": str(gettz(f"Etc/GMT+{len(row['text'])}"))}
+""",
     "spacy": """
 import spacy
 nlp = spacy.blank("en")
