@@ -133,13 +133,23 @@ def _streams(array: pa.Array, bounds: _Bounds) -> Iterator[_Stream]:
     inner = _starts(present)[bounds] if array.null_count else bounds
     if pa.types.is_struct(kind):
         for child in array.flatten():
-            yield from _streams(_plain(child).filter(array.is_valid()) if array.null_count else child, inner)
+            yield from _streams(_where_valid(_plain(child), array), inner)
     elif kind.num_fields:  # every kind of list
-        values, lengths = list_parts(array.drop_null() if array.null_count else array)
+        values, lengths = list_parts(_where_valid(array, array))
         yield lengths, inner * 8
         yield from _streams(values, _starts(lengths)[inner])
     else:
         yield from _leaf_streams(array.drop_null() if array.null_count else array, inner)
+
+
+def _where_valid(array: pa.Array, owner: pa.Array) -> pa.Array:
+    if not owner.null_count:
+        return array
+    try:
+        return array.filter(owner.is_valid())
+    except pa.ArrowNotImplementedError:  # Arrow cannot gather nested views, but can join runs of them
+        edges = np.flatnonzero(np.diff(_flags(owner.is_valid()), prepend=0, append=0))
+        return pa.concat_arrays([array[:0], *(array[start:stop] for start, stop in edges.reshape(-1, 2))])
 
 
 def _leaf_streams(array: pa.Array, bounds: _Bounds) -> Iterator[_Stream]:

@@ -128,6 +128,14 @@ def test_every_flat_arrow_type(kind, values):
     same_key_exactly_when_equal(lambda items: pa.array(items, kind), rows)
 
 
+@pytest.mark.parametrize("make", LISTS)
+def test_nested_views_beside_nulls(make):
+    texts = [[TEXTS, None, [None], None, TEXTS[:1]], [None], [None, TEXTS], [TEXTS, None]]
+    same_key_exactly_when_equal(lambda items: pa.array(items, make(pa.string_view())), texts)
+    records = [[None, *({"a": item} for item in items)] for items in texts]
+    same_key_exactly_when_equal(lambda items: pa.array(items, pa.struct({"a": make(pa.string_view())})), records)
+
+
 def union(items, dense):
     codes = pa.array([isinstance(item, str) for item in items], pa.bool_()).cast(pa.int8())
     children = [pa.array([item if isinstance(item, cls) else None for item in items], kind) for cls, kind in SIDES]
