@@ -23,7 +23,7 @@ if _TYPE_CHECKING:
     from oncemap.engine.report import Run
     from oncemap.fingerprint import Key, register_reducer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Cache", "Dataset", "Key", "Run", "Snapshot", "Stream", "Workers"]
 __all__ += ["dataset", "key", "load", "map", "memoize", "read", "register_reducer", "snapshot", "stream", "transform"]
 __all__ += ["filter", "last_run", "patch_datasets"]
