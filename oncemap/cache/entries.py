@@ -84,12 +84,19 @@ def watched(entry: str) -> str:
     return variant(entry, "watched")
 
 
+def is_unwatched(record: Record) -> bool:
+    """Whether release 0.1.0 wrote this entry of a map, and so did not note what the calls used."""
+    return "state" not in record
+
+
 def newest(store: Store, entry: str) -> tuple[str, Record | None]:
-    """An entry under either of its names, with that name."""
-    if record := store.entries.read(entry):
-        return entry, record
+    """An entry under either of its names, with that name. An unwatched one gives way to the other."""
+    plain = store.entries.read(entry)
+    if plain and not is_unwatched(plain):
+        return entry, plain
     name = watched(entry)
-    return name, store.entries.read(name)
+    record = store.entries.read(name)
+    return (entry, plain) if plain and not record else (name, record)
 
 
 def recall(store: Store, entry: str) -> Record | None:

@@ -1,7 +1,7 @@
 """The files that list stored calls: one for each shard, in a folder for each scope."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from oncemap.cache.store.store import Ref, Store, checked
 # One that lists inputs, or whose shard has side columns, has a mark, for which
 # release 0.1.0 passes it over.
 _NAME = re.compile(r"calls/[0-9a-f]{32}/([0-9a-f]{16})-([0-9a-f]{32})-(?:watched-)?[0-9a-f]{32}\.arrow")
+_WRITER_WATCHES = b"watches"  # in the metadata
 
 
 class Segment(NamedTuple):
@@ -52,13 +53,30 @@ def named(name: str) -> Segment | None:
     return match and Segment(name, int(match[1], 16), match[2])
 
 
+def any_marked(segments: Iterable[Segment]) -> bool:
+    return any("-watched-" in segment.file for segment in segments)
+
+
+def opened(store: Store, newest_first: list[Segment]) -> Iterator[tuple[Segment, pa.Table | None]]:
+    """In the order in which their calls win. What release 0.1.0 wrote comes last, if any call may have inputs."""
+    any_is_marked = any_marked(newest_first)
+    unwatched = []
+    for segment in newest_first:
+        table = store.open(segment.name, segment.digest)
+        if any_is_marked and table is not None and _WRITER_WATCHES not in table.schema.metadata:
+            unwatched.append((segment, table))
+        else:
+            yield segment, table
+    yield from unwatched
+
+
 def column(table: pa.Table, name: str) -> Any:
     """One of a segment's columns in NumPy."""
     return np.frombuffer(table[name].chunk(0).buffers()[1], "<u8" if name in ("high", "low") else "<u4", len(table))
 
 
 def write(store: Store, scope: str, time: int, shard: Ref, table: pa.Table, is_marked: bool) -> str:
-    digest, _, parts = encode(table)
+    digest, _, parts = encode(table.replace_schema_metadata(table.schema.metadata | {_WRITER_WATCHES: b""}))
     name = f"calls/{checked(scope)}/{time:016x}-{digest}-{'watched-' * is_marked}{shard.digest}.arrow"
     store.files.write(name, parts)
     return name

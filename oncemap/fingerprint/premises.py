@@ -16,9 +16,7 @@ class Premise(NamedTuple):
     obj: object = None  # which no code may change
     unless: Callable[[Bindings], bool] | None = None  # what none of the user's functions may do
     library: str = ""  # which the key must reach
-    empty: dict[object, object] | None = (
-        None  # which holds only what calls filled in, and lies in no other value
-    )
+    empty: dict[object, object] | None = None  # which holds only what calls filled in, and lies in no other value
 
 
 def premises(symbol: Symbol, bindings: Bindings) -> list[Premise] | None:

@@ -78,10 +78,10 @@ def _look_up(job: Job, calls: Calls, start: Callable[[], Found], skipped: Collec
     if not searched or not len(calls.order):
         return found
     wanted, left, vanished = calls.high[calls.order], len(calls.order), False
-    # If a call has inputs, an older result without any, which was not watched, cannot be trusted.
+    # If a call has inputs, a result without any that comes later in the order cannot be trusted.
     has_inputs = np.zeros(len(calls.high), bool)
-    for segment in summaries.may_have(store, found.scope, searched, wanted):
-        if (table := store.open(segment.name, segment.digest)) is None:
+    for segment, table in segments.opened(store, summaries.may_have(store, found.scope, searched, wanted)):
+        if table is None:
             vanished = True
             continue
         among_wanted, places = _in_both(wanted, segments.column(table, "high"))

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oncemap._wording import counted
-from oncemap.cache import History, Home, Manifest, Reason, Record, get_positions, lineage
+from oncemap.cache import History, Home, Manifest, Reason, Record, entries, get_positions, lineage, segments
 from oncemap.cache.acceptances import Earlier, Reading
 from oncemap.cache.board import Board
 from oncemap.cache.positions import LEAST_AS_BITS
 from oncemap.engine.call.job import make_job
-from oncemap.engine.checked import CheckedStep
+from oncemap.engine.checked import CheckedStep, Unusable
 from oncemap.engine.latest import set_last_run
 from oncemap.engine.map import results
 from oncemap.engine.map.files import Digests, file_digests
@@ -136,6 +136,8 @@ class Map(CheckedStep):
         return not self._needs_each_call and super().recall()
 
     def load(self, record: Record) -> None:
+        if entries.is_unwatched(record) and segments.any_marked(segments.listed(self.store, record["scope"])):
+            raise Unusable("release 0.1 stored its result, and did not watch the calls")
         self._stored = results.load(self.job, self.original, record)
         self._kept_rows = results.kept_rows(record)
         if record["input"] != self.original.digest:
