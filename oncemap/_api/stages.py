@@ -49,7 +49,7 @@ class LastScript:
             elif miss["origin"] != "input":
                 found.setdefault(miss["reason"], []).append(history["name"])
             elif source := self._new_source(history):
-                found.setdefault(f"{source.name} is new or changed", [history["name"]])
+                found.setdefault(f"new or changed rows in {source.name}", [history["name"]])
             elif not found:
                 found[miss["reason"]] = [history["name"]]
         return [Cause(names, text) for text, names in found.items()]

@@ -70,7 +70,7 @@ def test_why_blames_a_changed_file_beside_an_edit(pipeline, write, as_json):
     write("in.csv", "text,n\nAb,1\nCd,0\nEf,1\nGh,2\n")
     pipeline(LIMIT=-1)
     causes = [cause["text"] for cause in as_json("why")["root_causes"]]
-    assert causes == ["in.csv is new or changed", "keep -> global LIMIT changed: 0 -> -1"]
+    assert causes == ["new or changed rows in in.csv", "keep -> global LIMIT changed: 0 -> -1"]
 
 
 def test_why_sums_the_calls_of_a_real_script_and_its_workers(script, cli, as_json):
