@@ -1,5 +1,6 @@
 """Under the patch, an IterableDataset gives the rows, errors and states that it gives without it."""
 
+import io
 import itertools
 import pickle
 import random
@@ -15,6 +16,7 @@ import oncemap as om
 
 datasets = pytest.importorskip("datasets")
 torch = pytest.importorskip("torch")
+Image = pytest.importorskip("PIL.Image")
 
 ROWS = 23
 
@@ -185,7 +187,7 @@ LEFT = {
     "cannot store": lambda ds: ds.map(locks_later),
     "cannot make a key": lambda ds: ds.map(holding_a_generator()),
     "keeps state": lambda ds: ds.map(numbering()),
-    "cannot be pickled": lambda ds: with_locks(ds).map(lambda row: doubles(dict(row))),
+    "more than data": lambda ds: with_locks(ds).map(lambda row: doubles(dict(row))),
 }
 
 
@@ -198,3 +200,48 @@ def test_what_is_left_to_datasets_says_why_and_calls_once_for_each_row(reason, c
         assert [row | {"lock": None} for row in LEFT[reason](generated())] == expected
     assert calls() == list(range(ROWS))
     assert re.search(f"left to datasets, since .*{reason}", capsys.readouterr().err)
+
+
+def stream_of(make):
+    return datasets.IterableDataset.from_generator(lambda: ({"cell": make()} for _ in range(3)))
+
+
+def test_a_sound_reaches_the_function_as_a_working_decoder():
+    pytest.importorskip("torchcodec")
+    sounds = [{"array": np.zeros(800), "sampling_rate": 8000}] * 2
+    features = datasets.Features({"sound": datasets.Audio(sampling_rate=4000)})
+    data = datasets.Dataset.from_dict({"sound": sounds}, features).to_iterable_dataset()
+    with om.patch_datasets():
+        assert [row["size"] for row in data.map(lambda row: {"size": len(row["sound"]["array"])})] == [400, 400]
+
+
+class Document:
+    def title(self):
+        return "old"
+
+
+def test_an_edit_to_the_class_of_a_cell_is_seen(monkeypatch):
+    with om.patch_datasets():
+        titles = stream_of(Document).map(lambda row: {"title": row["cell"].title()})
+    assert {row["title"] for row in titles} == {"old"}
+    monkeypatch.setattr(Document, "title", lambda self: "new")
+    assert {row["title"] for row in titles} == {"new"}
+
+
+def opened(file_format, frames=1):
+    first, *others = (Image.new("RGB", (4, 4), (80 * frame, 0, 0)) for frame in range(frames))
+    first.save(file := io.BytesIO(), file_format, save_all=bool(others), append_images=others)
+    return Image.open(file)
+
+
+@pytest.mark.parametrize(("file_format", "frames"), [("PNG", 1), ("JPEG", 1), ("GIF", 1), ("GIF", 3)])
+def test_an_image_keeps_what_its_file_said(file_format, frames):
+    def describe(row):
+        names = ("format", "n_frames", "is_animated", "text", "quantization")
+        return {"cell": repr([getattr(row["cell"], name, "none") for name in names])}
+
+    images = stream_of(lambda: opened(file_format, frames))
+    expected = list(images.map(describe))
+    with om.patch_datasets():
+        assert list(images.map(describe)) == list(images.map(describe)) == expected
+    assert frames > 1 or om.last_run().rows_reused == 3

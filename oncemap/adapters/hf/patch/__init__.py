@@ -7,6 +7,7 @@ call of the function did, and then gives that method a stand-in which plays the 
 
 eager       a Dataset; ``batches`` says where its batches begin
 lazy        an IterableDataset; ``lookahead`` reads its rows before ``datasets`` does
+pickling    the function's input as bytes, to name a streamed call and to see what a call changed
 request     the arguments of one map or filter, and the error by which it is left to ``datasets``
 handing     the function's arguments, as ``datasets`` would make them
 recording   the transform that the engine maps

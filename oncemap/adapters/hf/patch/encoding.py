@@ -4,15 +4,13 @@ The bytes are a line of JSON, and then the binary data that it refers to. Readin
 they name: a value that JSON lacks is one of the fixed list in ``kinds``.
 """
 
-import io
 import json
-import pickle
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from oncemap.adapters.hf.patch.kinds import parts_of, parts_of_view, rebuild
+from oncemap.adapters.hf.patch.kinds import parts_of, rebuild
 
 _SCALARS = {str, int, float, bool, NoneType}
 _KIND = "$kind"  # the only key of an object that stands for something else
@@ -71,21 +69,3 @@ def decode(data: bytes, keeps_devices: bool = True) -> Any:
                 return rebuild(*parts)
 
     return json.loads(text, object_hook=built)
-
-
-def snapshot(value: object) -> bytes | None:
-    """A pickle that is the same for equal values, or None if there is none. It stays in memory, and is never stored."""
-    buffer = io.BytesIO()
-    pickler = _Snapshotter(buffer, protocol=5)
-    pickler.fast = True  # or the bytes would show which equal objects are one and the same
-    try:
-        pickler.dump(value)
-    except Exception:
-        return None
-    return buffer.getvalue()
-
-
-class _Snapshotter(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        parts = parts_of_view(value)
-        return (rebuild, parts) if parts else NotImplemented

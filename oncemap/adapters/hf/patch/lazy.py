@@ -12,9 +12,9 @@ from datasets.formatting import TensorFormatter, get_formatter
 from datasets.iterable_dataset import FilteredExamplesIterable, MappedExamplesIterable, _examples_to_batch
 
 from oncemap._errors import CacheError, OncemapError, TransformError
-from oncemap.adapters.hf.patch.encoding import snapshot
 from oncemap.adapters.hf.patch.lookahead import ROWS, Lookahead, PackedRows
 from oncemap.adapters.hf.patch.outcomes import Handed, Outcome, of_result, of_verdict
+from oncemap.adapters.hf.patch.pickling import full_pickle
 from oncemap.adapters.hf.patch.recording import OUTCOME, Call, Handing, Unstorable, recorder
 from oncemap.adapters.hf.patch.request import LeftToDatasets, Request, as_list, async_calls
 from oncemap.cache import History, Home, Reason
@@ -26,6 +26,7 @@ from oncemap.engine.stream.round import Round
 from oncemap.inputs.input import Input
 
 _ROWS_AHEAD, _DECODED_ROWS_AHEAD = 2048, 64  # rows wait in memory for ``datasets``, with their images decoded
+_NOT_DATA = "a cell that it reads is more than data, as an audio decoder or an instance of your own class is"
 _DRAWS = "it draws random numbers, which must be new in each pass"
 
 
@@ -128,7 +129,7 @@ class _Pass:
 
     def _recorded(self, cursor: "_Cursor") -> Generator[Outcome, None, None]:
         """The outcomes of the calls in order, for as long as oncemap makes them."""
-        reason: object = "one of its rows cannot be pickled"  # nothing else ends the engine's rows too soon
+        reason: object = _NOT_DATA  # nothing else ends the engine's rows too soon
         failure: BaseException | None = None
         try:
             with closing(passes.tables(cursor)) as tables:
@@ -192,7 +193,7 @@ class _IterableHanding(Handing):
         """A table is a whole call's input, so it goes in the place of its first row."""
         if self._read is not None:
             content = {name: cell for name, cell in content.items() if name in self._read}
-        data = snapshot(content)
+        data = full_pickle(content)
         if data is None:
             return None
         return [data, *[None] * (len(content) - 1)] if self.has_tables else [data]

@@ -9,7 +9,8 @@ import pyarrow as pa
 from datasets.formatting.formatting import LazyDict
 
 from oncemap._extras import library_of
-from oncemap.adapters.hf.patch.encoding import decode, encode, snapshot
+from oncemap.adapters.hf.patch.encoding import decode, encode
+from oncemap.adapters.hf.patch.pickling import snapshot
 
 _IMMUTABLE = {str, bytes, int, float, bool, NoneType}
 
