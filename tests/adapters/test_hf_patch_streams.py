@@ -245,3 +245,28 @@ def test_an_image_keeps_what_its_file_said(file_format, frames):
     with om.patch_datasets():
         assert list(images.map(describe)) == list(images.map(describe)) == expected
     assert frames > 1 or om.last_run().rows_reused == 3
+
+
+EDITS_IN_PLACE = {
+    "image": (lambda: opened("JPEG"), lambda image: image.thumbnail((2, 2)), lambda image: image.size),
+    "set": (lambda: {1}, lambda cell: cell.add(2), repr),
+    "bytearray": (bytearray, lambda cell: cell.append(2), repr),
+    "array": (lambda: np.array([2, 1]), lambda cell: cell.sort(), repr),
+    "tensor": (lambda: torch.ones(2), lambda cell: cell.unsqueeze_(0), repr),
+}
+
+
+@pytest.mark.parametrize("case", EDITS_IN_PLACE)
+def test_a_cell_that_is_edited_in_place_is_edited_in_every_row(case):
+    make, edit, describe = EDITS_IN_PLACE[case]
+
+    def edits(cell):
+        edit(cell)
+        return {}
+
+    def described():
+        return [describe(row["cell"]) for row in stream_of(make).map(edits, input_columns="cell")]
+
+    expected = described()
+    with om.patch_datasets():
+        assert described() == described() == expected

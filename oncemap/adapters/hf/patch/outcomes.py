@@ -1,10 +1,12 @@
 """What one call did: what it returned, and what it did to the row or batch that it was given."""
 
 import pickle
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from types import NoneType
 from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 from datasets.formatting.formatting import LazyDict
 
@@ -89,15 +91,22 @@ def can_refill(cell: object) -> bool:
 
 
 def _refill(cell: Any, content: Any) -> None:
+    """It also takes the cells that fail ``can_refill``: such a call is played once, from memory."""
     if content is cell:
         return
-    if isinstance(cell, dict):
+    if isinstance(cell, dict | set):
         cell.clear()
         cell.update(content)
-    elif isinstance(cell, list):
-        cell[:] = content
-    elif can_refill(cell):
+    elif isinstance(cell, list | bytearray | deque):
+        cell.clear()
+        cell.extend(content)
+    elif isinstance(cell, np.ndarray):
         cell[...] = content
+    elif "torch" in library_of(cell):
+        cell.data = content  # its shape may have changed too
+    elif hasattr(cell, "__dict__"):
+        vars(cell).clear()
+        vars(cell).update(vars(content))
 
 
 def of_result(result: Any) -> Outcome:
