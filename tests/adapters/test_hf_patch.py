@@ -137,6 +137,15 @@ def odd_values(row):
     }
 
 
+def other_series(batch):
+    return {
+        "lists": pd.Series(batch["tags"], dtype=pd.ArrowDtype(pa.list_(pa.string()))),
+        "arrow text": pd.Series(batch["text"], dtype=pd.ArrowDtype(pa.string())),
+        "with NA": pd.Series(batch["score"], dtype="Float32"),
+        "category": pd.Series(batch["text"], dtype="category"),
+    }
+
+
 def tenfold(batch):
     return {"n": [10 * n for n in batch["n"]]}
 
@@ -172,6 +181,8 @@ CASES = {
     "frame": lambda ds: ds.map(lambda batch: pd.DataFrame({"only": batch["text"]}), batched=True),
     "polars frame": lambda ds: ds.map(lambda batch: pl.DataFrame({"only": batch["n"]}), batched=True),
     "series": lambda ds: ds.map(lambda batch: {"s": pd.Series(batch["text"]).str.len()}, batched=True),
+    "series of other types": lambda ds: ds.map(other_series, batched=True),
+    "pandas scalars": lambda ds: ds.map(lambda row: {"span": pd.Timedelta(days=row["n"])}),
     "old types": lambda ds: ds.map(lambda row: {"n": 2.0, "score": 0.1, "label": 1 - row["label"]}),
     "new types": lambda ds: ds.map(lambda b: {"n": b["n"]}, batched=True, try_original_type=False),
     "old types anyway": lambda ds: ds.map(lambda row: {"n": row["n"] + 1}, try_original_type=False),

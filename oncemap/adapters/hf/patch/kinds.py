@@ -8,6 +8,7 @@ import zlib
 import zoneinfo
 from collections import Counter, OrderedDict, UserDict, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +16,8 @@ import numpy as np
 import pyarrow as pa
 
 from oncemap._errors import CacheError
+from oncemap.engine.packing.packer import Packer, Unpacker
+from oncemap.engine.packing.plain import Unstorable
 
 Parts = tuple[Any, ...]  # a kind, and the arguments of its builder
 
@@ -106,11 +109,9 @@ def _of_other(value: Any) -> Parts | None:
         palette = value.palette and (value.getpalette(value.palette.mode), value.palette.mode)
         filename = getattr(value, "filename", "")
         return "image", value.mode, value.size, pixels, palette, value.info, value.format, filename
-    if _is_a(value, "pandas", "Series") and value.dtype.name != "category":
-        cells = value.to_numpy() if isinstance(value.dtype, np.dtype) else value.tolist()
-        return "series", cells, str(value.dtype), value.index.tolist(), value.name
-    if _is_a(value, "pandas", "Timestamp"):
-        return "timestamp", value.to_datetime64(), value.tzinfo
+    if type(value).__module__.partition(".")[0] == "pandas":
+        with suppress(Unstorable):
+            return "packed", Packer().dumps(value)
     if _is_a(value, "polars", "Series"):
         return "polars series", value.name, value.to_arrow()
     if _is_a(value, "datasets.formatting.formatting", "LazyDict"):
@@ -142,15 +143,6 @@ def _image(mode: str, size: Any, pixels: bytes, palette: Any, info: Any, file_fo
     return image
 
 
-def _timestamp(moment: Any, zone: Any) -> Any:
-    naive = import_module("pandas").Timestamp(moment)
-    return naive if zone is None else naive.tz_localize("UTC").tz_convert(zone)
-
-
-def _series(cells: Any, dtype: str, index: list[Any], name: Any) -> Any:
-    return import_module("pandas").Series(cells, index, dtype, name)
-
-
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "datetime": lambda text, zone, fold: datetime.datetime.fromisoformat(text).replace(tzinfo=zone, fold=fold),
     "date": datetime.date.fromisoformat,
@@ -176,7 +168,6 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "arrow scalar": lambda array: array[0],
     "tensor": _tensor,
     "image": _image,
-    "series": _series,
-    "timestamp": _timestamp,
+    "packed": lambda data: Unpacker().loads(data),
     "polars series": lambda name, array: import_module("polars").Series(name, array),
 }

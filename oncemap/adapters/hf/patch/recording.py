@@ -17,7 +17,7 @@ from oncemap.fingerprint import Recipe
 OUTCOME, DIGEST, SHAPE = "call outcome", "call digest", "call shape"  # the columns of that row
 NO_SHAPE = -1
 _CALLING = ("kind", "fn_kwargs", "batched", "with_indices", "with_rank")
-_FORMAT = 1  # of a stored outcome
+_FORMAT = 2  # of a stored outcome
 
 
 class Unstorable(Exception):
