@@ -1,5 +1,6 @@
 """Under the patch, an IterableDataset gives the rows, errors and states that it gives without it."""
 
+import collections
 import io
 import itertools
 import pickle
@@ -270,3 +271,15 @@ def test_a_cell_that_is_edited_in_place_is_edited_in_every_row(case):
     expected = described()
     with om.patch_datasets():
         assert described() == described() == expected
+
+
+@pytest.mark.parametrize(
+    "make",
+    [collections.Counter, collections.UserDict, lambda: torch.ones(1, requires_grad=True)],
+    ids=["Counter", "UserDict, as from a tokenizer", "tensor with gradients"],
+)
+def test_a_new_cell_keeps_its_type(make):
+    with om.patch_datasets():
+        data = generated(2).map(lambda row: {"cell": [make()]})
+    for row in [*data, *data]:
+        assert (type(row["cell"][0]), repr(row["cell"][0])) == (type(make()), repr(make()))

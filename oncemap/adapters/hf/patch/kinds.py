@@ -32,6 +32,13 @@ def parts_of_view(value: Any) -> Parts | None:
     return _of_arrow(value) or _of_tensor(value)
 
 
+def loses_type(value: Any, parts: Parts) -> bool:
+    """Whether the value comes back as a plainer one, which is only the same once it has been written as Arrow."""
+    if parts[0] == "tensor":
+        return bool(value.requires_grad) or type(value) is not sys.modules["torch"].Tensor
+    return parts[0] == "dict" and type(value) is not dict
+
+
 def rebuild(kind: str, *arguments: Any) -> Any:
     if kind not in _BUILDERS:
         raise CacheError(f"a stored call holds a {kind!r}, which this oncemap does not know. Run: oncemap verify")

@@ -179,6 +179,8 @@ def _check(request: Request, plain: Any) -> None:
 class _IterableHanding(Handing):
     """The engine's rows are pickles of what the function reads, so the function sees exactly what names its call."""
 
+    keeps_types = True
+
     def __init__(self, request: Request, formatting: Any, first_index: int) -> None:
         self.request = request
         self._format = formatting.format_type if formatting else None

@@ -28,12 +28,12 @@ class Outcome(NamedTuple):
     deleted: Sequence[str] = ()
     altered: Mapping[str, Any] = {}  # the cells that were changed from within, as they are now
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, exact: bool) -> bytes:
         """Most calls only return something, so the empty parts at the end are left out."""
         parts: list[Any] = list(self)
         while len(parts) > 2 and not parts[-1]:
             parts.pop()
-        return encode(parts)
+        return encode(parts, exact)
 
     @classmethod
     def from_bytes(cls, data: bytes, keeps_devices: bool = False) -> Self:

@@ -37,6 +37,7 @@ class Handing(ABC):
     """How the engine's arguments become those that ``datasets`` would give the function."""
 
     request: Request
+    keeps_types = False  # whether the reader gets the function's own values, and not what Arrow makes of them
 
     @abstractmethod
     def call(self, given: tuple[Any, ...]) -> Call: ...
@@ -85,7 +86,7 @@ class Recorder:
             if not can_refill(cell):
                 raise Unstorable(f"it changes a {type(cell).__name__} in place", outcome)
         try:
-            return outcome.to_bytes()
+            return outcome.to_bytes(exact=self._handing.keeps_types)
         except NoEncoding as error:
             raise Unstorable(f"oncemap cannot store the {error} that it gives", outcome) from None
 
