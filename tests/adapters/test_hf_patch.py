@@ -402,14 +402,17 @@ def test_a_value_that_cannot_be_keyed_can_be_ignored():
     assert om.last_run().rows_reused == ROWS
 
 
-def test_state_that_a_map_in_memory_builds_up_is_built_each_time():
+@pytest.mark.parametrize("keep_in_memory", [False, True])
+def test_state_that_a_map_in_memory_builds_up_is_built_each_time(keep_in_memory):
+    data = on_disk(sample(), "data") if keep_in_memory else sample()
+
     def vocabulary_of(data):
         vocabulary = {}
-        data.map(lambda row: {"id": vocabulary.setdefault(row["text"], len(vocabulary))})
+        data.map(lambda row: {"id": vocabulary.setdefault(row["text"], len(vocabulary))}, keep_in_memory=keep_in_memory)
         return vocabulary
 
     with om.patch_datasets(), pytest.warns(UserWarning, match="changed its own state"):
-        assert len(vocabulary_of(sample())) == len(vocabulary_of(sample())) == ROWS
+        assert len(vocabulary_of(data)) == len(vocabulary_of(data)) == ROWS
 
 
 def test_disable_caching_and_mode_off_store_nothing(monkeypatch, cache_dir):

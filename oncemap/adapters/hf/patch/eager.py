@@ -135,7 +135,8 @@ class _Step(SharedMap):
     unstorable: Unstorable | None = None
 
     def __init__(self, request: Request, data: Any, options: Options, home: Home) -> None:
-        shards, self._is_on_disk = _shards(data, options), bool(data.cache_files)
+        shards = _shards(data, options)
+        self._is_on_disk = bool(data.cache_files) and not options["keep_in_memory"]  # the result, that is
         self.batches = None
         if request.batched:
             self.batches = Batches(len(data), options["batch_size"], options.get("drop_last_batch", False), shards)
@@ -184,7 +185,7 @@ class _Step(SharedMap):
         self.unstorable, self.recording = cause, Recording(self._miss.result.manifest, self._starts[made], held)
 
     def reuse(self, used: list[Input], filled: Iterable[str] = ()) -> None:
-        """``datasets`` always makes the calls for a dataset in memory, so a script may rely on what they build up."""
+        """``datasets`` always makes the calls for a result in memory, so a script may rely on what they build up."""
         if filled and not self._is_on_disk:
             raise LeftToDatasets(f"it changes {', '.join(filled)}, which a stored result would not do")
         super().reuse(used, filled)
