@@ -139,7 +139,7 @@ def _batch_size(option: str, value: Any) -> Any:
     """As in ``datasets``, a size below 1 means all the rows."""
     if value is not None and not hasattr(value, "__index__"):
         raise InputError(f"{option} is {value!r}, but must be a whole number.")
-    return None if value is None or value < 1 else value
+    return None if value is None or value < 1 else operator.index(value)
 
 
 def _arguments(option: str, value: Any) -> dict[str, Any] | None:

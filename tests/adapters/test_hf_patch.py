@@ -170,6 +170,7 @@ CASES = {
     "batch edited": lambda ds: ds.map(edits_batch, batched=True, batch_size=3),
     "more rows": lambda ds: ds.map(lambda b: {"w": " ".join(b["text"]).split()}, batched=True, remove_columns=ALL),
     "no rows": lambda ds: ds.map(lambda batch: {"n": []}, batched=True, remove_columns=ALL),
+    "NumPy's batch size": lambda ds: ds.map(batch_size_of, batched=True, batch_size=np.int64(20)),
     "one batch": lambda ds: ds.map(batch_size_of, batched=True, batch_size=None),
     "drop_last_batch": lambda ds: ds.map(batch_size_of, batched=True, batch_size=3, drop_last_batch=True),
     "num_proc": lambda ds: ds.map(lambda row, at: {"at": at}, with_indices=True, num_proc=2),

@@ -80,6 +80,7 @@ CASES = {
     "row returned": lambda ds: ds.map(returns_row, remove_columns="n"),
     "batches": lambda ds: ds.map(sizes, with_indices=True, batched=True, batch_size=5),
     "drop_last_batch": lambda ds: ds.map(sizes, with_indices=True, batched=True, batch_size=5, drop_last_batch=True),
+    "NumPy's batch size": lambda ds: ds.map(sizes, with_indices=True, batched=True, batch_size=np.int64(5)),
     "more rows": lambda ds: ds.select_columns("text").map(
         lambda b: {"text": b["text"] * 2}, batched=True, batch_size=4
     ),
