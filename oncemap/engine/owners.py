@@ -6,6 +6,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from oncemap._digests import digest_of
 from oncemap.cache import Record
 from oncemap.engine.wrapper import name_of
 from oncemap.fingerprint.calling import unwrap
@@ -25,7 +26,13 @@ def of(function: Any) -> list[str]:
 
 @lru_cache(256)
 def _of_code(code: CodeType, file: str) -> list[str]:
-    return [os.path.basename(file), analyse(code)[1].hex()[:12]]
+    return [os.path.basename(file), digest_of(analyse(code)[1].hex(), _outer_names(code))[:12]]
+
+
+def _outer_names(code: CodeType) -> list[str]:
+    """The digest of code lacks these, so it is the same for ``load(TRAIN)`` and ``score(TEST)``."""
+    nested = (name for inner in code.co_consts if isinstance(inner, CodeType) for name in _outer_names(inner))
+    return [*code.co_names, *code.co_freevars, *nested]
 
 
 def is_call_of(function: Any, entry: Record) -> bool:

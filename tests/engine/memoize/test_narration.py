@@ -89,6 +89,16 @@ def test_clear_reaches_the_calls_that_a_renamed_function_hits():
     assert om.Cache().entries() == []
 
 
+@pytest.mark.parametrize("body", ["{}(x)", "next({}(one) for one in [x])"])
+def test_clear_spares_a_function_that_differs_only_in_what_it_calls(body):
+    label, summary = (
+        defined(f"def {helper}(x): return {n}\ndef {name}(x): return {body.format(helper)}", "a.py")
+        for n, (name, helper) in enumerate([("label", "classify"), ("summary", "shorten")])
+    )
+    label(1), summary(1)
+    assert [entry.name for entry in label.clear().entries] == ["label"]
+
+
 def test_clear_on_a_method_and_in_a_cache_that_is_read_only(monkeypatch):
     class Model:
         @om.memoize
