@@ -88,6 +88,11 @@ def _unpack_record(unpacker: Unpacker, packed_class: list[Any], attributes: Any,
     return value
 
 
+def _share(packer: Packer, packed: list[Any]) -> list[int]:
+    packer.shared.append(packed)
+    return [len(packer.shared) - 1]
+
+
 def _pack_member(packer: Packer, member: Any) -> list[Any]:
     """A member goes by its name, and a combination of flags by its number."""
     cls = type(member)
@@ -149,6 +154,7 @@ def _url_parts(url: Any) -> list[str]:
 KINDS = {
     "pydantic._BaseUrl": by_parts(_url_parts, _pydantic_url, family=True, is_new=True),
     "instance.record": Kind(_pack_record, _unpack_record, is_new=True),
+    "instance.shared": Kind(_share, Unpacker.shared, is_new=True),
     "instance.member": Kind(_pack_member, _unpack_member, is_new=True),
     "instance.tuple": Kind(_pack_tuple, _unpack_tuple, is_new=True),
     "pydantic_core.TzInfo": by_parts(_zone_parts, _pydantic_zone, is_new=True),

@@ -2,6 +2,7 @@
 
 The bytes are a JSON tree and then the buffers that it points at. In the tree, JSON's scalars stand for themselves and
 all else is ``[tag, *parts]``. Given a store, large buffers and tables become objects of their own, which load mapped.
+Instances that the value holds in several places are in a second JSON list, right after the tree.
 """
 
 import binascii
@@ -30,6 +31,8 @@ _HEADER = 8
 TABLE_TAGS = {
     *("pandas.DataFrame", "pandas.Series", "polars.DataFrame", "polars.Series", "pyarrow.Table", "pyarrow.RecordBatch")
 }
+_WITH_IDENTITY = ("instance.record", "types.SimpleNamespace")
+_SHARED = "instance.shared"
 _FILES = {
     **dict.fromkeys(("numpy", "torch", "tensorflow"), "arrays"),
     **dict.fromkeys(("instance", "pydantic", "pydantic_core"), "instances"),
@@ -114,6 +117,8 @@ class Packer(_Classes):
         self.tag: str | None = None  # of the whole value, unless it is a scalar
         self.refs: list[Ref] = []
         self.manifests: list[Manifest] = []
+        self.shared: list[Any] = []  # the instances that are held in several places, packed
+        self._instances: dict[int, tuple[object, list[Any]]] = {}  # by id, each with its packed form
         self._tags: dict[type, str] = {}
         self._buffers: list[Any] = []
         self._size = 0
@@ -132,10 +137,11 @@ class Packer(_Classes):
         return ["pickle.whole", *_kind("pickle.whole").pack(self, value)]
 
     def _dumps(self, pack: Callable[[object], Any], value: object) -> bytes:
-        self._buffers, self._size = [], 0
+        self._buffers, self._size, self.shared, self._instances = [], 0, [], {}
         try:
             packed = pack(value)
-            tree = _encode(packed).encode("utf-8", "surrogatepass")
+            text = _encode(packed) + (_encode(self.shared) if self.shared else "")
+            tree = text.encode("utf-8", "surrogatepass")
         except RecursionError:
             raise Unstorable(" holds itself, or is nested too deeply") from None
         except (Unstorable, OncemapError):
@@ -162,7 +168,20 @@ class Packer(_Classes):
         if cls not in self._tags:
             self._tags[cls] = self._tag_of(cls)
         tag = self._tags[cls]
+        if tag in _WITH_IDENTITY:
+            return self._pack_instance(tag, value)
         return [tag, *_kind(tag).pack(self, value)]
+
+    def _pack_instance(self, tag: str, value: object) -> list[Any]:
+        """When an instance is met again, the place where it was first packed becomes a reference too."""
+        if id(value) not in self._instances:
+            packed = [tag, *_kind(tag).pack(self, value)]
+            self._instances[id(value)] = value, packed
+            return packed
+        packed = self._instances[id(value)][1]
+        if packed[0] != _SHARED:
+            packed[:] = [_SHARED, *_kind(_SHARED).pack(self, packed.copy())]
+        return packed
 
     def _tag_of(self, cls: type) -> str:
         tag = None
@@ -217,6 +236,8 @@ class Unpacker(_Classes):
     ) -> None:
         self.store, self.as_dataset, self._make_definitions, self.pickles = store, as_dataset, definitions, pickles
         self._buffers = memoryview(b"")
+        self._packed_shared: list[Any] = []
+        self._shared: dict[int, object] = {}
 
     def load(self, saved: Record) -> Any:
         """A value that ``Packer.save`` was given."""
@@ -240,7 +261,16 @@ class Unpacker(_Classes):
         view = memoryview(data)
         end = _HEADER + int.from_bytes(view[:_HEADER], "little")
         self._buffers = view[end:]
-        return _decode(str(view[_HEADER:end], "utf-8", "surrogatepass"))[0]
+        text = str(view[_HEADER:end], "utf-8", "surrogatepass")
+        tree, length = _decode(text)
+        self._packed_shared, self._shared = _decode(text, length)[0] if length < len(text) else [], {}
+        return tree
+
+    def shared(self, number: int) -> object:
+        """An instance that the value holds in several places."""
+        if number not in self._shared:
+            self._shared[number] = self.unpack(self._packed_shared[number])
+        return self._shared[number]
 
     def unpack(self, tree: Any) -> Any:
         return _kind(tree[0]).unpack(self, *tree[1:]) if type(tree) is list else tree

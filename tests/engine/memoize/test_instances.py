@@ -104,6 +104,33 @@ def test_a_hit_runs_no_constructor_and_keeps_added_attributes():
     assert (vars(second), made) == ({"rows": 3, "path": None, "twice": [3, 3]}, [1])
 
 
+@dataclasses.dataclass(eq=False)
+class Node:
+    children: list
+
+
+def test_an_instance_that_is_held_in_several_places_stays_one():
+    def graph():
+        leaf, options = Node([]), types.SimpleNamespace(depth=1)
+        return {"nodes": [Node([leaf, options]), leaf, Node([])], "scores": {leaf: 1}, "options": options}
+
+    _, second = hit(graph)
+    root, leaf, other = second["nodes"]
+    assert second["scores"][leaf] == 1 and other not in second["scores"]
+    assert root.children[0] is leaf and root.children[1] is second["options"]
+
+
+def test_a_shared_instance_is_stored_once():
+    def doubling():
+        node = Node([])
+        for _ in range(40):
+            node = Node([node, node])
+        return node
+
+    left, right = hit(doubling)[1].children
+    assert left is right
+
+
 def test_a_class_defined_in_an_enclosing_function_is_found_through_the_key():
     @dataclasses.dataclass
     class Local:
