@@ -7,6 +7,7 @@ import decimal
 import os
 import re
 import threading
+import wave
 from itertools import product
 from pathlib import Path
 
@@ -244,6 +245,18 @@ def test_stored_images_and_arrays_reach_the_function_decoded():
             ours = data.map(describe)
         assert seen(ours) == seen(data.map(describe))
         assert om.last_run().rows_computed == 1
+
+
+def test_a_sound_in_a_struct_is_read_again_after_its_file_changes():
+    pytest.importorskip("torchcodec")
+    features = datasets.Features({"turn": {"sound": datasets.Audio()}})
+    data = datasets.Dataset.from_dict({"turn": [{"sound": os.path.abspath("a.wav")}]}, features)
+    for size in (800, 1600):
+        with wave.open("a.wav", "wb") as sound:
+            sound.setparams((1, 2, 8000, 0, "NONE", ""))
+            sound.writeframes(bytes(2 * size))
+        with om.patch_datasets():
+            assert data.map(lambda row: {"size": len(row["turn"]["sound"]["array"])})["size"][0] == size
 
 
 def test_each_split_of_a_dict_is_cached():

@@ -144,6 +144,9 @@ class _Step(SharedMap):
                 raise LeftToDatasets("drop_last_batch leaves no batch")
         self._starts = self.batches.starts if self.batches else np.arange(len(data))
         handing = DatasetHanding(request, data, self.batches)
+        for name, feature in handing.features.items():
+            if _hides_files(feature):
+                raise LeftToDatasets(f"column {name!r} has sounds or videos in a struct, whose files cannot be checked")
         rows = _stored(data, handing.features, home)
         given: MapOptions = request.key_options() | {
             "input_columns": handing.names,
@@ -199,6 +202,15 @@ class _Step(SharedMap):
         rows = int(self.batches.lengths.sum())
         computed = int(self.batches.lengths[self._miss.collector.computed].sum()) if run.rows_computed else 0
         return run._replace(rows=rows, rows_computed=computed, rows_reused=rows - computed)
+
+
+def _hides_files(feature: Any, is_in_struct: bool = False) -> bool:
+    """FFmpeg opens these files unseen, and the engine does not look for their paths in a struct."""
+    if isinstance(feature, dict):
+        return any(_hides_files(part, is_in_struct=True) for part in feature.values())
+    if isinstance(feature, datasets.List | datasets.LargeList):
+        return _hides_files(feature.feature, is_in_struct)
+    return is_in_struct and isinstance(feature, datasets.Audio | datasets.Video) and feature.decode
 
 
 def _stored(data: Any, features: Any, home: Home) -> Manifest:
