@@ -1,5 +1,6 @@
 """Every test gets a cache and a working folder of its own, and nothing reaches out by accident."""
 
+import gc
 import importlib.util
 import os
 import re
@@ -73,6 +74,12 @@ def cache_dir(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.chdir(tmp_path)
     return tmp_path / "cache"
+
+
+@pytest.fixture(autouse=True)
+def without_gc_timer():
+    """Hypothesis leaves a timer on the collector. If that ran inside a watched call, it would count as an input."""
+    gc.callbacks[:] = [hook for hook in gc.callbacks if not getattr(hook, "__module__", "").startswith("hypothesis")]
 
 
 @pytest.fixture
