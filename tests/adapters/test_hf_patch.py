@@ -7,6 +7,7 @@ import decimal
 import os
 import re
 import threading
+import wave
 from itertools import product
 from pathlib import Path
 
@@ -137,6 +138,15 @@ def odd_values(row):
     }
 
 
+def other_series(batch):
+    return {
+        "lists": pd.Series(batch["tags"], dtype=pd.ArrowDtype(pa.list_(pa.string()))),
+        "arrow text": pd.Series(batch["text"], dtype=pd.ArrowDtype(pa.string())),
+        "with NA": pd.Series(batch["score"], dtype="Float32"),
+        "category": pd.Series(batch["text"], dtype="category"),
+    }
+
+
 def tenfold(batch):
     return {"n": [10 * n for n in batch["n"]]}
 
@@ -161,6 +171,7 @@ CASES = {
     "batch edited": lambda ds: ds.map(edits_batch, batched=True, batch_size=3),
     "more rows": lambda ds: ds.map(lambda b: {"w": " ".join(b["text"]).split()}, batched=True, remove_columns=ALL),
     "no rows": lambda ds: ds.map(lambda batch: {"n": []}, batched=True, remove_columns=ALL),
+    "NumPy's batch size": lambda ds: ds.map(batch_size_of, batched=True, batch_size=np.int64(20)),
     "one batch": lambda ds: ds.map(batch_size_of, batched=True, batch_size=None),
     "drop_last_batch": lambda ds: ds.map(batch_size_of, batched=True, batch_size=3, drop_last_batch=True),
     "num_proc": lambda ds: ds.map(lambda row, at: {"at": at}, with_indices=True, num_proc=2),
@@ -172,6 +183,8 @@ CASES = {
     "frame": lambda ds: ds.map(lambda batch: pd.DataFrame({"only": batch["text"]}), batched=True),
     "polars frame": lambda ds: ds.map(lambda batch: pl.DataFrame({"only": batch["n"]}), batched=True),
     "series": lambda ds: ds.map(lambda batch: {"s": pd.Series(batch["text"]).str.len()}, batched=True),
+    "series of other types": lambda ds: ds.map(other_series, batched=True),
+    "pandas scalars": lambda ds: ds.map(lambda row: {"span": pd.Timedelta(days=row["n"])}),
     "old types": lambda ds: ds.map(lambda row: {"n": 2.0, "score": 0.1, "label": 1 - row["label"]}),
     "new types": lambda ds: ds.map(lambda b: {"n": b["n"]}, batched=True, try_original_type=False),
     "old types anyway": lambda ds: ds.map(lambda row: {"n": row["n"] + 1}, try_original_type=False),
@@ -232,6 +245,18 @@ def test_stored_images_and_arrays_reach_the_function_decoded():
             ours = data.map(describe)
         assert seen(ours) == seen(data.map(describe))
         assert om.last_run().rows_computed == 1
+
+
+def test_a_sound_in_a_struct_is_read_again_after_its_file_changes():
+    pytest.importorskip("torchcodec")
+    features = datasets.Features({"turn": {"sound": datasets.Audio()}})
+    data = datasets.Dataset.from_dict({"turn": [{"sound": os.path.abspath("a.wav")}]}, features)
+    for size in (800, 1600):
+        with wave.open("a.wav", "wb") as sound:
+            sound.setparams((1, 2, 8000, 0, "NONE", ""))
+            sound.writeframes(bytes(2 * size))
+        with om.patch_datasets():
+            assert data.map(lambda row: {"size": len(row["turn"]["sound"]["array"])})["size"][0] == size
 
 
 def test_each_split_of_a_dict_is_cached():
@@ -391,14 +416,17 @@ def test_a_value_that_cannot_be_keyed_can_be_ignored():
     assert om.last_run().rows_reused == ROWS
 
 
-def test_state_that_a_map_in_memory_builds_up_is_built_each_time():
+@pytest.mark.parametrize("keep_in_memory", [False, True])
+def test_state_that_a_map_in_memory_builds_up_is_built_each_time(keep_in_memory):
+    data = on_disk(sample(), "data") if keep_in_memory else sample()
+
     def vocabulary_of(data):
         vocabulary = {}
-        data.map(lambda row: {"id": vocabulary.setdefault(row["text"], len(vocabulary))})
+        data.map(lambda row: {"id": vocabulary.setdefault(row["text"], len(vocabulary))}, keep_in_memory=keep_in_memory)
         return vocabulary
 
     with om.patch_datasets(), pytest.warns(UserWarning, match="changed its own state"):
-        assert len(vocabulary_of(sample())) == len(vocabulary_of(sample())) == ROWS
+        assert len(vocabulary_of(data)) == len(vocabulary_of(data)) == ROWS
 
 
 def test_disable_caching_and_mode_off_store_nothing(monkeypatch, cache_dir):

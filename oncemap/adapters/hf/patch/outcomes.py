@@ -1,15 +1,18 @@
 """What one call did: what it returned, and what it did to the row or batch that it was given."""
 
 import pickle
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from types import NoneType
 from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 from datasets.formatting.formatting import LazyDict
 
 from oncemap._extras import library_of
-from oncemap.adapters.hf.patch.encoding import decode, encode, snapshot
+from oncemap.adapters.hf.patch.encoding import decode, encode
+from oncemap.adapters.hf.patch.pickling import snapshot
 
 _IMMUTABLE = {str, bytes, int, float, bool, NoneType}
 
@@ -25,12 +28,12 @@ class Outcome(NamedTuple):
     deleted: Sequence[str] = ()
     altered: Mapping[str, Any] = {}  # the cells that were changed from within, as they are now
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, exact: bool) -> bytes:
         """Most calls only return something, so the empty parts at the end are left out."""
         parts: list[Any] = list(self)
         while len(parts) > 2 and not parts[-1]:
             parts.pop()
-        return encode(parts)
+        return encode(parts, exact)
 
     @classmethod
     def from_bytes(cls, data: bytes, keeps_devices: bool = False) -> Self:
@@ -88,15 +91,22 @@ def can_refill(cell: object) -> bool:
 
 
 def _refill(cell: Any, content: Any) -> None:
+    """It also takes the cells that fail ``can_refill``: such a call is played once, from memory."""
     if content is cell:
         return
-    if isinstance(cell, dict):
+    if isinstance(cell, dict | set):
         cell.clear()
         cell.update(content)
-    elif isinstance(cell, list):
-        cell[:] = content
-    elif can_refill(cell):
+    elif isinstance(cell, list | bytearray | deque):
+        cell.clear()
+        cell.extend(content)
+    elif isinstance(cell, np.ndarray):
         cell[...] = content
+    elif "torch" in library_of(cell):
+        cell.data = content  # its shape may have changed too
+    elif hasattr(cell, "__dict__"):
+        vars(cell).clear()
+        vars(cell).update(vars(content))
 
 
 def of_result(result: Any) -> Outcome:

@@ -17,7 +17,7 @@ from oncemap.fingerprint import Recipe
 OUTCOME, DIGEST, SHAPE = "call outcome", "call digest", "call shape"  # the columns of that row
 NO_SHAPE = -1
 _CALLING = ("kind", "fn_kwargs", "batched", "with_indices", "with_rank")
-_FORMAT = 1  # of a stored outcome
+_FORMAT = 2  # of a stored outcome
 
 
 class Unstorable(Exception):
@@ -37,6 +37,7 @@ class Handing(ABC):
     """How the engine's arguments become those that ``datasets`` would give the function."""
 
     request: Request
+    keeps_types = False  # whether the reader gets the function's own values, and not what Arrow makes of them
 
     @abstractmethod
     def call(self, given: tuple[Any, ...]) -> Call: ...
@@ -85,7 +86,7 @@ class Recorder:
             if not can_refill(cell):
                 raise Unstorable(f"it changes a {type(cell).__name__} in place", outcome)
         try:
-            return outcome.to_bytes()
+            return outcome.to_bytes(exact=self._handing.keeps_types)
         except NoEncoding as error:
             raise Unstorable(f"oncemap cannot store the {error} that it gives", outcome) from None
 
