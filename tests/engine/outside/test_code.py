@@ -160,6 +160,15 @@ def test_another_tracer_goes_on_working(script, write):
         assert script(source).stdout == f"[{number}] 3 True\n"
 
 
+def test_threads_that_start_tracing_at_once(script):
+    source = """
+        import sys, time, oncemap as om
+        sys.addaudithook(lambda event, _: event == "sys.settrace" and time.sleep(0.001))
+        print(sum(om.map({"x": range(200)}, lambda row: {"y": row["x"]}, workers=om.Workers(8, kind="thread"))["y"]))
+    """
+    assert script(source).stdout == "19900\n"
+
+
 def test_a_hit_adds_no_hook(script):
     source = """
         import sys, oncemap as om

@@ -24,6 +24,7 @@ _FIRST_CREDIT, _FOR_NEW_CODE, _FOR_A_FIND, _FOR_A_SECOND = 2_000, 100, 5_000, 3_
 _RESERVE = 50_000  # for a map that uses libraries, while a branch of its code has yet to run
 _FOR_A_RETURN, _RETURNS = 2_000, 8  # after a call that used it all up, but not time after time
 _LEAST_TO_RESUME = 500
+_TRIES_TO_INSTALL = 100
 _CALL = dis.opmap["CALL"]
 
 
@@ -50,7 +51,8 @@ def start(watch: Watch) -> None:
     _State.never_pauses |= watch.by_call and watch.knowledge.names_native_reader
     _State.counted_at, _State.returns_left = time.monotonic(), _RETURNS
     _done.clear()
-    _done.update(dict.fromkeys([leave.__code__, _turn_off.__code__]))  # they run traced at the end of every step
+    ending = leave, _turn_off, _install  # they run traced at the end of every step
+    _done.update((function.__code__, None) for function in ending)
     _tracers.clear()
     starts.futile_starts.clear()
 
@@ -83,13 +85,24 @@ def resume() -> None:
     if _State.never_pauses or _State.credit >= _LEAST_TO_RESUME:
         _thread.other = other = sys.gettrace()
         _thread.ours = _beside(other) if other else _on_call
-        sys.settrace(_thread.ours)
+        _install(_thread.ours)
 
 
 def _turn_off() -> None:
     if _thread.ours and sys.gettrace() is _thread.ours:
-        sys.settrace(_thread.other)
+        _install(_thread.other)
     _thread.ours = None
+
+
+def _install(tracer: Tracer | None) -> None:
+    """Python refuses while another thread is installing its own, as that may be when audit hooks let go of the GIL."""
+    for tries_left in reversed(range(_TRIES_TO_INSTALL)):
+        try:
+            sys.settrace(tracer)
+            return
+        except RuntimeError:
+            if not tries_left:
+                raise
 
 
 def _on_call(frame: FrameType, event: str, arg: object) -> Tracer | None:
@@ -210,7 +223,7 @@ def _beside(other: Tracer) -> Tracer:
     def on_call(frame: FrameType, event: str, arg: object) -> Tracer | None:
         theirs = other(frame, event, arg)
         if sys.gettrace() is other:  # a native tracer installs itself again
-            sys.settrace(on_call)
+            _install(on_call)
         ours = _on_call(frame, event, arg)
         if not ours or not theirs:
             return ours or (None if isinstance(frame.f_trace, _Resumer) else theirs)
