@@ -1,5 +1,6 @@
 """The first code in a worker process. It imports nothing heavy, so that ``init`` comes before every library."""
 
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from oncemap.engine.workers.worker import Worker
 
 _PR_SET_PDEATHSIG = 1
+_STDERR = 2
 _assignment: "Assignment"
 _worker: "Worker | Outcome | None" = None  # or what says why it could not start
 _tenancy: Tenancy | None = None  # if it was spawned
@@ -55,6 +57,8 @@ def boot(parent: int, prepare: Callable[[Any], None], argument: object) -> None:
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     threading.Thread(target=_exit_after, args=[parent], name="oncemap-follow", daemon=True).start()
+    if "PYTHONFAULTHANDLER" not in os.environ:  # loky would use sys.stderr, which in a fork may have no descriptor
+        faulthandler.enable(_STDERR)
     # loky would take a loaded model for a memory leak, and restart the worker.
     sys.modules["loky.process_executor"]._USE_PSUTIL = False  # type: ignore[attr-defined]
 

@@ -64,6 +64,16 @@ def checked_double(row):
     return {"y": 2 * row["x"]}
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it forks")
+def test_a_fork_whose_stderr_is_no_file(script):
+    source = """
+        import contextlib, io, oncemap as om
+        with contextlib.redirect_stderr(io.StringIO()):
+            print(om.map({"x": [1, 2]}, lambda row: {"y": -row["x"]}, workers=om.Workers(2, kind="fork"))["y"])
+    """
+    assert script(source).stdout == "[-1, -2]\n"
+
+
 def test_a_function_whose_asserts_pytest_has_rewritten():
     assert om.map({"x": [1, 2]}, checked_double, workers=2)["y"] == [2, 4]
     with pytest.raises(om.TransformError, match="assert -1 > 0"):
