@@ -66,7 +66,7 @@ def _named(cache: Cache, ref: KeyLike) -> tuple[str, Key | None]:
     if isinstance(ref, str) and len(ref) == 32 and not ref.strip("0123456789abcdef") and not _is_entry(cache, ref):
         return ref, inspecting.stored_key(cache, ref)
     if isinstance(ref, str):
-        ref = key_named(cache, ref)
+        ref = key_of_target(ref, may_call=False) if is_target(ref) else inspecting.find_key(cache, ref)
     elif callable(ref):
         ref = inspecting.map_key(ref, {})
     if not isinstance(ref, Key):
@@ -85,11 +85,14 @@ def key_named(cache: Cache, name: str) -> Key:
     return key_of_target(name) if is_target(name) else inspecting.find_key(cache, name)
 
 
-def key_of_target(name: str, call_labels: list[str] | None = None) -> Key:
+def key_of_target(name: str, call_labels: list[str] | None = None, may_call: bool = True) -> Key:
     """The key of a map with that function, or of a memoized call whose arguments have ``call_labels``."""
     # It is loaded in a process of its own: two versions of a file import neighbours that have the same names.
-    arguments = [sys.executable, "-m", "oncemap", "key", "--json", "--for-diff", json.dumps(call_labels), "--", name]
-    done = subprocess.run(arguments, stdout=subprocess.PIPE)
+    arguments = [sys.executable, "-m", "oncemap", "key", "--json", "--for-diff", json.dumps(call_labels)]
+    if not may_call:
+        arguments.append("--for-accept")
+    done = subprocess.run([*arguments, "--", name], stdout=subprocess.PIPE)
     if done.returncode or not done.stdout:
-        raise TransformError(f"loading {name} ended its process with code {done.returncode}. Run it alone.")
+        advice = "Run it alone." if may_call else "Mend that, or name the key by its digits."
+        raise TransformError(f"loading {name} ended its process with code {done.returncode}. {advice}")
     return Key.from_json(json.loads(done.stdout))

@@ -129,6 +129,9 @@ def memoize(
     for name, value in (("pickle", pickle), ("progress", progress)):
         if not isinstance(value, bool):
             raise InputError(f"{name} is {value!r}, but must be True or False.")
+    if unknown := sorted(options.keys() - KeyOptions.__annotations__.keys()):
+        known = ", ".join(["cache", "pickle", "progress", *KeyOptions.__annotations__])
+        raise TypeError(f"memoize has no option {unknown[0]!r}. The options are: {known}.")
     return decorate(function, (cache, Recipe(None, None, **options), MemoOptions(pickle, progress)))
 
 

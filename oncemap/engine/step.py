@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
-from oncemap._errors import CacheError, InputError
+from oncemap._errors import CacheError, InputError, TransformError
 from oncemap.cache import Access, Claim, History, Home, Manifest, Reason, Record, Ref, Store, claim_on, entries
 from oncemap.cache.claims import POLL_SECONDS
 from oncemap.engine import offers
@@ -63,6 +63,11 @@ def stop_writes() -> Mode:
     return before
 
 
+def refuse_calls(why: str) -> None:
+    """From now on, a step in this process raises rather than call the user's function."""
+    Step.refusal = why
+
+
 class Busy(Exception):
     """Another process has claimed the work, and this step cannot wait for it."""
 
@@ -81,6 +86,7 @@ class Step(ABC):
     claim: Claim
     is_recorded = True  # in the history, as a run
     is_frequent = False  # whether it may run thousands of times a second
+    refusal = ""  # why no step may make a call
 
     def __init__(self, home: Home, name: str, report: Report | None = None) -> None:
         self.name, self.report, self.mode = name, report or Report(name), current_mode()
@@ -124,6 +130,8 @@ class Step(ABC):
         if self.key is not None:
             history = History(self.store, self.name, self.key, self.is_frequent)
             self.reason = self.plan(history)
+            if self.reason and self.refusal:
+                raise TransformError(f"{self.name} has calls to make, but {self.refusal}")
             if self.reason and self.reason.is_news:
                 self.report.say(f"recomputing, since {self.reason.text}")
             if self.reason and self.reason.offer:

@@ -24,6 +24,15 @@ def test_accepting_a_target_for_its_last_run(process, words, write, cli, as_json
     assert calls() == 3
 
 
+def test_accepting_a_script_does_not_make_its_calls(process, script, write):
+    ending = "import oncemap as om\nom.map({'id': [1], 'text': ['a']}, label)\n"
+    script(SOURCE.format("pass") + ending, name="job.py")
+    write("job.py", SOURCE.format("print('paid')") + ending)
+    refusal = process("accept", "label", "job.py:label", "--dry-run", code=3).stderr
+    assert "label has calls to make" in refusal
+    assert "paid" not in refusal
+
+
 def test_the_flags(process, write):
     write("job.py", "def label(row):\n    return {'size': 6 // len(row['text'].strip('-'))}\n")
     write("in.csv", "text\naa\naa\nbbb\n-\n--\n")

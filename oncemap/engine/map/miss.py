@@ -244,8 +244,11 @@ def _reason(job: Job, calls: Calls, history: History, found: Found) -> Reason:
         more = f"; and {len(changes) - _SHOWN:,} more" if len(changes) > _SHOWN else ""
         return Reason("; ".join(changes[:_SHOWN]) + more)
     known = history.known
-    if (known is None and not found.shards) or (known and known.get("whole") == calls.scopes.joint):
+    if known is None and not found.shards:
         return history.reason()
+    if known and known.get("whole") == calls.scopes.joint:
+        carries_on = bool(found.shards) and not known.get("finished")
+        return history.reason()._replace(is_news=not carries_on)
     if known and known.get("columns") != calls.columns and not found.shards:
         before, now = known.get("columns", {}), calls.columns
         changes = [

@@ -37,7 +37,7 @@ def files(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
 
 
-def test_skip_leaves_rows_out_and_the_next_run_tries_only_them(data):
+def test_skip_leaves_rows_out_and_the_next_run_tries_only_them(data, capsys):
     world["down"] = {0, 7, 19}
     result = data.map(fetch, on_error="skip")
     assert result["id"] == [i for i in range(20) if i not in (0, 7, 19)]
@@ -50,6 +50,7 @@ def test_skip_leaves_rows_out_and_the_next_run_tries_only_them(data):
     result = data.map(fetch, on_error="skip")
     assert (result["id"], calls) == (list(range(20)), [0, 7, 19])
     assert "unfinished or failed" in result.run.reason
+    assert "recomputing" not in capsys.readouterr().err
 
 
 def test_skip_drops_a_whole_batch_unless_its_rows_are_independent(data):

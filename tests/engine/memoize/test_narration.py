@@ -60,6 +60,8 @@ def test_progress_false_is_silent_and_shares_the_results(capsys, monkeypatch):
     assert capsys.readouterr().err == ""
     with pytest.raises(om.InputError, match="pickle is 'no', but must be True or False"):
         om.memoize(pickle="no")
+    with pytest.raises(TypeError, match="memoize has no option 'verify'"):
+        om.memoize(verify=2)
 
 
 def defined(source, file):
