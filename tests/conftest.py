@@ -31,6 +31,8 @@ SLOW = """
     engine/memoize/test_joblib.py engine/map/test_costly.py engine/map/test_history.py engine/outside
     engine/map/test_against_datasets.py fingerprint/libraries fingerprint/test_properties.py
     cache/test_shared_stores.py inputs/test_stamps.py api/test_stream_calls.py api/test_typing.py test_docs.py
+    adapters/files/test_by_file.py cli/test_costly.py engine/map/test_pieces.py engine/stream/test_rounds.py
+    engine/snapshot/test_generators.py engine/test_advice.py
 """
 
 
