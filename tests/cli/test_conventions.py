@@ -27,7 +27,8 @@ def test_help_has_the_shared_flags_and_examples_that_parse(cli, name):
 def test_the_manual_names_every_command_and_flag():
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
     flags = {one.opts[-1] for command in group.commands.values() for one in command.params if one.opts[-1][0] == "-"}
-    assert [word for word in (*group.commands, *flags) if f"`{word}" not in manual] == ["--for-diff", "--for-accept"]
+    hidden = {"--for-accept", "--for-diff"}
+    assert {word for word in (*group.commands, *flags) if f"`{word}" not in manual} == hidden
 
 
 def test_help_imports_nothing_heavy_and_nothing_from_the_current_folder(write):

@@ -26,7 +26,7 @@ from oncemap.inputs.watch import listeners
 _LISTENING_SECONDS = 0.1
 
 
-class Assignment(NamedTuple):
+class ActorAssignment(NamedTuple):
     name: str
     rank: int
     timeout: float | None
@@ -57,7 +57,7 @@ class HaltNote(NamedTuple):
 class OncemapWorker:
     """Ray shows this name beside what the function prints."""
 
-    def __init__(self, assignment: Assignment, surroundings: Surroundings) -> None:
+    def __init__(self, assignment: ActorAssignment, surroundings: Surroundings) -> None:
         self._assignment = assignment
         self._worker: Worker | None = None
         for name, count in assignment.thread_counts.items():

@@ -23,7 +23,7 @@ from oncemap.engine.workers import shipping
 from oncemap.engine.workers.foreign import leave_token
 from oncemap.engine.workers.lane import DistantLane, Fate, Lane
 from oncemap.engine.workers.processes import THREAD_COUNTS
-from oncemap.engine.workers.ray.actor import Assignment, HaltNote, OncemapWorker
+from oncemap.engine.workers.ray.actor import ActorAssignment, HaltNote, OncemapWorker
 from oncemap.engine.workers.ray.cluster import Needs, check_connection, check_room
 from oncemap.engine.workers.ray.surroundings import Surroundings
 from oncemap.table import Positions
@@ -47,7 +47,7 @@ def ray_lanes(job: Job, workers: Workers, most: int, stack: ExitStack) -> Iterat
     flags = {"PYTHONOPTIMIZE": str(sys.flags.optimize)} if sys.flags.optimize else {}  # it changes the bytecode
     for rank in range(count):
         env = flags | workers._variables(rank)
-        yield RayLane(team, Assignment(job.name, rank, workers.timeout, env, thread_counts, token))
+        yield RayLane(team, ActorAssignment(job.name, rank, workers.timeout, env, thread_counts, token))
 
 
 class _Team:
@@ -98,7 +98,7 @@ class _Team:
 class RayLane(DistantLane):
     """It starts an actor whenever it is given a unit and has none."""
 
-    def __init__(self, team: _Team, assignment: Assignment) -> None:
+    def __init__(self, team: _Team, assignment: ActorAssignment) -> None:
         self._team, self._assignment = team, assignment
         self._actor: Any = None
         self._placement: Future[object] = Future()
